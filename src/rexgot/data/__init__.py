@@ -1,0 +1,1 @@
+"""Questions from files, CICERO, Hugging Face data sets and the bundled sample."""

@@ -1,0 +1,47 @@
+"""The official CICERO files (github.com/declare-lab/CICERO, MIT licence), downloaded once and checksummed."""
+
+import hashlib
+import http.client
+import os
+import urllib.request
+from pathlib import Path
+
+from rexgot.errors import InputError, first_line
+from rexgot.storage import cache_folder, write_atomically
+
+_SOURCE = "https://raw.githubusercontent.com/declare-lab/CICERO/fe728706e6faf0a1a4511e56180951174408c870"
+_TIMEOUT = 60
+
+VERSIONS = {"cicero": "v1", "cicero-multi": "v1", "cicero-v2": "v2"}
+GIT_BLOB_HASHES = {
+    "v1/data/train.json": "7eda1d2f94845ae019667e0a954e26162105eb99",
+    "v1/data/val.json": "9bb3371658ecba2008fcf1b520dbf1eb56abb71b",
+    "v1/data/test.json": "a25d034ef1758d8829b09e4a72803fde933191a7",
+    "v2/data/train.json": "fb220a7cd03304ac06c24296cedba50c1b617193",
+    "v2/data/val.json": "9980bf884313e443576a96659c027ed2c68b6969",
+    "v2/data/test.json": "1a3c7508f20e5e8ef20ece1b0d7b6c8f109e369f",
+}
+
+
+def git_blob_hash(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
+
+
+def fetch(name: str, split: str) -> Path:
+    """The cached file of a split. A missing or damaged one is downloaded."""
+    upstream = f"{VERSIONS[name]}/data/{'val' if split == 'validation' else split}.json"
+    if upstream not in GIT_BLOB_HASHES:
+        raise InputError(f"{name} has no split {split!r}; use {name}:train, {name}:val or {name}:test")
+    path = cache_folder() / "cicero" / upstream
+    if path.is_file() and git_blob_hash(path.read_bytes()) == GIT_BLOB_HASHES[upstream]:
+        return path
+    url = f"{os.environ.get('REXGOT_CICERO_URL', _SOURCE).rstrip('/')}/{upstream}"
+    try:
+        with urllib.request.urlopen(url, timeout=_TIMEOUT) as response:
+            content = response.read()
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise InputError(f"cannot download {url} ({first_line(error)}); retry, or save it as {path}") from None
+    if git_blob_hash(content) != GIT_BLOB_HASHES[upstream]:
+        raise InputError(f"{url}: the download has the wrong checksum and was not kept; retry, or save it as {path}")
+    write_atomically(path, content)
+    return path

@@ -1,0 +1,129 @@
+"""The question type that every layer shares."""
+
+import hashlib
+import json
+import re
+import string
+from collections.abc import Iterable
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from rexgot.errors import InputError, describe_invalid
+
+LETTERS = string.ascii_uppercase
+INPUT_FIELDS = ("dialogue", "target", "question", "options")
+MAX_TURNS = 10_000
+
+_QUESTION_TYPES = {
+    "cause": "cause",
+    "prerequisite": "prerequisite",
+    "motivation": "motivation",
+    "subsequent event": "subsequent event",
+    "emotional reaction": "reaction",
+}
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is blank; give it some text")
+    return text
+
+
+def _encodable(text: str) -> str:
+    if re.search("[\ud800-\udfff]", text):
+        raise ValueError("holds half of a Unicode surrogate pair; save the text as UTF-8")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_encodable)]
+FilledText = Annotated[Text, AfterValidator(_not_blank)]
+
+
+def digest(value: Any) -> str:
+    """A short, stable hash of a JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class Question(BaseModel):
+    """A select-all-that-apply question about a dialogue.
+
+    Attributes:
+        target: The utterance that the question is about; empty if it is about the whole dialogue.
+        answer: Indexes of the right options, from 0; None if unlabelled.
+        id: Names the dialogue, so several questions may share it.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    dialogue: list[Text] = Field(min_length=1, max_length=MAX_TURNS)
+    target: Text = ""
+    question: FilledText
+    options: list[FilledText] = Field(min_length=1, max_length=len(LETTERS))
+    answer: list[StrictInt] | None = None
+    id: Text | None = None
+
+    @field_validator("answer")
+    @classmethod
+    def _as_set(cls, answer: list[int] | None) -> list[int] | None:
+        return None if answer is None else sorted(set(answer))
+
+    @model_validator(mode="after")
+    def _answer_in_range(self) -> Self:
+        last = len(self.options) - 1
+        for index in self.answer or []:
+            if not 0 <= index <= last:
+                raise ValueError(f"answer: {index} is not an option; count from 0 to {last}")
+        return self
+
+    @classmethod
+    def checked(cls, place: str, /, **fields: Any) -> Self:
+        """Build a question, or raise an `InputError` that names `place`."""
+        try:
+            return cls(**fields)
+        except ValidationError as error:
+            raise InputError(f"{place}: {describe_invalid(error)}") from None
+
+    @property
+    def gold(self) -> list[int]:
+        if self.answer is None:
+            raise InputError(f"the question {self.question!r} has no gold answer; add one, or use `rexgot predict`")
+        return self.answer
+
+    @property
+    def kind(self) -> str:
+        """The CICERO question type that the wording names, or `other`."""
+        lowered = self.question.lower()
+        return next((kind for phrase, kind in _QUESTION_TYPES.items() if phrase in lowered), "other")
+
+    @property
+    def dialogue_key(self) -> str:
+        """Equal for questions about the same text, whatever their ids."""
+        return dialogue_key(self.dialogue)
+
+    @property
+    def group(self) -> str:
+        """What splits and intervals keep together: the id, or else the text."""
+        return self.id or self.dialogue_key
+
+    def inputs(self) -> dict[str, Any]:
+        """The keyword arguments of a program."""
+        return {name: getattr(self, name) for name in INPUT_FIELDS}
+
+
+def dialogue_key(dialogue: Iterable[str]) -> str:
+    return digest([" ".join(turn.lower().split()) for turn in dialogue])
+
+
+def fingerprint(questions: Iterable[Question]) -> str:
+    """A hash of the questions, their labels and their order."""
+    return digest([digest(question.model_dump()) for question in questions])

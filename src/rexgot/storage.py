@@ -1,0 +1,88 @@
+"""Atomic writes, and versioned reads of what rexgot stores."""
+
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from rexgot.errors import InputError, describe_invalid, first_line
+
+FORMAT_VERSION = 1
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Stored(BaseModel):
+    """Base of every stored JSON document."""
+
+    format_version: int = FORMAT_VERSION
+
+
+def cache_folder() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("REXGOT_CACHE") or home / "rexgot")
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace `path` whole or not at all."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise unwritable(path, error) from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path}: cannot write ({error.strerror}); free some space or choose another place, and rerun")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: cannot read ({error.strerror}); check the path") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def write_json(path: Path, document: BaseModel) -> None:
+    write_atomically(path, document.model_dump_json(indent=2) + "\n")
+
+
+def read_json(path: Path, model: type[Model]) -> Model:
+    """Read a stored document, refusing one from a newer release."""
+    try:
+        content = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON ({first_line(error)}); restore or recreate the file") from None
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{path}: has no format_version, so rexgot did not write it; check the path")
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path}: format_version {version} is newer than {FORMAT_VERSION}; upgrade rexgot")
+    return validated(path, model, content)
+
+
+def read_toml(path: Path, model: type[Model]) -> Model:
+    try:
+        return validated(path, model, tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML ({first_line(error)}); correct that line") from None
+
+
+def validated(place: Path | str, model: type[Model], content: Any) -> Model:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{place}: {describe_invalid(error)}") from None

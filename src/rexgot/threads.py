@@ -1,0 +1,48 @@
+"""Concurrency that carries `dspy.context` and the usage meters along."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from itertools import islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_LOOKAHEAD = 4
+
+
+def fan_out(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply `function` to a few items at once, and return the results in order."""
+    if len(items) <= 1:
+        return [function(item) for item in items]
+    return list(stream(function, items, workers=len(items)))
+
+
+def stream(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, ordered: bool = True
+) -> Iterator[Result]:
+    """Yield results in order, or as they finish, reading only a few items ahead."""
+    remaining = iter(items)
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(workers)
+    try:
+        while True:
+            for item in islice(remaining, workers * _LOOKAHEAD - len(pending)):
+                pending.append(pool.submit(copy_context().run, function, item))
+            if not pending:
+                return
+            if ordered:
+                yield pending.popleft().result()
+                continue
+            # Successes first, so that an error does not discard finished work.
+            for future in sorted(wait(pending, return_when=FIRST_COMPLETED).done, key=_failed):
+                pending.remove(future)
+                yield future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _failed(future: Future[Result]) -> bool:
+    return future.exception() is not None
