@@ -1,0 +1,1 @@
+"""Language models: local seq2seq engines and OpenAI-compatible servers, behind `dspy.LM`."""

@@ -1,0 +1,117 @@
+"""Which model a name stands for: a preset, an entry of `rexgot.toml`, a hub id or a folder."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from rexgot.errors import InputError, ModelError
+from rexgot.storage import read_toml, validated
+
+DEFAULT_LM = "flan-t5-base"
+CONFIG_FILE = Path("rexgot.toml")
+_OPENAI_PREFIX = "openai/"
+# The hub's `openai` account also has open weights; only these names mean the hosted API.
+_OPENAI_MODEL = re.compile(r"openai/(gpt-(?!oss)|chatgpt-|o\d|ft:)")
+
+
+class ModelSpec(BaseModel):
+    """One `[lm.NAME]` table. A model is served by an API if it has an `api_base` or is one of OpenAI's."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model: str = Field(min_length=1)
+    max_input_tokens: int | None = Field(None, ge=64)
+
+    revision: str | None = None
+    device: str = "auto"
+    precision: Literal["auto", "int8", "bfloat16", "float32"] = "auto"
+
+    api_base: str | None = None
+    api_key_env: str | None = None
+    concurrency: int = Field(8, ge=1, le=100)
+    timeout: float = Field(60, gt=0)
+    retries: int = Field(4, ge=0)
+    logprobs: bool = True
+    input_price: float | None = Field(None, ge=0, description="US dollars per million tokens")
+    output_price: float | None = Field(None, ge=0, description="US dollars per million tokens")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_key(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and "api_key" in fields:
+            raise ValueError("a key is only read from the environment; name its variable with api_key_env")
+        return fields
+
+    @field_validator("precision", mode="before")
+    @classmethod
+    def _known_precision(cls, precision: Any) -> Any:
+        if precision in ("float16", "fp16", "half"):
+            raise ValueError("float16 overflows in T5; use bfloat16 or float32")
+        return "bfloat16" if precision == "bf16" else "float32" if precision == "fp32" else precision
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _variable_name(cls, name: str | None) -> str | None:
+        if name is not None and not name.isidentifier():
+            raise ValueError("give the name of an environment variable, not the key")
+        return name
+
+    @model_validator(mode="after")
+    def _plain_address(self) -> Self:
+        if self.api_base is not None:
+            address = urlsplit(self.api_base)
+            if address.scheme not in ("http", "https") or not address.hostname:
+                raise ValueError("api_base must look like http://localhost:8000/v1")
+            if address.username or address.password or address.query:
+                raise ValueError("api_base must hold no credentials or query; name the key with api_key_env")
+        return self
+
+    @property
+    def is_api(self) -> bool:
+        return self.api_base is not None or bool(_OPENAI_MODEL.match(self.model))
+
+    @property
+    def served_name(self) -> str:
+        """The name that the server is sent."""
+        return self.model.removeprefix(_OPENAI_PREFIX) if _OPENAI_MODEL.match(self.model) else self.model
+
+
+class _ConfigFile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    default_lm: str = DEFAULT_LM
+    lm: dict[str, ModelSpec] = {}
+
+
+PRESETS = {
+    **{
+        f"flan-t5-{size}": ModelSpec(model=f"google/flan-t5-{size}") for size in ("small", "base", "large", "xl", "xxl")
+    },
+    **{name: ModelSpec(model=_OPENAI_PREFIX + name) for name in ("gpt-3.5-turbo", "gpt-5.4-mini")},
+}
+
+
+def resolve(name: str | None, config: str | Path | None = None, **overrides: Any) -> tuple[str, ModelSpec]:
+    """The name, with the default filled in, and what it stands for. Loads nothing."""
+    path = CONFIG_FILE if config is None else Path(config)
+    file = read_toml(path, _ConfigFile) if config is not None or path.exists() else _ConfigFile()
+    name = name or file.default_lm
+    known = PRESETS | file.lm
+    if name in known:
+        fields = known[name].model_dump()
+    elif "/" in name or Path(name).is_dir() or overrides.get("api_base"):
+        fields = {"model": name}
+    else:
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"did you mean {close[0]}? Otherwise use" if close else "use"
+        raise ModelError(f"unknown model {name!r}; {hint} one of {', '.join(known)}, a hub id (owner/name) or a folder")
+    spec = validated(f"model {name}", ModelSpec, fields | overrides)
+    if spec.model in PRESETS and not spec.is_api:
+        spec = spec.model_copy(update={"model": PRESETS[spec.model].model})
+    if spec.api_key_env and not spec.is_api:
+        raise InputError(f"model {name}: has api_key_env but no api_base; add the server's address")
+    return name, spec

@@ -1,0 +1,1 @@
+"""The local engine. The only part of `lm` that imports torch."""

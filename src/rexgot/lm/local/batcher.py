@@ -1,0 +1,92 @@
+"""Gathers the requests of many threads into batches."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import torch
+
+from rexgot.lm.local.jobs import GenerateJob, Runner, ScoreJob
+
+Job = ScoreJob | GenerateJob
+
+# Decoding reads every weight once a token, so it gains from wider batches than scoring does.
+_GENERATION_WIDENING = 4
+_IDLE_SECONDS = 5.0
+
+
+class Batcher:
+    """Runs jobs in batches of similar length, within a token budget. Identical jobs in flight run once.
+
+    Workers start on demand and end when idle, so that a model which is no longer used can be freed.
+    """
+
+    def __init__(self, runner: Runner, batch_tokens: int, workers: int = 1, threads: int | None = None) -> None:
+        self._runner = runner
+        self._batch_tokens = batch_tokens
+        self._most_workers, self._threads = workers, threads
+        self._workers = 0
+        self._waiting: list[Job] = []
+        self._results: dict[Job, Future[Any]] = {}
+        self._changed = threading.Condition()
+
+    def run(self, job: Job) -> Any:
+        with self._changed:
+            result = self._results.get(job)
+            if result is None:
+                result = self._results[job] = Future()
+                self._waiting.append(job)
+                self._changed.notify()
+                if self._workers < self._most_workers:
+                    self._workers += 1
+                    threading.Thread(target=self._work, name="rexgot-batcher", daemon=True).start()
+        return result.result()
+
+    def _work(self) -> None:
+        if self._threads:
+            torch.set_num_threads(self._threads)
+        while batch := self._next_batch():
+            self._run_batch(batch)
+
+    def _next_batch(self) -> list[Job]:
+        """The oldest job, with the waiting jobs of its kind that are nearest in length."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._waiting, timeout=_IDLE_SECONDS):
+                self._workers -= 1
+                return []
+            oldest = self._waiting[0]
+            alike = [job for job in self._waiting if type(job) is type(oldest)]
+            alike.sort(key=lambda job: (job.prompt != oldest.prompt, abs(len(job.prompt) - len(oldest.prompt))))
+            room = self._batch_tokens * (_GENERATION_WIDENING if isinstance(oldest, GenerateJob) else 1)
+            batch: list[Job] = []
+            for job in alike:
+                room -= job.size
+                if batch and room < 0:
+                    break
+                batch.append(job)
+                self._waiting.remove(job)
+            return batch
+
+    def _run_batch(self, batch: Sequence[Any]) -> None:
+        outcomes: Sequence[Any]
+        try:
+            with torch.inference_mode():
+                outcomes = self._runner.score(batch) if isinstance(batch[0], ScoreJob) else self._runner.generate(batch)
+        except Exception as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                self._batch_tokens = max(1, min(self._batch_tokens, sum(job.size for job in batch)) // 2)
+            # The traceback would keep the failed batch's tensors alive.
+            outcomes = [error.with_traceback(None)]
+        if len(outcomes) < len(batch):
+            # Halving frees memory, and keeps one bad job from failing the others.
+            self._run_batch(batch[: len(batch) // 2])
+            self._run_batch(batch[len(batch) // 2 :])
+            return
+        for job, outcome in zip(batch, outcomes, strict=True):
+            with self._changed:
+                result = self._results.pop(job)
+            if isinstance(outcome, Exception):
+                result.set_exception(outcome)
+            else:
+                result.set_result(outcome)

@@ -1,0 +1,106 @@
+"""What the engine asks of a runner, in token ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+Tokens = tuple[int, ...]
+
+_TOP_K = 50
+
+
+@dataclass(frozen=True)
+class ScoreJob:
+    """Encode `prompt` once, force the decoder through each prefix, and score each label as what comes next."""
+
+    prompt: Tokens
+    prefixes: tuple[Tokens, ...]
+    labels: tuple[Tokens, ...]
+
+    @property
+    def single_token(self) -> bool:
+        return all(len(label) == 1 for label in self.labels)
+
+    @property
+    def rows(self) -> list[Tokens]:
+        """The texts that the decoder reads: one per prefix, or one per prefix and label if a label is longer."""
+        if self.single_token:
+            return list(self.prefixes)
+        return [prefix + label[:-1] for prefix in self.prefixes for label in self.labels]
+
+    @property
+    def size(self) -> int:
+        return len(self.prompt) + sum(len(row) + 1 for row in self.rows)
+
+    def read(self, outputs: Sequence[Tensor], head: Tensor | None = None) -> Tensor:
+        """Log-probabilities among the labels, one line per prefix.
+
+        `outputs` holds each row's logits or, with `head`, its decoder states, from which only the needed logits
+        are computed.
+        """
+        if self.single_token:
+            last = torch.stack([row[-1] for row in outputs]).float()
+            wanted = [label[0] for label in self.labels]
+            return (last[:, wanted] if head is None else last @ head[wanted].float().T).log_softmax(dim=-1)
+        scores = []
+        for row, label in zip(outputs, self.labels * len(self.prefixes), strict=True):
+            tail = row[-len(label) :]
+            logits = tail if head is None else tail.to(head.dtype) @ head.T
+            scores.append(logits.float().log_softmax(dim=-1)[range(len(label)), list(label)].sum())
+        return torch.stack(scores).view(len(self.prefixes), -1).log_softmax(dim=-1)
+
+
+@dataclass(frozen=True)
+class GenerateJob:
+    """Write up to `max_tokens` after `prompt`; greedily when `temperature` is zero."""
+
+    prompt: Tokens
+    max_tokens: int
+    temperature: float
+    seed: int
+
+    @property
+    def size(self) -> int:
+        return len(self.prompt)
+
+
+def distinct_prompts(jobs: Sequence[ScoreJob] | Sequence[GenerateJob]) -> tuple[list[Tokens], list[int]]:
+    """The prompts to encode, and which of them each job reads."""
+    prompts = list(dict.fromkeys(job.prompt for job in jobs))
+    return prompts, [prompts.index(job.prompt) for job in jobs]
+
+
+class Sampler:
+    """Picks one job's tokens from its own random stream, so that the batch it lands in does not matter."""
+
+    def __init__(self, job: GenerateJob, end_token: int) -> None:
+        self.tokens: list[int] = []
+        self._job = job
+        self._end_token = end_token
+        self._generator = torch.Generator().manual_seed(job.seed)
+
+    @property
+    def done(self) -> bool:
+        return len(self.tokens) >= self._job.max_tokens or self.tokens[-1:] == [self._end_token]
+
+    def pick(self, logits: Tensor) -> int:
+        logits = logits.float()
+        if logits.isnan().any():
+            raise FloatingPointError("the model produced NaN logits")
+        if self._job.temperature > 0:
+            best = logits.topk(min(_TOP_K, len(logits)))
+            weights = (best.values / self._job.temperature).softmax(dim=-1)
+            token = int(best.indices[torch.multinomial(weights, 1, generator=self._generator)])
+        else:
+            token = int(logits.argmax())
+        self.tokens.append(token)
+        return token
+
+
+class Runner(Protocol):
+    def score(self, jobs: Sequence[ScoreJob]) -> list[Tensor]: ...
+
+    def generate(self, jobs: Sequence[GenerateJob]) -> list[list[int]]: ...

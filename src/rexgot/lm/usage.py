@@ -1,0 +1,81 @@
+"""Counting calls, tokens and cost, and stopping at a budget."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from pydantic import BaseModel
+
+from rexgot.errors import BudgetError
+
+
+class Usage(BaseModel):
+    """`calls` and the tokens are what a program asked for; `fresh_*` and `cost` leave out cache hits."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    fresh_calls: int = 0
+    fresh_tokens: int = 0
+    cost: float = 0.0
+    unpriced_calls: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in self})
+
+
+class Meter:
+    """Adds up what happens inside `with meter.running()`, in every thread that inherits the context."""
+
+    def __init__(self, max_calls: int | None = None, max_cost: float | None = None) -> None:
+        self.usage = Usage()
+        self.warnings: list[str] = []
+        self._max_calls, self._max_cost = max_calls, max_cost
+        self._started = 0
+
+    @contextmanager
+    def running(self) -> Iterator["Meter"]:
+        token = _meters.set((*_meters.get(), self))
+        try:
+            yield self
+        finally:
+            _meters.reset(token)
+
+    def _admit(self) -> None:
+        if self._max_calls is not None and self._started >= self._max_calls:
+            raise BudgetError(f"stopped at --max-calls {self._max_calls}; run the same command to go on")
+        if self._max_cost is not None and self.usage.unpriced_calls:
+            raise BudgetError("--max-cost needs a price; set input_price and output_price for this model")
+        if self._max_cost is not None and self.usage.cost >= self._max_cost:
+            raise BudgetError(f"stopped at --max-cost {self._max_cost}; run the same command to go on")
+        self._started += 1
+
+
+_meters: ContextVar[tuple[Meter, ...]] = ContextVar("rexgot_meters", default=())
+_lock = threading.Lock()
+
+
+def admit_call() -> None:
+    """Called by an engine before it does work that no cache could supply."""
+    with _lock:
+        for meter in _meters.get():
+            meter._admit()
+
+
+def record(usage: Usage) -> None:
+    with _lock:
+        for meter in _meters.get():
+            meter.usage += usage
+
+
+def warn(message: str) -> None:
+    """Attach a warning to the question being answered."""
+    with _lock:
+        for meter in _meters.get()[-1:]:
+            if message not in meter.warnings:
+                meter.warnings.append(message)
