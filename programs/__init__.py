@@ -1,0 +1,1 @@
+"""DSPy modules: the three steps, ReX-GoT, its ablations and the baselines."""

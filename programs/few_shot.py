@@ -1,0 +1,53 @@
+"""Plain few-shot: labelled questions as demonstrations, which each step renders in its own form."""
+
+import random
+from collections.abc import Iterable, Sequence
+
+import dspy
+
+from rexgot.errors import InputError
+from rexgot.programs.program import Program
+from rexgot.programs.settings import Origin
+from rexgot.question import INPUT_FIELDS, Question, fingerprint
+
+
+def as_example(question: Question) -> dspy.Example:
+    """A labelled question in the form that DSPy's optimizers and evaluators take."""
+    return dspy.Example(**question.inputs(), answer=question.gold, id=question.id).with_inputs(*INPUT_FIELDS)
+
+
+def from_other_dialogues(questions: Iterable[Question], others: Sequence[Question]) -> list[Question]:
+    """The questions that share neither a dialogue nor an id with `others`."""
+    taken = {key for other in others for key in (other.dialogue_key, other.group)}
+    return [question for question in questions if not {question.dialogue_key, question.group} & taken]
+
+
+def length(question: Question) -> int:
+    return sum(map(len, question.dialogue + question.options))
+
+
+def few_shot(
+    program: Program, train: Sequence[Question], shots: int, *, evaluated: Sequence[Question] = (), seed: int = 0
+) -> Program:
+    """A copy of `program` with `shots` demonstrations, from as many dialogues, none of them in `evaluated`.
+
+    They are drawn from the shorter half, since every prompt pays for them.
+    """
+    program = program.deepcopy()
+    if not shots:
+        return program
+    rng = random.Random(seed)
+    usable = [question for question in from_other_dialogues(train, evaluated) if question.answer is not None]
+    pool = list({question.dialogue_key: question for question in rng.sample(usable, len(usable))}.values())
+    if len(pool) < shots:
+        raise InputError(
+            f"{shots} shots need as many labelled dialogues outside the evaluated data, and there are {len(pool)}; "
+            "use other training data or fewer shots"
+        )
+    chosen = rng.sample(sorted(pool, key=length)[: max(shots, len(pool) // 2)], shots)
+    for step in program.steps:
+        step.predict.demos = [as_example(question) for question in chosen]
+    dialogues = [question.dialogue_key for question in chosen]
+    origin = program.origin or Origin(method="few-shot", data_hash=fingerprint(chosen), dialogues=[])
+    program.tuning.origin = origin.model_copy(update={"dialogues": sorted({*origin.dialogues, *dialogues})})
+    return program

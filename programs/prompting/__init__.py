@@ -1,0 +1,1 @@
+"""How a signature becomes prompts, and how replies become verdicts."""

@@ -1,0 +1,117 @@
+"""What all steps share: drawing samples, shuffling options and turning verdicts into nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import ClassVar
+
+import dspy
+
+from rexgot.programs.evidence import Evidence
+from rexgot.programs.graph import Node, StepResult
+from rexgot.programs.prompting.adapter import Draw, StepPredict
+from rexgot.programs.prompting.wording import Wordings
+from rexgot.programs.settings import Settings, StepSettings
+from rexgot.question import Question, digest
+from rexgot.signatures import Verdict
+from rexgot.threads import fan_out
+
+# What a bare yes or no is worth in log-odds, from a server that gives no probabilities.
+_VOTE_LOG_ODDS = 5.0
+
+
+@dataclass(frozen=True)
+class Walk:
+    """Which path is being walked, and how."""
+
+    question: Question
+    path: int
+    scored: bool
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A step's result and, in scored reasoning, the evidence so far, which the next step adds to."""
+
+    result: StepResult
+    evidence: Evidence
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for node in self.result.nodes if node]
+
+    @property
+    def probabilities(self) -> list[float]:
+        return [node.probability for node in self.nodes]
+
+
+class Step(dspy.Module):
+    """One question to the model, asked through one typed signature."""
+
+    name: ClassVar[str]
+    signature: ClassVar[type[dspy.Signature]]
+    wordings: ClassVar[Wordings]
+    weight: ClassVar[float] = 1.0
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.predict = StepPredict(self.signature)
+
+    def forward(self, walk: Walk) -> Finding:
+        return self.judge(walk)
+
+    def judge(self, walk: Walk, earlier: Finding | None = None, **inputs: str) -> Finding:
+        own = walk.settings.steps.get(self.name, StepSettings())
+        turns = range(walk.path * own.samples, (walk.path + 1) * own.samples)
+        samples = fan_out(lambda turn: self._sample(walk, own, turn, inputs), turns)
+        by_option = list(zip(*(verdicts for verdicts, _ in samples), strict=True))
+        evidence = earlier.evidence if earlier else Evidence.none(len(by_option))
+        if walk.scored:
+            log_odds = [fmean(map(_log_odds, verdicts)) for verdicts in by_option]
+            evidence = evidence.plus(log_odds, self.weight * own.weight, self.wordings.written.form == "yes/no")
+            probabilities = evidence.probabilities
+        else:
+            probabilities = [fmean(verdict.right for verdict in verdicts) for verdicts in by_option]
+        nodes: list[Node | None] = [
+            _node(verdicts, probability, walk) for verdicts, probability in zip(by_option, probabilities, strict=True)
+        ]
+        return Finding(StepResult(name=self.name, nodes=nodes, reason=samples[0][1]), evidence)
+
+    def _sample(self, walk: Walk, own: StepSettings, turn: int, inputs: dict[str, str]) -> tuple[list[Verdict], str]:
+        """Successive turns take the next wording and, once those run out, rotate the options."""
+        options = walk.question.options
+        order = list(range(len(options)))
+        wording = self.wordings.written
+        if walk.scored:
+            chosen = own.wordings or range(len(self.wordings.scored))
+            lap, place = divmod(turn, len(chosen))
+            wording = self.wordings.scored[chosen[place] % len(self.wordings.scored)]
+            shift = 0 if wording.form == "yes/no" else lap % len(order)
+            order = (order[shift:] + order[:shift])[:: -1 if wording.reverse else 1]
+        seed = int(digest([walk.settings.seed, self.name, turn]), 16) % 2**31
+        reply = self.predict.ask(
+            Draw(wording, walk.scored, walk.settings.temperature or 0.0, seed),
+            **walk.question.inputs() | {"options": [options[index] for index in order]} | inputs,
+        )
+        return [reply.verdicts[order.index(index)] for index in range(len(order))], reply.reason
+
+
+def _log_odds(verdict: Verdict) -> float:
+    if verdict.evidence is not None:
+        return verdict.evidence
+    return _VOTE_LOG_ODDS if verdict.right else -_VOTE_LOG_ODDS
+
+
+def _node(samples: Sequence[Verdict], probability: float, walk: Walk) -> Node:
+    """Written samples that split evenly go the way of the first."""
+    right = samples[0].right if probability == 0.5 and not walk.scored else probability > 0.5
+    speaker = next((verdict for verdict in samples if verdict.right == right), samples[0])
+    read = [verdict.evidence for verdict in samples if verdict.evidence is not None]
+    return Node(
+        right=right,
+        probability=probability,
+        evidence=fmean(read) if read else None,
+        reason=speaker.reason,
+        cut=speaker.cut,
+    )

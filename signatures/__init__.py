@@ -1,0 +1,28 @@
+"""Typed DSPy signatures, one per step, and their field types."""
+
+from rexgot.signatures.baselines import (
+    AnswerByNumber,
+    AnswerDirectly,
+    AnswerStepByStep,
+    ClassifyOption,
+    PickMostPlausible,
+    PickMostWrong,
+    WriteAnswers,
+)
+from rexgot.signatures.fields import Verdict
+from rexgot.signatures.steps import AnalyseOptions, CombineInformation, ExcludeOptions, ExplainOption
+
+__all__ = [
+    "AnalyseOptions",
+    "AnswerByNumber",
+    "AnswerDirectly",
+    "AnswerStepByStep",
+    "ClassifyOption",
+    "CombineInformation",
+    "ExcludeOptions",
+    "ExplainOption",
+    "PickMostPlausible",
+    "PickMostWrong",
+    "Verdict",
+    "WriteAnswers",
+]
