@@ -19,7 +19,7 @@ from rexgot.programs.rex_got import ReXGoT
 from rexgot.programs.settings import Origin, Settings
 from rexgot.question import Question
 from rexgot.signatures import Verdict
-from rexgot.storage import Stored, read_json, write_json
+from rexgot.storage import Stored, read_json, unwritable, write_json
 
 PROGRAMS: dict[str, type[Program]] = {
     program.name: program
@@ -94,6 +94,18 @@ def load_program(name: str | Path = "rexgot", **settings: Any) -> Program:
     if not path.exists() and not path.suffix:
         raise InputError(f"unknown program {str(name)!r}; use a compiled file or one of {', '.join(PROGRAMS)}")
     return read_json(path, ProgramFile).build(path).with_settings(**settings)
+
+
+def check_destination(path: Path) -> None:
+    """Before a long search: its result must be writable, and may replace only another program."""
+    try:
+        if path.exists():
+            read_json(path, ProgramFile)
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except InputError:
+        raise InputError(f"{path}: exists and is not a saved program; choose another --out") from None
+    except OSError as error:
+        raise unwritable(path, error) from None
 
 
 def save_program(program: Program, path: str | Path) -> None:

@@ -10,7 +10,7 @@ from rexgot.programs.program import Program
 from rexgot.programs.step import Step, Walk
 
 # A scored question gets a second path only if an option is within this of the threshold.
-_CONTESTED = 0.06
+_CONTESTED = 0.1
 
 
 class ReXGoT(Program):

@@ -10,7 +10,7 @@ import dspy
 from rexgot.programs.evidence import Evidence
 from rexgot.programs.graph import Node, StepResult
 from rexgot.programs.prompting.adapter import Draw, StepPredict
-from rexgot.programs.prompting.wording import Wordings
+from rexgot.programs.prompting.wording import Wording, Wordings
 from rexgot.programs.settings import Settings, StepSettings
 from rexgot.question import Question, digest
 from rexgot.signatures import Verdict
@@ -78,17 +78,21 @@ class Step(dspy.Module):
         ]
         return Finding(StepResult(name=self.name, nodes=nodes, reason=samples[0][1]), evidence)
 
+    def wording_for(self, turn: int, own: StepSettings, scored: bool) -> tuple[Wording, int]:
+        """Successive scored calls take the next wording and, once those run out, rotate the options further."""
+        if not scored:
+            return self.wordings.written, 0
+        chosen = own.wordings or range(len(self.wordings.scored))
+        lap, place = divmod(turn, len(chosen))
+        wording = self.wordings.scored[chosen[place] % len(self.wordings.scored)]
+        return wording, 0 if wording.form == "yes/no" else lap
+
     def _sample(self, walk: Walk, own: StepSettings, turn: int, inputs: dict[str, str]) -> tuple[list[Verdict], str]:
-        """Successive turns take the next wording and, once those run out, rotate the options."""
         options = walk.question.options
         order = list(range(len(options)))
-        wording = self.wordings.written
-        if walk.scored:
-            chosen = own.wordings or range(len(self.wordings.scored))
-            lap, place = divmod(turn, len(chosen))
-            wording = self.wordings.scored[chosen[place] % len(self.wordings.scored)]
-            shift = 0 if wording.form == "yes/no" else lap % len(order)
-            order = (order[shift:] + order[:shift])[:: -1 if wording.reverse else 1]
+        wording, rotation = self.wording_for(turn, own, walk.scored)
+        shift = rotation % len(order)
+        order = (order[shift:] + order[:shift])[:: -1 if wording.reverse else 1]
         seed = int(digest([walk.settings.seed, self.name, turn]), 16) % 2**31
         reply = self.predict.ask(
             Draw(wording, walk.scored, walk.settings.temperature or 0.0, seed),

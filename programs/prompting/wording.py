@@ -38,6 +38,10 @@ class Wording:
     max_tokens: int = 48
     turn_separator: str = "\n"
 
+    @property
+    def shares_prompt(self) -> bool:
+        return "{option}" not in self.template
+
     def labels(self, count: int) -> list[str]:
         """What a scored reply can begin with."""
         if self.form == "yes/no":

@@ -106,9 +106,14 @@ class Question(BaseModel):
         return next((kind for phrase, kind in _QUESTION_TYPES.items() if phrase in lowered), "other")
 
     @property
+    def key(self) -> str:
+        """Equal for questions that are the same in every field."""
+        return digest(self.model_dump())
+
+    @property
     def dialogue_key(self) -> str:
         """Equal for questions about the same text, whatever their ids."""
-        return dialogue_key(self.dialogue)
+        return digest([" ".join(turn.lower().split()) for turn in self.dialogue])
 
     @property
     def group(self) -> str:
@@ -120,10 +125,6 @@ class Question(BaseModel):
         return {name: getattr(self, name) for name in INPUT_FIELDS}
 
 
-def dialogue_key(dialogue: Iterable[str]) -> str:
-    return digest([" ".join(turn.lower().split()) for turn in dialogue])
-
-
 def fingerprint(questions: Iterable[Question]) -> str:
     """A hash of the questions, their labels and their order."""
-    return digest([digest(question.model_dump()) for question in questions])
+    return digest([question.key for question in questions])

@@ -1,8 +1,8 @@
 """Text to tokens, keeping users' text as text."""
 
-import os.path
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from rexgot.lm.local.jobs import ScoreJob, Tokens
@@ -26,7 +26,8 @@ class Vocabulary:
     def score_job(self, prompt: str, leads: Sequence[str], labels: Sequence[str]) -> ScoreJob:
         """Tokens that all labels start with, such as a bracket, become part of each lead."""
         encoded = [self.encode(label) for label in labels]
-        shared: Tokens = tuple(os.path.commonprefix([label[:-1] for label in encoded]))
+        columns = zip(*(label[:-1] for label in encoded), strict=False)
+        shared = tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
         return ScoreJob(
             self.encode(prompt, whole=True),
             tuple(self.encode(lead) + shared for lead in leads),

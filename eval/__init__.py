@@ -1,0 +1,1 @@
+"""Metrics, runs, statistics, comparisons and reports."""

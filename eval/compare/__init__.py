@@ -1,0 +1,1 @@
+"""Comparisons: a grid of programs, models, shots, data sets and seeds."""

@@ -1,0 +1,148 @@
+"""The experiment file, and the cells of its grid."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+
+from rexgot.data.loading import is_name, load_data
+from rexgot.errors import InputError
+from rexgot.eval.compare.published import PublishedSet
+from rexgot.lm.config import DEFAULT_LM, ModelSpec, resolve
+from rexgot.programs.catalog import PROGRAMS, load_program
+from rexgot.programs.few_shot import few_shot
+from rexgot.programs.graph import Reasoning, VoteMethod
+from rexgot.programs.program import Program
+from rexgot.question import Question, digest
+from rexgot.storage import read_toml, validated
+
+
+class Entry(BaseModel):
+    """A program in the grid. `sample` gives a slow one part of the others' questions."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    program: str
+    label: str = ""
+    reasoning: Reasoning | None = None
+    paths: PositiveInt | None = None
+    vote: VoteMethod | None = None
+    sample: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _labelled(self) -> Self:
+        changes = " ".join(f"--{name} {value}" for name, value in self.settings.items())
+        self.label = self.label or f"{Path(self.program).name} {changes}".strip()
+        return self
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.model_dump(include={"reasoning", "paths", "vote"}, exclude_none=True)
+
+
+class Experiment(BaseModel):
+    """Differences are taken against the first program at the first number of shots."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    title: str = "Comparison"
+    programs: list[Entry] = Field(min_length=1)
+    lms: list[str] = Field([DEFAULT_LM], min_length=1)
+    data: list[str] = Field(min_length=1)
+    shots: list[NonNegativeInt] = Field([0], min_length=1)
+    seeds: list[NonNegativeInt] = Field([0], min_length=1)
+    train: str | None = None
+    limit: PositiveInt | None = None
+    sample: PositiveInt | None = None
+    sample_seed: NonNegativeInt = 0
+    published: list[PublishedSet] = []
+
+    @field_validator("programs", "lms", "data", "shots", "seeds", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any, info: Any) -> Any:
+        values = value if isinstance(value, list) else [value]
+        return [
+            {"program": each} if info.field_name == "programs" and isinstance(each, str) else each for each in values
+        ]
+
+    @field_validator("programs", "lms", "data", "shots", "seeds")
+    @classmethod
+    def _distinct(cls, values: list[Any]) -> list[Any]:
+        names = [value.label if isinstance(value, Entry) else value for value in values]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"{repeated[0]} is listed twice; remove one, or give a program its own label")
+        return values
+
+    @classmethod
+    def read(cls, path: Path, **overrides: Any) -> Self:
+        """A file that the experiment names is looked for beside it first. Empty `overrides` change nothing."""
+        experiment = read_toml(path, cls)
+
+        def beside(name: str) -> str:
+            return str(path.parent / name) if (path.parent / name).is_file() else name
+
+        experiment.data = [beside(name) for name in experiment.data]
+        experiment.train = experiment.train and beside(experiment.train)
+        for entry in experiment.programs:
+            entry.program = entry.program if entry.program in PROGRAMS else beside(entry.program)
+        return validated(path, cls, dict(experiment) | {key: value for key, value in overrides.items() if value})
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One row of the results. It has a program per seed, or a single one if the seed changes nothing."""
+
+    label: str
+    lm: str
+    spec: ModelSpec
+    shots: int
+    data: str
+    questions: list[Question]
+    programs: dict[int, Program]
+    deterministic: bool
+
+    def folder(self, seed: int) -> str:
+        parts = [self.label, self.lm, f"{self.shots}shot", self.data, f"seed{seed}"]
+        readable = re.sub(r"[^A-Za-z0-9]+", "-", " ".join(parts)).strip("-")[:100]
+        return f"runs/{readable}-{digest(parts)[:6]}"
+
+
+def plan(experiment: Experiment, config: Path | None = None) -> list[Cell]:
+    """Every cell, grouped by model. Checks all names and files, and loads no model."""
+    specs = {name: resolve(name, config)[1] for name in experiment.lms}
+    names = [Path(source).name for source in experiment.data]
+    labels = names if len(set(names)) == len(names) else experiment.data
+    cells = [
+        cell
+        for source, label in zip(experiment.data, labels, strict=True)
+        for cell in _cells_on(source, label, experiment, specs)
+    ]
+    return sorted(cells, key=lambda cell: experiment.lms.index(cell.lm))
+
+
+def _cells_on(source: str, label: str, experiment: Experiment, specs: dict[str, ModelSpec]) -> Iterator[Cell]:
+    everything = load_data(source, limit=experiment.limit, labelled=True)
+    evaluated = load_data(everything, sample=experiment.sample, seed=experiment.sample_seed)
+    train = load_data(_train_for(source, experiment), labelled=True) if any(experiment.shots) else []
+    for (lm, spec), entry, shots in product(specs.items(), experiment.programs, experiment.shots):
+        size = min(entry.sample or len(evaluated), len(evaluated))
+        program = load_program(entry.program, **entry.settings)
+        deterministic = not shots and not program.samples_at_random(local=not spec.is_api)
+        programs = {
+            seed: few_shot(program.with_settings(seed=seed), train, shots, evaluated=evaluated, seed=seed)
+            for seed in experiment.seeds[: 1 if deterministic else None]
+        }
+        questions = load_data(everything, sample=size, seed=experiment.sample_seed)
+        yield Cell(entry.label, lm, spec, shots, label, questions, programs, deterministic)
+
+
+def _train_for(source: str, experiment: Experiment) -> str:
+    if experiment.train:
+        return experiment.train
+    if is_name(source):
+        return f"{source.rpartition(':')[0] or source}:train"
+    raise InputError(f"shots on {source} need labelled questions to draw from; set train in the experiment")

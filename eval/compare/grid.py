@@ -1,0 +1,123 @@
+"""Running a grid, and what it found."""
+
+import gc
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from statistics import fmean, stdev
+
+import dspy
+from pydantic import BaseModel
+
+from rexgot.eval.compare.experiment import Cell, Experiment
+from rexgot.eval.compare.published import PublishedSet
+from rexgot.eval.diagnostics import Diagnostics, diagnose
+from rexgot.eval.records import answered
+from rexgot.eval.run_folder import Run, locked
+from rexgot.eval.runs import evaluate
+from rexgot.eval.statistics import HEADLINE, Estimates, intervals, paired_difference
+from rexgot.lm.usage import Usage
+from rexgot.storage import Stored, write_json
+
+COMPARISON = "comparison.json"
+
+
+class Row(BaseModel):
+    """One cell. Scores are means over its seeds, `spread` their standard deviation, and costs are per question.
+
+    `difference` pairs the first seed with that of the reference, on the questions that both answered.
+    """
+
+    program: str
+    lm: str
+    shots: int
+    data: str
+    questions: int
+    failed: int
+    runs: list[str]
+    deterministic: bool
+    count_prior: bool
+    scores: Estimates
+    spread: dict[str, float]
+    difference: Estimates
+    seconds: float
+    cached: bool
+    calls: float
+    tokens: float
+    cost: float | None
+    diagnostics: Diagnostics
+
+
+class Comparison(Stored):
+    title: str
+    reference: str
+    rows: list[Row]
+    published: list[PublishedSet]
+
+
+def run_grid(
+    experiment: Experiment,
+    cells: Sequence[Cell],
+    out: Path,
+    load: Callable[[str], dspy.BaseLM],
+    progress: Callable[..., None],
+) -> Comparison:
+    """Run or resume every cell, loading each model once. `progress` takes done, total and a `label`."""
+    rows: list[Row] = []
+    with locked(out):
+        for name, group in groupby(cells, key=lambda cell: cell.lm):
+            references: dict[str, Run] = {}
+            with dspy.context(lm=load(name)):
+                for cell in group:
+                    runs = _run_cell(cell, out, progress)
+                    rows.append(_row(cell, runs, references.get(cell.data)))
+                    references.setdefault(cell.data, runs[0])
+            gc.collect()
+        reference = f"{cells[0].label}, {cells[0].shots}-shot"
+        comparison = Comparison(title=experiment.title, reference=reference, rows=rows, published=experiment.published)
+        write_json(out / COMPARISON, comparison)
+    return comparison
+
+
+def _run_cell(cell: Cell, out: Path, progress: Callable[..., None]) -> list[Run]:
+    report = partial(progress, label=f"{cell.label}, {cell.lm}, {cell.shots}-shot, {cell.data}")
+    return [
+        evaluate(program, cell.questions, out / cell.folder(seed), name=cell.data, progress=report)
+        for seed, program in cell.programs.items()
+    ]
+
+
+def _row(cell: Cell, runs: Sequence[Run], reference: Run | None) -> Row:
+    usage = sum((run.summary.usage for run in runs), Usage())
+    asked = len(cell.questions) * len(runs)
+    scores = intervals(cell.questions, *(run.records for run in runs))
+    by_seed = {name: [run.summary.intervals[name].value for run in runs if run.summary.intervals] for name in HEADLINE}
+    return Row(
+        program=cell.label,
+        lm=cell.lm,
+        shots=cell.shots,
+        data=cell.data,
+        questions=len(cell.questions),
+        failed=sum(run.summary.failed for run in runs),
+        runs=[cell.folder(seed) for seed in cell.programs],
+        deterministic=cell.deterministic,
+        count_prior=runs[0].summary.count_prior,
+        scores={name: each.model_copy(update={"value": fmean(by_seed[name])}) for name, each in scores.items()},
+        spread={name: stdev(values) for name, values in by_seed.items() if len(values) > 1},
+        difference=difference_between(runs[0], reference) if reference else {},
+        seconds=sum(run.summary.seconds for run in runs) / asked,
+        cached=usage.fresh_calls < usage.calls,
+        calls=usage.calls / asked,
+        tokens=usage.tokens / asked,
+        cost=None if usage.unpriced_calls else usage.cost / asked,
+        diagnostics=diagnose([pair for run in runs for pair in answered(run.questions, run.records)]),
+    )
+
+
+def difference_between(run: Run, other: Run) -> Estimates:
+    """`run` minus `other`, on the questions that they share."""
+    others = {question.key: record for question, record in zip(other.questions, other.records, strict=True)}
+    shared = [pair for pair in zip(run.questions, run.records, strict=True) if pair[0].key in others]
+    questions = [question for question, _ in shared]
+    return paired_difference(questions, [record for _, record in shared], [others[each.key] for each in questions])

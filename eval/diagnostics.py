@@ -1,0 +1,115 @@
+"""Where a run does well or badly: breakdowns, answer counts, calibration and step I's losses."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from rexgot.eval.metrics import score
+from rexgot.eval.records import Record, outcome
+from rexgot.programs.exclusion import OptionExclusion
+from rexgot.question import Question
+
+Pairs = Sequence[tuple[Question, Record]]
+
+_BINS = 10
+
+
+class Slice(BaseModel):
+    questions: int
+    f1: float
+    em: float
+
+
+class CountCell(BaseModel):
+    true: int
+    predicted: int
+    questions: int
+
+
+class Bin(BaseModel):
+    options: int
+    probability: float
+    share_right: float
+
+
+class Calibration(BaseModel):
+    brier: float
+    expected_error: float
+    bins: list[Bin]
+
+
+class Exclusions(BaseModel):
+    """Counted over every path's step I. `recovered` are right options that it excluded and the answer has."""
+
+    right_options: int = 0
+    right_excluded: int = 0
+    recovered: int = 0
+    wrong_options: int = 0
+    wrong_excluded: int = 0
+
+
+class Diagnostics(BaseModel):
+    by_question_type: dict[str, Slice]
+    by_correct_options: dict[str, Slice]
+    multi_answer: Slice | None
+    answer_counts: list[CountCell]
+    calibration: Calibration | None
+    exclusions: Exclusions | None
+
+
+def diagnose(pairs: Pairs) -> Diagnostics:
+    counts = Counter((len(question.gold), len(record.answer or ())) for question, record in pairs)
+    return Diagnostics(
+        by_question_type=_slices(pairs, lambda question: question.kind),
+        by_correct_options=_slices(pairs, lambda question: len(question.gold)),
+        multi_answer=_slices(pairs, lambda question: len(question.gold) > 1).get("True"),
+        answer_counts=[
+            CountCell(true=true, predicted=predicted, questions=questions)
+            for (true, predicted), questions in sorted(counts.items())
+        ],
+        calibration=_calibration(pairs),
+        exclusions=_exclusions(pairs),
+    )
+
+
+def _slices(pairs: Pairs, key: Callable[[Question], str | int]) -> dict[str, Slice]:
+    groups = defaultdict(list)
+    for question, record in pairs:
+        groups[key(question)].append(outcome(question, record))
+    return {
+        str(name): Slice(questions=len(groups[name]), **score(groups[name]).model_dump(include={"f1", "em"}))
+        for name in sorted(groups)
+    }
+
+
+def _calibration(pairs: Pairs) -> Calibration | None:
+    points = [
+        (probability, index in question.gold)
+        for question, record in pairs
+        for index, probability in enumerate(record.probabilities or ())
+    ]
+    if not points:
+        return None
+    said, truth = np.array(points, dtype=float).T
+    places = np.minimum((said * _BINS).astype(int), _BINS - 1)
+    bins = [
+        Bin(options=inside.sum(), probability=said[inside].mean(), share_right=truth[inside].mean())
+        for inside in (places == place for place in np.unique(places))
+    ]
+    error = sum(each.options * abs(each.probability - each.share_right) for each in bins) / len(points)
+    return Calibration(brier=np.mean((said - truth) ** 2), expected_error=error, bins=bins)
+
+
+def _exclusions(pairs: Pairs) -> Exclusions | None:
+    seen: Counter[str] = Counter()
+    for question, record in pairs:
+        paths = record.graph.paths if record.graph else []
+        for step in (step for path in paths for step in path.steps if step.name == OptionExclusion.name):
+            for index, node in enumerate(step.nodes):
+                kind, excluded = "right" if index in question.gold else "wrong", bool(node and not node.right)
+                seen[f"{kind}_options"] += 1
+                seen[f"{kind}_excluded"] += excluded
+                seen["recovered"] += kind == "right" and excluded and index in (record.answer or ())
+    return Exclusions(**seen) if seen else None

@@ -1,0 +1,97 @@
+"""Charts as inline SVG."""
+
+import io
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.colors import TABLEAU_COLORS
+from matplotlib.figure import Figure
+
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "rexgot",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": matplotlib.cycler(color=[*TABLEAU_COLORS, "black", "gold"]),
+    "grid.color": "#e6e6e6",
+    "legend.frameon": False,
+}
+_LONGEST_LABEL = 48
+
+
+class Chart(NamedTuple):
+    title: str
+    svg: Markup
+
+
+def _short(label: str) -> str:
+    label = "".join(filter(str.isprintable, label))
+    return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
+
+
+def _chart(title: str, height: float, draw: Callable[[Axes], None], legend: Sequence[str]) -> Chart:
+    with matplotlib.rc_context(_STYLE):
+        columns = 1 if any(len(label) > 30 for label in legend) else 2
+        figure = Figure(figsize=(5.4, height + 0.2 * len(legend) / columns), layout="constrained")
+        axes = figure.subplots()
+        draw(axes)
+        if len(legend) > 1:
+            handles = axes.get_legend_handles_labels()[0]
+            figure.legend(handles, map(_short, legend), loc="outside lower center", ncols=columns)
+        text = io.StringIO()
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    svg = text.getvalue()
+    return Chart(title, Markup(svg[svg.index("<svg") :]))
+
+
+def bars(
+    title: str,
+    axis: str,
+    series: Mapping[str, Mapping[str, float]],
+    intervals: Mapping[str, Mapping[str, tuple[float, float]]] | None = None,
+) -> Chart:
+    """Horizontal bars: a group per category, and in it a bar per series."""
+    categories = list(dict.fromkeys(name for values in series.values() for name in values))
+    thickness = 0.8 / len(series)
+
+    def draw(axes: Axes) -> None:
+        for place, (name, values) in enumerate(series.items()):
+            heights = {each: categories.index(each) + (place + 0.5) * thickness - 0.4 for each in values}
+            axes.barh(list(heights.values()), list(values.values()), thickness, label="series")
+            for category, (low, high) in (intervals or {}).get(name, {}).items():
+                axes.hlines(heights[category], low, high, color="#222", linewidth=1)
+        axes.set_yticks(range(len(categories)), [_short(name) for name in categories])
+        axes.invert_yaxis()
+        axes.set_xlabel(axis)
+        axes.grid(axis="x")
+
+    return _chart(title, 1.0 + len(categories) * (0.1 + 0.11 * len(series)), draw, list(series))
+
+
+def points(
+    title: str,
+    x_axis: str,
+    y_axis: str,
+    series: Mapping[str, Sequence[tuple[float, float]]],
+    joined: Sequence[str] = (),
+) -> Chart:
+    """Markers, with a line through the series named in `joined`."""
+
+    def draw(axes: Axes) -> None:
+        for name, values in series.items():
+            axes.plot(
+                [x for x, _ in values], [y for _, y in values], "o-" if name in joined else "o", label="series", ms=4
+            )
+        if all(isinstance(x, int) for values in series.values() for x, _ in values):
+            axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        axes.set_xlabel(x_axis)
+        axes.set_ylabel(y_axis)
+        axes.grid()
+
+    return _chart(title, 3.0, draw, list(series))

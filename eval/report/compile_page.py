@@ -1,0 +1,66 @@
+"""The report of a compiled program."""
+
+from itertools import accumulate
+
+from rexgot.eval.compare.tables import Table
+from rexgot.eval.compile_record import CompileRecord, front
+from rexgot.eval.report import charts
+from rexgot.eval.report.page import Page, Section, settings_table
+from rexgot.eval.statistics import HEADLINE
+from rexgot.programs.catalog import ProgramFile
+
+
+def held_out_table(record: CompileRecord) -> list[Table]:
+    if not (held := record.held_out):
+        return []
+    rows = [
+        [label, *(estimates[name].text(label == "Gain") if estimates else "none" for name in HEADLINE), failed]
+        for label, estimates, failed in (
+            ("Baseline", held.baseline, str(held.baseline_failed)),
+            ("Candidate", held.candidate, str(held.candidate_failed)),
+            ("Gain", held.gain, ""),
+        )
+    ]
+    return [Table(f"On {held.questions} held-out questions, with 95% intervals.", ["", "F1", "EM", "Failed"], rows)]
+
+
+def front_table(record: CompileRecord) -> list[Table]:
+    shown = front(record.trials)
+    shown += [trial for trial in record.trials if trial.number == record.chosen and trial not in shown]
+    rows = [
+        [
+            f"{each.number}{' (chosen)' * (each.number == record.chosen)}",
+            f"{each.score:.1f}",
+            f"{each.tokens:.0f}",
+            f"{each.calls:.1f}",
+        ]
+        for each in shown
+    ]
+    caption = "The front on the search questions, whose scores are optimistic. Costs are per question."
+    return [Table(caption, ["Trial", record.metric.upper(), "Tokens", "Calls"], rows)] if rows else []
+
+
+def compile_page(file: ProgramFile, record: CompileRecord, title: str) -> Page:
+    chosen = file.settings.model_dump() | {
+        "demonstrations": {name: len(step.demos) for name, step in file.steps.items()}
+    }
+    sections = [Section("Outcome", record.notes, held_out_table(record))]
+    finished = [trial for trial in record.trials if trial.score is not None]
+    if finished:
+        metric = record.metric.upper()
+        history = [(trial.number, trial.score or 0.0) for trial in finished]
+        best = list(
+            zip((number for number, _ in history), accumulate((score for _, score in history), max), strict=True)
+        )
+        costs = {
+            label: [(trial.tokens or 0.0, trial.score or 0.0) for trial in trials]
+            for label, trials in (("trials", finished), ("front", front(finished)))
+        }
+        figures = [
+            charts.points("History", "trial", metric, {"trials": history, "best so far": best}, ["best so far"]),
+            charts.points("Accuracy against cost", "tokens per question", metric, costs, ["front"]),
+        ]
+        note = f"{len(finished)} trials finished, and {len(record.trials) - len(finished)} were pruned."
+        sections.append(Section("Search", [note], front_table(record), figures))
+    sections.append(Section("Chosen settings", tables=[settings_table("", chosen)]))
+    return Page(f"{file.program}, compiled: {title}", sections)

@@ -1,0 +1,45 @@
+"""Filling the page template."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from rexgot.eval.compare.tables import Table
+from rexgot.eval.report.charts import Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    notes: Sequence[str] = ()
+    tables: Sequence[Table] = ()
+    charts: Sequence[Chart] = ()
+
+
+@dataclass(frozen=True)
+class Page:
+    """`browser`, the data of the question browser, is drawn after the first section."""
+
+    title: str
+    sections: Sequence[Section]
+    browser: dict[str, Any] = field(default_factory=dict)
+
+    def render(self) -> str:
+        environment = Environment(loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined)
+        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+        return environment.get_template("page.html").render(page=self)
+
+
+def settings_table(caption: str, settings: dict[str, Any]) -> Table:
+    """Nested settings as one row each."""
+
+    def rows(prefix: str, values: dict[str, Any]) -> list[list[str]]:
+        return [
+            row
+            for key, value in values.items()
+            for row in (rows(f"{prefix}{key}.", value) if isinstance(value, dict) else [[f"{prefix}{key}", str(value)]])
+        ]
+
+    return Table(caption, ["Setting", "Value"], rows("", settings))

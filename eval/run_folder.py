@@ -1,0 +1,125 @@
+"""A run on disk: an append-only log of records that survives a crash, and its summary."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from rexgot.errors import InputError
+from rexgot.eval.records import Record
+from rexgot.eval.summary import Setup, Summary
+from rexgot.question import Question
+from rexgot.storage import read_json, read_text, unwritable, write_atomically, write_json
+
+SUMMARY = "summary.json"
+_SETUP = "run.json"
+_QUESTIONS = "questions.jsonl"
+_PREDICTIONS = "predictions.jsonl"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold a folder against other processes. The system releases the lock if this one dies."""
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder}: another run is using this folder; wait for it or choose another --out") from None
+    except OSError as error:
+        raise unwritable(folder, error) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _lines(documents: Sequence[BaseModel]) -> str:
+    return "".join(document.model_dump_json() + "\n" for document in documents)
+
+
+def _read_records(path: Path) -> dict[int, Record]:
+    """The latest record of each question. A torn line is skipped, so its question is asked again."""
+    records = {}
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        try:
+            record = Record.model_validate_json(line)
+        except ValidationError:
+            continue
+        records[record.index] = record
+    return records
+
+
+class RunFolder:
+    """Writes one run. Use it while the folder is `locked`."""
+
+    def __init__(self, folder: Path, setup: Setup, questions: Sequence[Question]) -> None:
+        self._folder = folder
+        self._log = folder / _PREDICTIONS
+        if (folder / _SETUP).exists():
+            _refuse_changes(folder, read_json(folder / _SETUP, Setup), setup)
+        elif taken := [name for name in (_PREDICTIONS, _QUESTIONS, SUMMARY) if (folder / name).exists()]:
+            raise InputError(f"{folder}: holds a {taken[0]} that is not from a run; choose another --out")
+        write_json(folder / _SETUP, setup)
+        write_atomically(folder / _QUESTIONS, _lines(questions))
+        self.records = {index: each for index, each in _read_records(self._log).items() if 0 <= index < len(questions)}
+        self._rewrite_log()
+
+    def add(self, record: Record) -> None:
+        try:
+            with self._log.open("ab") as log:
+                log.write(_lines([record]).encode())
+        except OSError as error:
+            raise unwritable(self._log, error) from None
+        self.records[record.index] = record
+
+    def in_order(self) -> list[Record]:
+        return [self.records[index] for index in sorted(self.records)]
+
+    def finish(self, summary: Summary) -> None:
+        self._rewrite_log()
+        write_json(self._folder / SUMMARY, summary)
+
+    def _rewrite_log(self) -> None:
+        write_atomically(self._log, _lines(self.in_order()))
+
+
+def _refuse_changes(folder: Path, stored: Setup, wanted: Setup) -> None:
+    def flat(setup: Setup) -> dict[str, object]:
+        # A model's name is only a label for what it resolves to.
+        lm = {f"lm {key}": value for key, value in setup.lm.items() if key != "name"}
+        rest = setup.model_dump(exclude={"format_version", "lm", "settings"})
+        return {"program": setup.program, **lm, **setup.settings, **rest}
+
+    before, now = flat(stored), flat(wanted)
+    for key, value in before.items():
+        if key in now and now[key] != value:
+            what = {"data_hash": "other data", "program_hash": "other prompts"}.get(key)
+            what = what or f"{key} {str(value)[:60]}, not {str(now[key])[:60]}"
+            raise InputError(f"{folder}: holds a run with {what}; choose another --out or delete the folder")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    summary: Summary
+    questions: list[Question]
+    records: list[Record]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        if (folder / _SETUP).exists() and not (folder / SUMMARY).exists():
+            raise InputError(f"{folder}: the run is not finished; run its command again")
+        summary = read_json(folder / SUMMARY, Summary)
+        records = _read_records(folder / _PREDICTIONS)
+        try:
+            lines = read_text(folder / _QUESTIONS).split("\n")
+            questions = [Question.model_validate_json(line) for line in lines if line]
+            return cls(summary, questions, [records[index] for index in range(summary.questions)])
+        except (ValidationError, KeyError):
+            raise InputError(f"{folder}: the run is damaged; run its command again to mend it") from None

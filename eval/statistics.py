@@ -1,0 +1,67 @@
+"""95% intervals by bootstrap over dialogues, since questions about one dialogue are not independent."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from rexgot.eval.metrics import from_sums, tally
+from rexgot.eval.records import Record, answered, outcome
+from rexgot.question import Question
+
+HEADLINE = ("f1", "em")
+_RESAMPLES = 2000
+
+
+class Estimate(BaseModel):
+    value: float
+    low: float
+    high: float
+
+    def text(self, signed: bool = False) -> str:
+        style = "+.1f" if signed else ".1f"
+        return f"{self.value:{style}} [{self.low:{style}}, {self.high:{style}}]"
+
+
+Estimates = dict[str, Estimate]
+
+
+def _sums_by_dialogue(pairs: Sequence[tuple[Question, Record]]) -> np.ndarray:
+    tallies = defaultdict(list)
+    for question, record in pairs:
+        tallies[question.group].append(tally(outcome(question, record)))
+    return np.array([np.sum(rows, axis=0) for rows in tallies.values()], dtype=float)
+
+
+def _resampled(sums: np.ndarray) -> dict[str, np.ndarray]:
+    """Each metric on the data itself, then on resamples that depend only on the number of dialogues."""
+    rng, dialogues = np.random.default_rng(0), len(sums)
+    totals = [
+        np.bincount(rng.integers(dialogues, size=dialogues), minlength=dialogues) @ sums for _ in range(_RESAMPLES)
+    ]
+    return from_sums(np.array([sums.sum(axis=0), *totals]))
+
+
+def _estimate(values: np.ndarray) -> Estimate:
+    low, high = np.percentile(values[1:], [2.5, 97.5])
+    return Estimate(value=values[0], low=low, high=high)
+
+
+def intervals(questions: Sequence[Question], *runs: Sequence[Record]) -> Estimates:
+    """F1 and EM of the answered questions; empty if there are none. Several runs, such as seeds, are pooled."""
+    pairs = [pair for records in runs for pair in answered(questions, records)]
+    if not pairs:
+        return {}
+    values = _resampled(_sums_by_dialogue(pairs))
+    return {name: _estimate(values[name]) for name in HEADLINE}
+
+
+def paired_difference(questions: Sequence[Question], first: Sequence[Record], second: Sequence[Record]) -> Estimates:
+    """`first` minus `second`, on the questions that both answered and the same resamples."""
+    both = [row for row in zip(questions, first, second, strict=True) if None not in (row[1].answer, row[2].answer)]
+    if not both:
+        return {}
+    ahead = _resampled(_sums_by_dialogue([(question, record) for question, record, _ in both]))
+    behind = _resampled(_sums_by_dialogue([(question, record) for question, _, record in both]))
+    return {name: _estimate(ahead[name] - behind[name]) for name in HEADLINE}

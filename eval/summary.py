@@ -1,0 +1,103 @@
+"""What a run scored and spent, and how it was made."""
+
+import platform
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import metadata
+from typing import Any
+
+from pydantic import BaseModel
+
+from rexgot.eval.diagnostics import Diagnostics, diagnose
+from rexgot.eval.metrics import score
+from rexgot.eval.records import Record, answered, outcome
+from rexgot.eval.statistics import Estimates, intervals
+from rexgot.lm.usage import Usage
+from rexgot.question import Question
+from rexgot.storage import Stored
+
+
+class Scorecard(BaseModel):
+    """Scores in percent, over the answered questions; None if there are none. Failures are counted apart."""
+
+    f1: float | None = None
+    em: float | None = None
+    micro_f1: float | None = None
+    mcci_f1: float | None = None
+    em_with_failures: float
+    questions: int
+    failed: int
+    intervals: Estimates
+    diagnostics: Diagnostics
+
+
+class Setup(Stored):
+    """What decides a run's answers. A folder holds one setup only."""
+
+    program: str
+    program_hash: str
+    settings: dict[str, Any]
+    shots: int
+    tuned_by: str | None
+    count_prior: bool
+    explain: bool
+    lm: dict[str, Any]
+    data_hash: str
+
+
+class Summary(Scorecard, Setup):
+    """`cost` is in US dollars and leaves out cache hits; it is None if the model's price is unknown."""
+
+    data: str
+    seconds: float
+    unparsed_paths: int
+    warned: int
+    cost: float | None
+    usage: Usage
+    versions: dict[str, str]
+
+    @property
+    def title(self) -> str:
+        notes = [
+            self.settings["reasoning"],
+            *([f"{self.shots}-shot"] if self.shots else []),
+            *(["compiled"] if self.tuned_by not in (None, "few-shot") else []),
+            *(["learned answer count"] if self.count_prior else []),
+        ]
+        return f"{self.program} on {self.lm['name']} ({', '.join(notes)})"
+
+
+def scorecard(questions: Sequence[Question], records: Sequence[Record]) -> Scorecard:
+    pairs = answered(questions, records)
+    scores = score([outcome(*pair) for pair in pairs]).model_dump() if pairs else {}
+    return Scorecard(
+        **scores,
+        em_with_failures=scores.get("em", 0) * len(pairs) / len(questions),
+        questions=len(questions),
+        failed=len(questions) - len(pairs),
+        intervals=intervals(questions, records),
+        diagnostics=diagnose(pairs),
+    )
+
+
+def summarise(setup: Setup, data: str, questions: Sequence[Question], records: Sequence[Record]) -> Summary:
+    usage = sum((record.usage for record in records), Usage())
+    return Summary(
+        **dict(setup),
+        **dict(scorecard(questions, records)),
+        data=data,
+        seconds=sum(record.seconds for record in records),
+        unparsed_paths=sum(record.unparsed for record in records),
+        warned=sum(bool(record.warnings) for record in records),
+        cost=None if usage.unpriced_calls else usage.cost,
+        usage=usage,
+        versions=versions(),
+    )
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in ("rexgot", "dspy", "torch", "transformers"):
+        with suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found

@@ -1,0 +1,3 @@
+from rexgot.cli.app import main
+
+main()

@@ -1,0 +1,46 @@
+"""`rexgot compare`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from rexgot.cli import options as flags
+
+
+def compare(
+    experiment: Annotated[Path, Argument(metavar="EXPERIMENT.toml", help="The grid.", show_default=False)],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Save here; the same command resumes.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, time and cost, and run nothing.")] = False,
+    lm: Annotated[list[str] | None, Option(help="Replaces the file's models; repeat for each.")] = None,
+    data: Annotated[list[str] | None, Option(help="Replaces the file's data; repeat for each.")] = None,
+    train: flags.Train = None,
+    limit: flags.Limit = None,
+    sample: Annotated[int | None, Option(min=1, help="Only N questions, drawn with the file's sample_seed.")] = None,
+    no_cache: flags.NoCache = False,
+    config: flags.Config = None,
+    json: flags.Json = False,
+) -> None:
+    """Run a grid of programs, models, shots, data sets and seeds."""
+    from rexgot.cli import forecast_view, startup, terminal
+    from rexgot.errors import InputError
+    from rexgot.eval.compare import grid, tables
+    from rexgot.eval.compare.experiment import Experiment, plan
+
+    if out is None and not dry_run:
+        raise InputError("compare needs --out DIR, or --dry-run")
+    wanted = Experiment.read(experiment, lms=lm, data=data, train=train, limit=limit, sample=sample)
+    cells = plan(wanted, config)
+    if dry_run or out is None:
+        forecast_view.show(cells, json)
+        return
+    with terminal.progress_bar("compare") as progress:
+        comparison = grid.run_grid(wanted, cells, out, lambda name: startup.make_lm(name, config, no_cache), progress)
+    tables.write_tables(comparison, out)
+    if json:
+        print(comparison.model_dump_json(indent=2, ensure_ascii=True))
+    else:
+        terminal.show_tables([tables.results_table(comparison)])
+    if failed := sum(row.failed for row in comparison.rows):
+        terminal.say(f"{failed} questions failed; the same command tries them again")
+        raise Exit(1)

@@ -1,0 +1,39 @@
+"""What `compare --dry-run` prints."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from rexgot.cli import terminal
+from rexgot.eval.compare.estimate import Forecast, forecast
+from rexgot.eval.compare.experiment import Cell
+from rexgot.eval.compare.tables import Table
+
+_CAPTION = "A rough estimate, for an empty cache and with every path drawn. Local times assume 2 CPU cores."
+
+
+def show(cells: Sequence[Cell], as_json: bool) -> None:
+    parts = [forecast(cell) for cell in cells]
+    costs = [part.cost for part in parts]
+    total = Forecast(
+        calls=sum(part.calls for part in parts),
+        tokens=sum(part.tokens for part in parts),
+        seconds=sum(part.seconds for part in parts),
+        cost=None if None in costs else sum(cost or 0 for cost in costs),
+    )
+    names = [
+        {"program": cell.label, "lm": cell.lm, "shots": cell.shots, "data": cell.data, "runs": len(cell.programs)}
+        for cell in cells
+    ]
+    if as_json:
+        listed = [name | asdict(part) for name, part in zip(names, parts, strict=True)]
+        print(json.dumps(asdict(total) | {"cells": listed}, indent=2))
+        return
+    rows = [[*map(str, name.values()), *_cells(part)] for name, part in zip(names, parts, strict=True)]
+    header = ["Program", "Model", "Shots", "Data", "Runs", "Calls", "Tokens", "Minutes", "Cost"]
+    terminal.show_tables([Table(_CAPTION, header, [*rows, ["Total", "", "", "", "", *_cells(total)]])])
+
+
+def _cells(part: Forecast) -> list[str]:
+    cost = "unknown" if part.cost is None else f"${part.cost:,.2f}"
+    return [f"{part.calls:,}", f"{part.tokens:,}", f"{part.seconds / 60:,.1f}", cost]

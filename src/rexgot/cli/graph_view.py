@@ -1,0 +1,49 @@
+"""A graph of thought as a tree in the terminal."""
+
+from rich.console import Group
+from rich.text import Text
+from rich.tree import Tree
+
+from rexgot.cli.terminal import plain
+from rexgot.eval.report.labels import step_title, verdict_word, vote_title
+from rexgot.programs.graph import Graph, Node, StepResult
+from rexgot.question import LETTERS, Question
+
+
+def render(question: Question, graph: Graph, explain: bool) -> Group:
+    tree = Tree(plain(graph.question, "bold"))
+    for number, path in enumerate(graph.paths, start=1):
+        branch = tree.add(plain(f"Path {number}"))
+        for step in path.steps:
+            _add_step(branch, step, graph, explain)
+        if path.error:
+            branch.add(plain(f"no vote: {path.error}", "yellow"))
+    counts = ", ".join(f"{LETTERS[index]} {count}/{graph.vote.voters}" for index, count in enumerate(graph.vote.counts))
+    tree.add(plain(f"{vote_title(graph)}: {counts}"))
+    answer = tree.add(plain(f"Answer: {', '.join(LETTERS[index] for index in graph.answer) or 'none'}", "bold"))
+    for index, option in enumerate(graph.options):
+        chosen = index in graph.answer
+        line = f"{'✓' if chosen else '✗'} {LETTERS[index]} {graph.probabilities[index]:.2f} {option}"
+        leaf = answer.add(plain(line, "green" if chosen else "dim"))
+        if graph.explanations:
+            leaf.add(plain(f"written after the decision: {graph.explanations[index] or '(no reason given)'}", "italic"))
+    turns = [plain(turn, "bold" if question.target and question.target in turn else "") for turn in question.dialogue]
+    return Group(*turns, *([plain(f"Target: {question.target}")] if question.target else []), Text(), tree)
+
+
+def _add_step(branch: Tree, step: StepResult, graph: Graph, explain: bool) -> None:
+    nodes = [(LETTERS[index], node) for index, node in enumerate(step.nodes) if node]
+    verdicts = Text(", ").join(_verdict(letter, step, node, graph) for letter, node in nodes)
+    twig = branch.add(Text.assemble(plain(step_title(step)), ": ", verdicts))
+    if not explain:
+        return
+    if step.reason:
+        twig.add(plain(step.reason + (" [cut]" if nodes[0][1].cut else ""), "italic"))
+    for letter, node in nodes:
+        if node.reason:
+            twig.add(plain(f"{letter}: {node.reason}{' [cut]' if node.cut else ''}", "italic"))
+
+
+def _verdict(letter: str, step: StepResult, node: Node, graph: Graph) -> Text:
+    probability = f" {node.probability:.2f}" if graph.reasoning == "scored" else ""
+    return plain(f"{letter} {verdict_word(step, node)}{probability}", "green" if node.right else "red")

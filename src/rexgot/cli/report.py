@@ -1,0 +1,32 @@
+"""`rexgot report`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def report(
+    source: Annotated[
+        Path, Argument(metavar="DIR", help="A run, a comparison or a compiled file.", show_default=False)
+    ],
+    against: Annotated[Path | None, Option(metavar="DIR", help="A second run to compare a run with.")] = None,
+    mermaid: Annotated[
+        int | None, Option(metavar="N", min=1, help="Instead, print the graph of a run's Nth question as Mermaid.")
+    ] = None,
+) -> None:
+    """Write one HTML file that needs no network."""
+    from rexgot.errors import InputError
+    from rexgot.eval.report.mermaid import to_mermaid
+    from rexgot.eval.report.writer import write_report
+    from rexgot.eval.run_folder import Run
+
+    if mermaid is None:
+        print(write_report(source, against))
+        return
+    records = Run.read(source).records
+    if mermaid > len(records):
+        raise InputError(f"{source}: has {len(records)} questions; choose --mermaid from 1 to {len(records)}")
+    if not (graph := records[mermaid - 1].graph):
+        raise InputError(f"{source}: question {mermaid} failed, so it has no graph; run the evaluation again")
+    print(to_mermaid(graph))

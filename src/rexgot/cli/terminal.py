@@ -1,0 +1,81 @@
+"""Writing to the terminal. Users' text is never read as markup or as an escape sequence."""
+
+import logging
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box, progress
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", " ".join(text.split())), style=style)
+
+
+def show(*parts: RenderableType) -> None:
+    """Results, on standard output."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 240
+    for part in parts:
+        console.print(part)
+
+
+def say(message: str) -> None:
+    """One line on standard error."""
+    print(plain(message).plain, file=sys.stderr, flush=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in header:
+        grid.add_column(plain(name), overflow="fold")
+    for row in rows:
+        grid.add_row(*map(plain, row))
+    return grid
+
+
+def show_tables(tables: Iterable[tuple[str, Sequence[str], Sequence[Sequence[str]]]]) -> None:
+    for caption, header, rows in tables:
+        show(plain(caption), table(header, rows), "")
+
+
+def show_warnings_as_lines() -> None:
+    shown: set[str] = set()
+
+    def once(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            say(f"warning: {message}")
+
+    warnings.showwarning = once
+    # A reply that hits the token limit is marked in the graph instead.
+    logging.getLogger("dspy.clients.lm").setLevel(logging.ERROR)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[..., None]]:
+    """Yields `update(done, total, label=None)`."""
+    console = Console(stderr=True)
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with progress.Progress(
+        *columns, console=console, redirect_stdout=False, refresh_per_second=2, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(label, total=None)
+
+        def update(done: int, total: int, label: str | None = None) -> None:
+            bar.update(task, completed=done, total=total, description=label and plain(label).plain)
+
+        yield update
