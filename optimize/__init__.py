@@ -1,0 +1,1 @@
+"""Optimizers: a program goes in, and a better one comes out."""

@@ -1,0 +1,36 @@
+"""What the caller may choose about compiling."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rexgot.programs.rule import Metric
+
+Optimizer = Literal["search", "labeled", "bootstrap", "mipro", "gepa"]
+
+
+class CompileOptions(BaseModel):
+    """
+    Attributes:
+        count_prior: Whether the rule may learn how many options tend to be right.
+        trials: Finished trials to reach, counting those of an earlier, interrupted search.
+        passes: The model work that the search may ask for, in zero-shot passes over the training questions.
+        timeout: Seconds after which the search stops.
+        max_cost: US dollars after which the search stops.
+        max_calls_per_question: Choose only among programs that average no more calls.
+        storage: An Optuna storage URL. Without one, the study is kept in memory.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    optimizer: Optimizer = "search"
+    metric: Metric = "em"
+    count_prior: bool = True
+    max_demos: int = Field(2, ge=0)
+    trials: int = Field(60, ge=1)
+    passes: float = Field(2.5, gt=0)
+    timeout: float | None = Field(None, gt=0)
+    max_cost: float | None = Field(None, ge=0)
+    max_calls_per_question: float | None = Field(None, gt=0)
+    storage: str | None = Field(None, repr=False)
+    seed: int = Field(0, ge=0, lt=2**31)

@@ -1,0 +1,92 @@
+"""The search space: how a trial's parameters become a program."""
+
+from dataclasses import dataclass
+from itertools import permutations
+from typing import Any
+
+from optuna import Trial
+
+from rexgot.optimize.demonstrations import Demo
+from rexgot.programs.program import Program
+from rexgot.programs.settings import StepSettings
+from rexgot.programs.step import Step
+
+_MOST_SAMPLES = 2
+_MOST_PATHS = {"scored": 3, "written": 5}
+# A written path votes 0 or 1, so a lead of 1 takes two paths that agree.
+_EARLY_STOPS = {"scored": (None, 0.05, 0.1, 0.15, 0.25), "written": (None, 1.0, 1.5)}
+_TEMPERATURES = (0.0, 0.4, 0.7, 1.0)
+
+
+@dataclass(frozen=True)
+class Space:
+    """`program` has its reasoning set. `sampled` says whether temperature changes anything."""
+
+    program: Program
+    demos: dict[str, list[Demo]]
+    most_demos: int
+    sampled: bool
+
+    @property
+    def _reasoning(self) -> str:
+        return self.program.settings.reasoning or "scored"
+
+    def build(self, trial: Trial) -> Program:
+        paths = trial.suggest_int("paths", 1, _MOST_PATHS[self._reasoning])
+        settings: dict[str, Any] = {"paths": paths, "early_stop": None, "rule": None}
+        if paths > 1:
+            settings["early_stop"] = trial.suggest_categorical("early_stop", _EARLY_STOPS[self._reasoning])
+            settings["vote"] = trial.suggest_categorical("vote", ("option", "path"))
+        if self.sampled:
+            settings["temperature"] = trial.suggest_categorical("temperature", _TEMPERATURES)
+        settings["threshold"] = trial.suggest_int("threshold", 40, 60, step=5) / 100
+        settings["steps"] = {step.name: self._step_settings(trial, step) for step in self.program.steps}
+        program = self.program.with_settings(**settings)
+        for step in program.steps:
+            step.predict.demos = self._demos(trial, step.name)
+        return program
+
+    def starting_points(self) -> list[dict[str, Any]]:
+        """Every path drawn, the usual early stop, and the cheapest program: all without demonstrations."""
+        plain: dict[str, Any] = {"vote": "option", "threshold": 50, "temperature": 0.7}
+        for step in self.program.steps:
+            plain |= {f"{step.name}.weight": 1.0, f"{step.name}.wordings": _orders(step)[0]}
+        plain |= self.costly({})
+        most, stops = _MOST_PATHS[self._reasoning], _EARLY_STOPS[self._reasoning]
+        return [
+            plain | {"paths": 1, "temperature": 0.0},
+            plain | {"paths": most, "early_stop": None},
+            plain | {"paths": most, "early_stop": stops[len(stops) // 2]},
+        ]
+
+    def costly(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Those of a trial's parameters that change what the model is asked."""
+        plain = {
+            f"{step.name}.{name}": value
+            for step in self.program.steps
+            for name, value in (("samples", 1), ("demos", 0))
+        }
+        return plain | {
+            name: value
+            for name, value in parameters.items()
+            if name == "temperature" or name.endswith((".samples", ".demos", ".first_demo"))
+        }
+
+    def _step_settings(self, trial: Trial, step: Step) -> StepSettings:
+        chosen: dict[str, Any] = {"samples": trial.suggest_int(f"{step.name}.samples", 1, _MOST_SAMPLES)}
+        if self._reasoning == "scored" and len(self.program.steps) > 1:
+            chosen["weight"] = trial.suggest_float(f"{step.name}.weight", 0.5, 1.5, step=0.25)
+        if self._reasoning == "scored" and len(step.wordings.scored) > 1:
+            order = trial.suggest_categorical(f"{step.name}.wordings", _orders(step))
+            chosen["wordings"] = [int(index) for index in order.split()]
+        return StepSettings(**chosen)
+
+    def _demos(self, trial: Trial, name: str) -> list[Demo]:
+        pool = self.demos.get(name, [])
+        count = trial.suggest_int(f"{name}.demos", 0, min(self.most_demos, len(pool)))
+        first = trial.suggest_int(f"{name}.first_demo", 0, len(pool) - 1) if count else 0
+        return (pool[first:] + pool[:first])[:count]
+
+
+def _orders(step: Step) -> list[str]:
+    return [" ".join(map(str, order)) for order in permutations(range(len(step.wordings.scored)))]

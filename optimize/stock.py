@@ -1,0 +1,82 @@
+"""DSPy's own optimizers, set up for our programs."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+import dspy
+
+from rexgot.errors import InputError
+from rexgot.eval.metrics import exact_match, macro_f1
+from rexgot.lm.model import current_lm, is_local, questions_at_once
+from rexgot.optimize.options import CompileOptions
+from rexgot.optimize.split import split
+from rexgot.programs.few_shot import as_example
+from rexgot.programs.program import Program
+from rexgot.question import Question
+
+_INSTRUCTION_WRITERS = ("mipro", "gepa")
+_MIPRO_CANDIDATES = 4
+_GEPA_MINIBATCH = 3
+
+
+def check_stock_options(options: CompileOptions, has_chat_teacher: bool) -> None:
+    if options.optimizer in _INSTRUCTION_WRITERS and not has_chat_teacher:
+        raise InputError(f"--optimizer {options.optimizer} writes instructions; give it an API model with --teacher")
+    unused = [name for name in ("timeout", "max_cost", "max_calls_per_question") if getattr(options, name) is not None]
+    if options.optimizer != "search" and unused:
+        raise InputError(f"--{unused[0].replace('_', '-')} applies only to --optimizer search; leave it out")
+
+
+def is_chat(lm: dspy.BaseLM | None) -> bool:
+    return lm is not None and not is_local(lm)
+
+
+def run_stock(
+    program: Program, train: Sequence[Question], options: CompileOptions, teacher: dspy.BaseLM | None
+) -> Program:
+    # DSPy prints its progress where our results go.
+    with redirect_stdout(sys.stderr):
+        return _optimize(program, train, options, teacher)
+
+
+def _optimize(
+    program: Program, train: Sequence[Question], options: CompileOptions, teacher: dspy.BaseLM | None
+) -> Program:
+    metric = exact_match if options.metric == "em" else macro_f1
+    bootstrapping = {
+        "metric": metric,
+        "max_bootstrapped_demos": options.max_demos,
+        "max_labeled_demos": 0,
+        "max_errors": sys.maxsize,
+        "teacher_settings": {"lm": teacher} if teacher else {},
+    }
+    if options.optimizer in ("labeled", "bootstrap"):
+        examples = [as_example(question) for question in train]
+        if options.optimizer == "labeled" or not options.max_demos:
+            return dspy.LabeledFewShot(k=options.max_demos).compile(program, trainset=examples)
+        return dspy.BootstrapFewShot(**bootstrapping).compile(program, trainset=examples)
+    valset, trainset = ([as_example(question) for question in part] for part in split(train, 0.5, options.seed))
+    common = {"num_threads": questions_at_once(current_lm()), "seed": options.seed}
+    if options.optimizer == "mipro":
+        mipro = dspy.MIPROv2(
+            prompt_model=teacher,
+            task_model=current_lm(),
+            auto=None,
+            num_candidates=_MIPRO_CANDIDATES,
+            **bootstrapping,
+            **common,
+        )
+        return mipro.compile(
+            program,
+            trainset=trainset,
+            valset=valset,
+            num_trials=options.trials,
+            minibatch=len(valset) > 50,
+            program_aware_proposer=False,
+        )
+    calls = 2 * len(valset) + options.trials * 2 * _GEPA_MINIBATCH
+    gepa = dspy.GEPA(
+        metric, reflection_lm=teacher, max_metric_calls=calls, reflection_minibatch_size=_GEPA_MINIBATCH, **common
+    )
+    return gepa.compile(program, trainset=trainset, valset=valset)
