@@ -111,7 +111,9 @@ class StepAdapter(dspy.Adapter):
     def _write_list(self, composer: Composer, inputs: Mapping[str, Any]) -> tuple[list[Verdict], str]:
         reply = self._write(composer, inputs)
         named = self._named(reply.text, inputs["options"])
-        if named is None and reply.cut:
+        # Letters in an unfinished rationale are options under discussion, not an answer.
+        unfinished = reply.cut and "letters" in self._draw.wording.form and not replies.has_answer_marker(reply.text)
+        if unfinished or (named is None and reply.cut):
             named = self._named(self._conclude(composer, inputs, reply), inputs["options"])
         if named is None:
             raise UnparsedReplyError(reply.text)

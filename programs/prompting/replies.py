@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from rexgot.question import LETTERS
 
 _MARKER = re.compile(r"\b(?:answers?|verdict|excluded?|correction)[*_\s]*(?::|\bis\b|\bare\b)[\s:]*", re.IGNORECASE)
+_END_OF_ANSWER = re.compile(r"\n(?! *(?:[-*•] |\(?[A-Z](?:\)|\.|$)))", re.MULTILINE)
 _NONE = re.compile(
-    r"^\W*(?:none|neither|nothing)\W*$|^\s*\[\s*\]\s*$|\bnone of (?:the|these|them)\b|\bno options?\b"
-    r"|^\W*none (?:is|are)\b",
+    r"^\W*(?:none|neither|nothing)\s*(?:[^\w\s]|$|is\b|are\b)|^\s*\[\s*\]\s*$"
+    r"|\bnone of (?:the above|the options|these|them)\b|\bno options?\b",
     re.IGNORECASE,
 )
 _ALL = re.compile(r"^\W*all(?: of (?:the above|them|these|the options)| options)?(?: are \w+)?\W*$", re.IGNORECASE)
@@ -17,7 +18,10 @@ _FILLER = re.compile(r"\b(?:and|options?|choices?|both|only)\b", re.IGNORECASE)
 _LETTER = re.compile(r"(?<![\w'’-])[A-Z](?![\w'’-])")
 _LIST_GOES_ON = re.compile(r"\s+(?:and|or|is|are|because|since|as|only|seems)\b")
 _CONCLUSION = re.compile(r"\b(?:so|therefore|thus|hence)\b", re.IGNORECASE)
-_DENIAL = re.compile(r"\b(?:not|wrong|incorrect|unreasonable|implausible|unlikely)\b|n't\b", re.IGNORECASE)
+_NEGATION = re.compile(r"\bnot\b|n['’]t\b", re.IGNORECASE)
+_REJECTION = re.compile(r"\b(?:wrong|incorrect|unreasonable|implausible|unlikely)\b", re.IGNORECASE)
+_APPROVAL = re.compile(r"\b(?:right|correct|reasonable|plausible)\b", re.IGNORECASE)
+_SPEAKER = re.compile(r"^[A-Z]: ", re.MULTILINE)
 _CLAUSE_END = re.compile(r"[;\n]|\.\s|\b(?:but|while|whereas)\b|,\s*(?=not\b)")
 _REASON_START = re.compile(r"\b(?:because|since)\b")
 
@@ -26,12 +30,16 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text.lower())
 
 
+def has_answer_marker(reply: str) -> bool:
+    return bool(_MARKER.search(reply))
+
+
 def _answer_parts(reply: str) -> list[str]:
-    """Where the answer may stand: after the last marker such as `Answer:`, or else anywhere."""
+    """Where the answer may stand: the line or list after the last marker such as `Answer:`, or else anywhere."""
     tail = _MARKER.split(reply)[1:]
     if not tail:
         return [reply]
-    return [tail[-1].strip().split("\n")[0], tail[-1]]
+    return [_END_OF_ANSWER.split(tail[-1].strip())[0], tail[-1]]
 
 
 def read_selection(reply: str, options: Sequence[str], *, naming_wrong: bool = False) -> set[int] | None:
@@ -43,11 +51,13 @@ def read_selection(reply: str, options: Sequence[str], *, naming_wrong: bool = F
     for part in _answer_parts(reply):
         if _ALL.search(part):
             return set(range(len(options)))
-        if _NONE.search(part):
+        if _NONE.match(part):
             return set()
         named = {LETTERS.index(letter) for letter in _letters(_letter_quotations(part, options), naming_wrong)}
         if named:
             return named if max(named) < len(options) else None
+        if _NONE.search(part):
+            return set()
     return None
 
 
@@ -64,15 +74,24 @@ def _letters(text: str, naming_wrong: bool) -> list[str]:
     bare = re.findall(r"[^\W_]+", _FILLER.sub(" ", text))
     if all(len(word) == 1 and word in string.ascii_letters for word in bare):
         return [word.upper() for word in bare]
+    text = _SPEAKER.sub("", text)
     found: list[str] = []
     for passage in (_CONCLUSION.split(text)[-1], text):
         for clause in _CLAUSE_END.split(passage):
             claim = _REASON_START.split(clause)[0]
-            if naming_wrong or not _DENIAL.search(claim):
+            if _stance(claim) in (None, not naming_wrong):
                 found += [match[0] for match in _LETTER.finditer(claim) if _names_option(match, claim)]
         if found:
             break
     return found
+
+
+def _stance(claim: str) -> bool | None:
+    """Whether a clause calls its options right or wrong; None if it only names them."""
+    denials = len(_NEGATION.findall(claim)) + bool(_REJECTION.search(claim))
+    if denials:
+        return denials % 2 == 0
+    return True if _APPROVAL.search(claim) else None
 
 
 def _names_option(match: re.Match[str], text: str) -> bool:
@@ -96,7 +115,7 @@ def read_numbers(reply: str, count: int) -> set[int] | None:
 
 def read_yes_no(reply: str) -> bool | None:
     """A yes or no after an answer marker, at the end, or at the start."""
-    patterns = (r"^\W*(yes|no)\W*$", r"(?:^|[.,:;!?]\W*|\bso )(yes|no)\W*$", r"^\W*(yes|no)\s*(?:[^\w\s]|because)")
+    patterns = (r"(?:^\W*|[.,:;!?]\W*|\bso )(yes|no)\W*$", r"^\W*(yes|no)\s*(?:[^\w\s]|because)")
     for part in [*_answer_parts(reply), reply]:
         for pattern in patterns:
             if match := re.search(pattern, part.strip(), re.IGNORECASE | re.MULTILINE):

@@ -1,0 +1,74 @@
+import sys
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import dspy
+import pytest
+from hypothesis import settings
+
+import rexgot
+from rexgot.cli.app import main
+from rexgot.lm import api
+from tests.fakes import FakeEngine, Server, fake_lm
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own folder and an empty cache, and no key that could reach a hosted API."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DSPY_CACHEDIR", str(tmp_path / "dspy-cache"))
+    monkeypatch.setenv("REXGOT_CACHE", str(tmp_path / "rexgot-cache"))
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setattr(api, "FIRST_WAIT", 0.001)
+    dspy.configure_cache(enable_disk_cache=False)
+
+
+@pytest.fixture
+def engine():
+    """A fake local model, set as the current one."""
+    fake = FakeEngine()
+    with dspy.context(lm=fake_lm(fake)):
+        yield fake
+
+
+@pytest.fixture
+def server():
+    """A fake API, which rexgot.toml names `api`."""
+    running = Server()
+    Path("rexgot.toml").write_text(
+        f'[lm.api]\nmodel = "toy"\napi_base = "{running.url}"\nretries = 1\ninput_price = 1\n'
+    )
+    yield running
+    running.close()
+
+
+@pytest.fixture(scope="session")
+def flan():
+    return rexgot.load_lm("flan-t5-small", cache=False)
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    def is_one_line_error(self, *words):
+        return self.code == 2 and not self.out and self.err.count("\n") == 1 and all(word in self.err for word in words)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["rexgot", *map(str, arguments)])
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return run

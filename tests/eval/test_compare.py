@@ -1,0 +1,105 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+
+import rexgot
+from rexgot.cli import startup
+from rexgot.eval.compare.experiment import Experiment
+from rexgot.lm.config import resolve
+from rexgot.programs.catalog import PROGRAMS
+from tests.conftest import ROOT
+from tests.fakes import FakeEngine, fake_lm, questions, write_questions
+
+
+@pytest.fixture
+def loaded(monkeypatch):
+    """The fake models that were loaded, in order."""
+    engines = []
+
+    def load(name, **_):
+        engines.append(FakeEngine(skill=1, noise=1.5, name=name))
+        return fake_lm(engines[-1])
+
+    monkeypatch.setattr(startup, "load_lm", load)
+    write_questions(Path("test.jsonl"), questions(12))
+    write_questions(Path("train.jsonl"), questions(12, start=100))
+    return engines
+
+
+def experiment(text):
+    Path("grid.toml").write_text(f'data = "test.jsonl"\ntrain = "train.jsonl"\n{text}')
+    return "grid.toml"
+
+
+def test_a_grid_loads_each_model_once_and_resumes(cli, loaded):
+    rexgot.save_program(rexgot.ReXGoT(paths=1), "tuned.json")
+    grid = experiment(
+        'programs = ["prompt", {program = "tuned.json", sample = 6}]\nlms = ["a/one", "a/two"]\n'
+        'shots = [0, 1]\nseeds = [0, 1, 2]\npublished = ["zero-shot"]'
+    )
+    rows = json.loads(cli("compare", grid, "--out", "out", "--json").out)["rows"]
+    assert [engine.name for engine in loaded] == ["a/one", "a/two"]
+    shape = [(row["program"], row["shots"], row["questions"], len(row["runs"]), row["deterministic"]) for row in rows]
+    assert shape == 2 * [
+        ("prompt", 0, 12, 1, True),
+        ("prompt", 1, 12, 3, False),
+        ("tuned.json", 0, 6, 1, True),
+        ("tuned.json", 1, 6, 3, False),
+    ]
+    by_seed = [json.loads(Path("out", run, "summary.json").read_text())["f1"] for run in rows[1]["runs"]]
+    assert rows[1]["scores"]["f1"]["value"] == pytest.approx(sum(by_seed) / 3) and rows[1]["spread"]["f1"] > 0
+    assert rows[1]["difference"]["f1"]["value"] == pytest.approx(by_seed[0] - rows[0]["scores"]["f1"]["value"])
+    markdown = Path("out/results.md").read_text()
+    assert "1, deterministic" in markdown and "Published" in markdown
+    assert cli("compare", grid, "--out", "out").code == 0
+    assert [engine.requests for engine in loaded[2:]] == [[], []]
+    assert Path("out/results.md").read_text() == markdown
+
+
+def test_a_dry_run_loads_nothing_and_foresees_the_calls(cli, loaded):
+    grid = experiment(
+        'programs = [{program = "rexgot", paths = 3}, {program = "rexgot", reasoning = "written"}, "cot", "team"]'
+    )
+    foreseen = json.loads(cli("compare", grid, "--dry-run", "--json").out)
+    assert loaded == []
+    cli("compare", grid, "--out", "out")
+    assert (foreseen["calls"], foreseen["cost"]) == (len(loaded[0].requests), 0)
+    assert json.loads(cli("compare", grid, "--dry-run", "--json", "--lm", "gpt-3.5-turbo").out)["cost"] > 0
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('programs = ["prompt", "magic"]', "unknown program"),
+        ('programs = ["prompt"]\nlms = ["a/one", "flan"]', "unknown model"),
+        ('programs = ["prompt", "prompt"]', "listed twice"),
+        ('programs = ["prompt"]\nseed = 1', "seed: unknown key"),
+    ],
+)
+def test_a_bad_grid_is_refused_before_any_model_loads(cli, loaded, text, complaint):
+    assert cli("compare", experiment(text), "--out", "out").is_one_line_error(complaint)
+    assert loaded == []
+
+
+def test_a_label_stays_text_in_every_table(cli, loaded):
+    label = r"=1+1 <script> [red]x[/red] a|b \input{x} 5% & $y$"
+    outcome = cli("compare", experiment(f"programs = [{{program = 'prompt', label = '{label}'}}]"), "--out", "out")
+    assert label in outcome.out
+    assert next(csv.DictReader(Path("out/results.csv").read_text().splitlines()))["program"] == "'" + label
+    assert r"\<script\> [red]x[/red] a\|b \\input{x}" in Path("out/results.md").read_text()
+    assert r"\textbackslash{}input\{x\} 5\% \& \$y\$ &" in Path("out/results.tex").read_text()
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.toml")), ids=lambda path: path.name)
+def test_the_shipped_experiments_name_real_programs_and_models(path):
+    shipped = Experiment.read(path)
+    assert {entry.program for entry in shipped.programs} <= set(PROGRAMS)
+    assert [resolve(name)[0] for name in shipped.lms] == shipped.lms
+
+
+def test_the_quick_experiment_runs(cli, server):
+    server.write = lambda prompt: "Answer: yes" if "Answer: yes" in prompt else "Answer: A"
+    outcome = cli("compare", ROOT / "configs/quick.toml", "--lm", "api", "--limit", 2, "--out", "out", "--json")
+    assert [row["shots"] for row in json.loads(outcome.out)["rows"]] == [0, 1, 0, 1]

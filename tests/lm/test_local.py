@@ -1,0 +1,206 @@
+"""The local engine, on the real flan-t5-small and on tiny random models."""
+
+import threading
+from functools import partial
+
+import dspy
+import pytest
+import torch
+import transformers
+
+import rexgot
+from rexgot.errors import ModelError, QuestionError
+from rexgot.lm import calls
+from rexgot.lm.local import hardware, kernels
+from rexgot.lm.local.batcher import Batcher
+from rexgot.lm.local.jobs import GenerateJob, ScoreJob
+from rexgot.lm.local.packed import PackedT5
+from rexgot.lm.local.padded import PaddedSeq2Seq
+from rexgot.threads import fan_out
+from tests.fakes import question
+
+PROMPTS = ["Is the sky blue?", "Translate to German: the house is very small, but it has a garden. " * 12]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return transformers.AutoModelForSeq2SeqLM.from_pretrained("google/flan-t5-small").requires_grad_(False)
+
+
+@pytest.fixture(scope="module", params=["packed", "padded"])
+def runner(request, model):
+    if request.param == "padded":
+        return PaddedSeq2Seq(model)
+    return PackedT5(model, partial(kernels.FloatLinear, dtype=torch.float32), torch.float32)
+
+
+def score_jobs(flan):
+    job = flan.engine.vocabulary.score_job
+    return [
+        job(PROMPTS[0], ["", "I think that the answer is"], ["yes", "no"]),
+        job(PROMPTS[1], [""], ["(A", "(B", "(C"]),
+        job(PROMPTS[0], ["It is"], ["deep blue sea", "red"]),
+    ]
+
+
+def reference(model, job):
+    def likelihood(prefix, label):
+        logits = model(torch.tensor([job.prompt]), decoder_input_ids=torch.tensor([(0, *prefix, *label[:-1])])).logits
+        return logits[0, -len(label) :].log_softmax(-1)[range(len(label)), list(label)].sum()
+
+    return torch.tensor([[likelihood(prefix, label) for label in job.labels] for prefix in job.prefixes]).log_softmax(
+        -1
+    )
+
+
+def test_batched_scores_are_those_of_transformers(runner, model, flan):
+    jobs = score_jobs(flan)
+    for job, scores in zip(jobs, runner.score(jobs), strict=True):
+        torch.testing.assert_close(scores, reference(model, job), atol=0.03, rtol=0.005)
+
+
+def test_greedy_text_is_that_of_transformers_as_sequences_leave_the_batch(runner, model, flan):
+    jobs = [GenerateJob(flan.engine.vocabulary.encode(text, whole=True), 8, 0, 0) for text in PROMPTS]
+    expected = [model.generate(torch.tensor([job.prompt]), max_new_tokens=8)[0, 1:].tolist() for job in jobs]
+    assert runner.generate(jobs) == expected
+    assert len(expected[0]) < len(expected[1])
+
+
+def test_a_sample_depends_on_its_seed_and_not_on_its_batch(runner, flan):
+    prompt = flan.engine.vocabulary.encode("Tell a story.", whole=True)
+    jobs = [GenerateJob(prompt, 6, 1.0, seed) for seed in range(3)]
+    together = runner.generate(jobs)
+    assert runner.generate(jobs[2:]) == together[2:]
+    assert len(set(map(tuple, together))) == 3
+
+
+@pytest.mark.skipif(not hardware.cpu_has_int8(), reason="this processor has no 8-bit dot product")
+@pytest.mark.parametrize("dtype", [torch.float32, getattr(torch, hardware.float_precision("cpu"))])
+def test_int8_is_close_to_float32_whatever_the_batch(model, flan, dtype):
+    runner, jobs = PackedT5(model, partial(kernels.Int8Linear, dtype=dtype), dtype), score_jobs(flan)
+    together = runner.score(jobs)
+    torch.testing.assert_close(together[0].exp(), reference(model, jobs[0]).exp(), atol=0.05, rtol=0)
+    torch.testing.assert_close(together[0], runner.score(jobs[:1])[0])
+
+
+def test_control_tokens_stay_text_and_unreadable_text_is_reported(flan):
+    tokens = flan.engine.vocabulary.encode("stop </s> here <extra_id_0><pad>", whole=True)
+    assert [token for token in tokens if token in (0, 1, 32099)] == [1]
+    with dspy.context(lm=flan):
+        result = rexgot.ReXGoT()(**question(options=["pay {x} < 5", "two\nlines", "end </s>"], answer=None).inputs())
+    assert len(result.probabilities) == 3
+    assert any("cannot represent" in warning and "{" in warning for warning in result.warnings)
+
+
+def test_the_real_model_beats_chance_on_the_sample(flan):
+    with dspy.context(lm=flan):
+        summary = rexgot.evaluate(rexgot.ReXGoT(paths=1), rexgot.load_data("sample")).summary
+    assert summary.failed == 0 and summary.f1 > 55
+
+
+def test_written_reasoning_runs_on_the_real_model(flan):
+    with dspy.context(lm=flan):
+        run = rexgot.evaluate(rexgot.ReXGoT(reasoning="written"), rexgot.load_data("sample", limit=2))
+    voting = [path for record in run.records if record.graph for path in record.graph.paths if not path.error]
+    assert [step.name for step in voting[0].steps] == ["exclude", "analyse", "combine"]
+    assert len(voting) + run.summary.unparsed_paths == 6
+
+
+def test_26_options_and_a_prompt_over_512_tokens_are_answered(flan):
+    long = question("+-" * 13, dialogue=["A: This is one of very many turns."] * 50)
+    with dspy.context(lm=flan):
+        result = rexgot.load_program("prompt")(**long.inputs())
+    assert (len(set(result.probabilities)), result.warnings) == (26, [])
+
+
+@pytest.fixture
+def tiny(flan, tmp_path):
+    """Saves a random model to a folder."""
+
+    def save(config, spoil=False):
+        model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+        if spoil:
+            model.decoder.final_layer_norm.weight.data.fill_(float("nan"))
+        model.save_pretrained(tmp_path / "tiny")
+        flan.engine.vocabulary.tokenizer.save_pretrained(tmp_path / "tiny")
+        return str(tmp_path / "tiny")
+
+    return save
+
+
+def tiny_t5():
+    sizes = {"d_model": 32, "d_ff": 32, "d_kv": 8, "num_heads": 2, "num_layers": 1}
+    return transformers.T5Config(**sizes, feed_forward_proj="gated-gelu", decoder_start_token_id=0)
+
+
+def test_another_architecture_loads_from_a_folder(tiny):
+    config = transformers.BartConfig(vocab_size=32128, d_model=16, encoder_layers=1, decoder_layers=1)
+    lm = rexgot.load_lm(tiny(config))
+    assert len(calls.score(lm, calls.Conversation("Hi"), ["yes", "no"], ["", "Well"])) == 2
+    assert calls.write(lm, calls.Conversation("Hi"), max_tokens=1, temperature=1, seed=0).cut
+
+
+def test_precisions_and_changed_weights_never_share_a_cache_key(tiny):
+    folder = tiny(tiny_t5())
+    names = [rexgot.load_lm(folder, precision=precision).model for precision in ("float32", "bfloat16", "float32")]
+    assert names[0] == names[2] != names[1]
+    assert rexgot.load_lm(tiny(tiny_t5()), precision="float32").model != names[0]
+
+
+@pytest.mark.parametrize("reasoning", ["scored", "written"])
+def test_nan_logits_are_an_error(tiny, reasoning):
+    with dspy.context(lm=rexgot.load_lm(tiny(tiny_t5(), spoil=True))), pytest.raises(QuestionError, match="NaN"):
+        rexgot.ReXGoT(reasoning=reasoning)(**question().inputs())
+
+
+def test_a_folder_without_a_model_and_a_missing_device_are_refused(tmp_path):
+    with pytest.raises(ModelError, match="cannot load the model"):
+        rexgot.load_lm(str(tmp_path))
+    with pytest.raises(ModelError, match="not available"):
+        rexgot.load_lm("flan-t5-small", device="cuda:99")
+
+
+@pytest.mark.parametrize(
+    ("features", "packable", "expected"),
+    [
+        ({"avx512_vnni": 1}, True, "int8"),
+        ({"avx512_vnni": 1, "avx512_bf16": 1}, False, "bfloat16"),
+        ({}, True, "float32"),
+    ],
+)
+def test_precision_follows_the_processor(monkeypatch, features, packable, expected):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    assert hardware.choose_precision("auto", "cpu", packable) == expected
+
+
+class GatedRunner:
+    """Holds the first batch until all callers have queued, and has memory for `room` jobs."""
+
+    def __init__(self, room):
+        self.batches, self.room, self.open = [], room, threading.Event()
+
+    def score(self, jobs):
+        self.open.wait(30)
+        if len(jobs) > self.room:
+            raise torch.OutOfMemoryError
+        self.batches.append(sorted(len(job.prompt) for job in jobs))
+        return [len(job.prompt) for job in jobs]
+
+
+def run_gated(runner, lengths, batch_tokens):
+    batcher = Batcher(runner, batch_tokens)
+    threading.Timer(0.5, runner.open.set).start()
+    return fan_out(lambda length: batcher.run(ScoreJob((5,) * length, ((),), ((1,), (2,)))), lengths)
+
+
+def test_waiting_requests_are_batched_within_the_budget_and_identical_ones_merged():
+    runner, lengths = GatedRunner(room=99), [1, 90, 10, 91, 11, 92, 12, 12, 12]
+    assert run_gated(runner, lengths, batch_tokens=100) == lengths
+    assert sorted(length for batch in runner.batches for length in batch) == sorted(set(lengths))
+    assert max(map(len, runner.batches)) > 1 and max(map(sum, runner.batches)) <= 100
+
+
+def test_a_batch_that_runs_out_of_memory_is_halved():
+    lengths = list(range(1, 9))
+    assert run_gated(GatedRunner(room=2), lengths, batch_tokens=1000) == lengths

@@ -1,0 +1,188 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import dspy
+import pytest
+
+import rexgot
+from rexgot.errors import InputError, RexgotWarning
+from rexgot.eval.compile_record import CompileRecord, TrialResult, front
+from rexgot.optimize.demonstrations import bootstrap
+from rexgot.optimize.split import split
+from tests.conftest import ROOT
+from tests.fakes import OPTION, FakeEngine, fake_lm, question, questions
+
+# Always two wrong options, which a count prior can learn.
+PATTERNS = ("+-+-+", "-+++-", "+--")
+TRAIN, TEST = questions(48, PATTERNS), questions(30, PATTERNS, start=500)
+
+
+@pytest.fixture
+def noisy(engine):
+    engine.skill, engine.noise = 0.6, 1.0
+    return engine
+
+
+def compiled(program=None, trainset=TRAIN, valset=None, **options):
+    compiler = rexgot.Compiler(**{"trials": 5} | options)
+    result = compiler.compile(program or rexgot.ReXGoT(), trainset=trainset, valset=valset)
+    return result, CompileRecord.model_validate(result.origin.report)
+
+
+def test_compiling_returns_a_new_program_that_is_better_on_unseen_questions(noisy):
+    student = rexgot.ReXGoT()
+    program, record = compiled(student, [rexgot.as_example(row) for row in TRAIN])
+    before, after = (rexgot.evaluate(each, TEST).summary for each in (student, program))
+    assert after.em > before.em + 10
+    assert record.count_prior and after.count_prior and "learned answer count" in after.title
+    assert record.held_out.gain["em"].value > 0 and student.settings == rexgot.ReXGoT().settings
+
+
+def test_the_count_prior_can_be_forbidden(noisy):
+    program, record = compiled(rexgot.ReXGoT(paths=1), count_prior=False, metric="f1")
+    assert not record.kept_baseline and not record.count_prior
+    assert (program.settings.rule.metric, program.settings.rule.count_prior) == ("f1", None)
+
+
+def test_the_search_is_seeded_and_repeats_no_request(noisy):
+    runs = []
+    for seed in (0, 0, 1):
+        noisy.requests.clear()
+        runs.append([trial.parameters for trial in compiled(seed=seed, trainset=TRAIN[:18])[1].trials])
+        asked = [repr(request) for request in noisy.requests]
+        assert len(asked) == len(set(asked))
+    assert runs[0] == runs[1] != runs[2]
+
+
+def test_trials_that_would_overspend_are_pruned_and_free_ones_go_on(noisy):
+    _, record = compiled(trials=8, passes=100, trainset=TRAIN[:30])
+    _, frugal = compiled(trials=8, passes=1.9, trainset=TRAIN[:30])
+    assert frugal.usage.fresh_tokens < record.usage.fresh_tokens
+    assert frugal.trials[-1].score is not None
+
+
+def test_the_search_never_sees_the_held_out_questions(noisy):
+    seen_at_last_trial = []
+    compiled(valset=TEST, progress=lambda done, total: seen_at_last_trial.append(len(noisy.requests)))
+    searching, afterwards = noisy.prompts[: seen_at_last_trial[-1]], noisy.prompts[seen_at_last_trial[-1] :]
+    assert not any("number 500" in prompt for prompt in searching)
+    assert any("number 500" in prompt for prompt in afterwards)
+
+
+def test_a_split_keeps_a_dialogue_whole_whether_known_by_id_or_by_text():
+    rows = [question(number=index // 2, id=f"chain-{(index + 1) // 2}") for index in range(6)] + questions(8, start=10)
+    for seed in range(8):
+        assert {sum(row in part for row in rows[:6]) for part in split(rows, 0.5, seed)} == {0, 6}
+
+
+def test_without_a_gain_the_baseline_is_kept(engine):
+    program, record = compiled(trainset=questions(20))
+    assert record.kept_baseline and program.settings.rule is None and record.held_out.gain["em"].value <= 0
+
+
+def test_only_calls_that_agree_with_the_labels_become_demonstrations(engine):
+    engine.lean = lambda prompt, kind, place: (1 if kind == "apt" else -1) * (-1 if "Dialogue:" in prompt else 4)
+    demos = bootstrap(rexgot.ReXGoT(paths=1), questions(3), dspy.settings.lm)
+    assert {name: len(found) for name, found in demos.items()} == {"exclude": 0, "analyse": 3, "combine": 3}
+
+
+@pytest.mark.parametrize(("name", "reasoning"), [("rexgot", "written"), ("forward", "scored"), ("ccid", "written")])
+def test_other_programs_and_reasoning_compile(noisy, name, reasoning):
+    _, record = compiled(rexgot.load_program(name, reasoning=reasoning), TRAIN[:12], passes=50)
+    assert sum(trial.score is not None for trial in record.trials) >= 4
+
+
+def helped_by_demonstrations(engine):
+    engine.lean = lambda prompt, kind, place: (1 if kind == "apt" else -1) * (4 if "\n\n" in prompt else -1)
+
+
+def test_a_teacher_supplies_demonstrations_and_the_file_reloads_in_a_new_process(engine):
+    helped_by_demonstrations(engine)
+    program, _ = compiled(
+        rexgot.load_program("prompt"), teacher=fake_lm(FakeEngine(name="teacher")), trials=10, passes=50
+    )
+    assert program.step.predict.demos
+    rexgot.save_program(program, "program.json")
+    script = (
+        "import dspy, json, rexgot; from tests import fakes\n"
+        "engine = fakes.FakeEngine(noise=1); dspy.configure(lm=fakes.fake_lm(engine))\n"
+        f"program = rexgot.load_program({str(Path('program.json').resolve())!r})\n"
+        "graph = program(**fakes.question(number=999).inputs()).graph\n"
+        "print(json.dumps([program.settings.model_dump_json(), sorted(engine.prompts), graph.model_dump_json()]))"
+    )
+    there = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, check=True)
+    here = FakeEngine(noise=1)
+    with dspy.context(lm=fake_lm(here)):
+        graph = program(**question(number=999).inputs()).graph
+    assert json.loads(there.stdout) == [
+        program.settings.model_dump_json(),
+        sorted(here.prompts),
+        graph.model_dump_json(),
+    ]
+
+
+@pytest.mark.parametrize("optimizer", ["search", "labeled", "bootstrap"])
+def test_at_most_zero_demonstrations(noisy, optimizer):
+    program, _ = compiled(max_demos=0, optimizer=optimizer, trainset=TRAIN[:15], passes=50)
+    assert not any(step.predict.demos for step in program.steps)
+    assert all(len({name.split("x")[0] for _, name in OPTION.findall(prompt)}) <= 1 for prompt in noisy.prompts)
+
+
+def test_a_model_that_is_never_right_keeps_the_baseline_and_says_why(engine):
+    engine.skill = -4
+    program, record = compiled()
+    assert record.kept_baseline and program.settings.rule is None
+    assert record.notes[0].startswith("No demonstration was found")
+
+
+def test_overlap_and_another_model_are_warned_of(noisy):
+    with pytest.warns(RexgotWarning, match="2 dialogues are in both"):
+        program, _ = compiled(trainset=TRAIN[:12], valset=TRAIN[10:16], trials=1)
+    with pytest.warns(RexgotWarning, match="3 dialogues are in both"):
+        rexgot.evaluate(program, TRAIN[:3] + TEST)
+    with (
+        dspy.context(lm=fake_lm(FakeEngine(name="other"))),
+        pytest.warns(RexgotWarning, match="tuned for fake, not other"),
+    ):
+        program(**question().inputs())
+
+
+def test_an_interrupted_search_resumes_without_repeating_finished_trials(noisy):
+    options = {"storage": "sqlite:///study.db", "trials": 6, "trainset": TRAIN[:18]}
+    started, lean = [], noisy.lean
+
+    def interrupting(*arguments):
+        if started[-1:] == [1]:
+            raise KeyboardInterrupt
+        return lean(*arguments)
+
+    noisy.lean = interrupting
+    with pytest.raises(KeyboardInterrupt):
+        compiled(**options, progress=lambda done, total: started.append(done))
+    noisy.lean = lean
+    _, record = compiled(**options, progress=lambda done, total: started.append(done))
+    assert started == [0, 1, 1, 2, 3, 4, 5, 6]
+    assert [trial.number for trial in record.trials] == [0, 2, 3, 4, 5, 6]
+    assert compiled(**options)[1].trials == record.trials
+
+
+def test_a_limit_on_calls_picks_a_cheap_trial_or_says_that_there_is_none(noisy):
+    program, _ = compiled(max_calls_per_question=3)
+    assert rexgot.evaluate(program, TEST).summary.usage.calls == 3 * len(TEST)
+    with pytest.raises(InputError, match=r"cheapest trial makes 3\.0 calls"):
+        compiled(max_calls_per_question=2, trials=1)
+
+
+def test_a_timeout_ends_the_search(noisy):
+    _, record = compiled(timeout=1e-9)
+    assert record.trials == [] and record.kept_baseline and "--timeout" in " ".join(record.notes)
+
+
+def test_the_front_holds_the_trials_that_nothing_cheaper_matches():
+    points = [(100, 50), (200, 50), (300, 60), (300, 55), (None, None)]
+    trials = [
+        TrialResult(number=n, parameters={}, tokens=tokens, score=score) for n, (tokens, score) in enumerate(points)
+    ]
+    assert [trial.number for trial in front(trials)] == [0, 2]

@@ -1,0 +1,158 @@
+"""One contract for every program, and what is particular to each."""
+
+from itertools import count
+
+import dspy
+import pytest
+
+import rexgot
+from rexgot.errors import InputError, QuestionError
+from rexgot.programs.catalog import PROGRAMS
+from tests.fakes import LISTED, OPTION, fake_lm, oracle, question, questions
+
+
+def ask(name="rexgot", asked=None, **settings):
+    return rexgot.load_program(name, **settings)(**(asked or question()).inputs())
+
+
+@pytest.mark.parametrize("reasoning", ["scored", "written"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_every_program_finds_the_answer_that_the_model_knows(engine, name, reasoning):
+    result = ask(name, question("-+-++"), reasoning=reasoning, paths=4)
+    assert result.answer == result.graph.answer == [1, 3, 4]
+    assert [probability > 0.5 for probability in result.probabilities] == [False, True, False, True, True]
+    assert result.graph.vote.counts == [0, 4, 0, 4, 4]
+
+
+@pytest.mark.parametrize("reasoning", ["scored", "written"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_every_program_shows_its_demonstrations_to_every_step(engine, name, reasoning):
+    program = rexgot.few_shot(rexgot.load_program(name, reasoning=reasoning), questions(4, start=100), 2)
+    assert program(**question().inputs()).answer == [0, 2]
+    assert all(
+        len({name.split("x")[0] for _, name in OPTION.findall(prompt)} - {"n0"}) == 2 for prompt in engine.prompts
+    )
+
+
+@pytest.mark.parametrize("reasoning", ["scored", "written"])
+@pytest.mark.parametrize("pattern", ["-+--", "++++", "----", "+++-", "+", "-"])
+def test_one_all_or_none_can_be_the_answer(engine, pattern, reasoning):
+    assert ask(asked=question(pattern), reasoning=reasoning).answer == question(pattern).answer
+
+
+@pytest.mark.parametrize("cue", ["Dialogue:", "Is the following answer plausible", "most likely true"])
+def test_each_scored_step_alone_can_decide_the_answer(engine, cue):
+    engine.lean = lambda prompt, kind, place: float(cue in prompt and kind == "odd")
+    assert ask(paths=1).answer == [1, 3]
+
+
+def test_written_steps_read_the_verdicts_and_reasons_before_them(engine):
+    ask(reasoning="written", paths=1)
+    _, *analyses, combination = engine.prompts
+    assert len(analyses) == 4
+    assert all("Excluded so far: (B), (D). These ignore the greeting." in prompt for prompt in [*analyses, combination])
+    assert "(A) is reasonable. Considered alone.\n(B) is unreasonable." in combination
+
+
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [
+        ("rexgot-no-rex", ["analyse", "combine"]),
+        ("rexgot-no-got", ["exclude", "combine"]),
+        ("rexgot-no-ci", ["exclude", "analyse"]),
+        ("forward", ["take 1", "take 2", "take 3", "result"]),
+        ("backward", ["remove 1", "remove 2", "remove 3", "result"]),
+    ],
+)
+def test_the_graph_holds_only_what_ran(engine, name, steps):
+    assert [step.name for step in ask(name).graph.paths[0].steps] == steps
+    assert len(engine.requests) == len(set(steps) - {"result"})
+
+
+def test_team_shows_one_option_at_a_time_and_mcci_uses_its_published_format(engine):
+    ask("team")
+    assert [len(OPTION.findall(prompt)) for prompt in engine.prompts] == [1, 1, 1, 1]
+    ask("mcci", question("+-"))
+    assert engine.prompts[-1] == (
+        r"What is or could be the cause of target? \n target: Good morning. \n "
+        r"(0) an apt thing n0x0 (1) an odd thing n0x1 \n context: A: Hello number 0. <utt> B: Good morning."
+    )
+
+
+def test_only_a_contested_question_gets_a_second_path(engine):
+    assert len(ask().graph.paths) == 1
+    engine.skill = 0.05
+    assert len(ask().graph.paths) == 2
+
+
+def test_scored_paths_differ_by_wording_and_order(engine):
+    ask(paths=6)
+    lists = [prompt for prompt in engine.prompts if LISTED.search(prompt)]
+    assert len(set(lists)) == len(lists) == 12
+
+
+def test_an_unparsed_path_casts_no_vote_and_with_no_vote_the_question_fails(engine):
+    calls = count()
+    engine.write = lambda prompt: "I don't know" if next(calls) == 0 else oracle(prompt)
+    graph = ask("prompt", reasoning="written", paths=3).graph
+    assert (graph.vote.voters, graph.unparsed, graph.answer) == (2, 1, [0, 2])
+    engine.write = lambda prompt: ""
+    with pytest.raises(QuestionError, match="none of 3 paths"):
+        ask(reasoning="written")
+
+
+def test_a_reason_that_hits_the_token_limit_is_kept_and_marked(engine):
+    engine.write = lambda prompt: "yes" if "Reasoning so far" in prompt else ("It seems rather that", "length")
+    node = ask("team", reasoning="written").graph.paths[0].steps[0].nodes[0]
+    assert (node.right, node.reason, node.cut) == (True, "It seems rather that", True)
+
+
+def test_explanations_come_after_the_decision_and_do_not_change_it(engine):
+    plain, explained = ask(), rexgot.ReXGoT()(**question().inputs(), explain=True)
+    assert plain.graph.explanations is None and explained.probabilities == plain.probabilities
+    assert explained.graph.explanations == ["That follows from the greeting."] * 4
+
+
+def test_an_option_with_braces_and_a_line_break_stays_one_option(engine):
+    ask("prompt", question(options=["apt thing x {question}\n{0}", "odd thing y"], answer=None), reasoning="written")
+    assert "(A) apt thing x {question} {0}\n(B) odd thing y" in engine.prompts[0]
+
+
+def test_over_budget_demonstrations_go_first_then_far_turns_and_never_the_question(engine):
+    turns = [f"A: This is turn number t{number}." for number in range(41)]
+    asked = question(dialogue=turns, target="This is turn number t10.").inputs()
+    program = rexgot.few_shot(rexgot.load_program("prompt"), questions(1, start=100), 1)
+
+    def under(budget):
+        with dspy.context(lm=fake_lm(engine, max_input_tokens=budget)):
+            return " ".join(program(**asked).warnings), engine.prompts[-1]
+
+    warnings, prompt = under(300)
+    assert "demonstrations" in warnings and "cut" not in warnings and "t40" in prompt and "n100" not in prompt
+    warnings, prompt = under(75)
+    assert "cut to the 5 of its 41 turns" in warnings and all(f"t{number}." in prompt for number in range(8, 13))
+    asked["question"] = "why " * 100
+    with pytest.raises(QuestionError, match="raise max_input_tokens"):
+        under(75)
+
+
+def test_demonstrations_fit_their_step(engine):
+    program = rexgot.few_shot(rexgot.ReXGoT(reasoning="written", paths=1), [question("+--", 100)], 1)
+    program(**question().inputs())
+    exclusion, analysis, *_, combination = (prompt.split("\n\n")[0] for prompt in engine.prompts)
+    assert exclusion.endswith(" (B), (C)") and analysis.endswith(" yes") and combination.endswith(" (A)")
+
+
+def test_demonstrations_never_come_from_an_evaluated_dialogue():
+    train = questions(3)
+    evaluated = [question(number=0, id="renamed"), question(number=9, id="dialogue-1")]
+    assert rexgot.few_shot(rexgot.ReXGoT(), train, 1, evaluated=evaluated).exclude.predict.demos[0].id == "dialogue-2"
+    with pytest.raises(InputError, match="there are 1"):
+        rexgot.few_shot(rexgot.ReXGoT(), train, 2, evaluated=evaluated)
+
+
+def test_bad_arguments_are_refused_in_one_line():
+    with pytest.raises(InputError, match="paths: Input should be greater"):
+        rexgot.ReXGoT(paths=0)
+    with pytest.raises(InputError, match="no model is set"):
+        ask()
