@@ -1,7 +1,7 @@
 """Step II: error analysis."""
 
 from rexgot.programs.exclusion import describe_exclusions
-from rexgot.programs.prompting.phrases import CONTEXT, ENTAILED, OPTIONS, REASON_THEN_YES_NO
+from rexgot.programs.prompting.phrases import CONTEXT, ENTAILED, REASON_THEN_YES_NO
 from rexgot.programs.prompting.wording import Wording, Wordings
 from rexgot.programs.step import Finding, Step, Walk
 from rexgot.question import LETTERS
@@ -24,19 +24,22 @@ class ErrorAnalysis(Step):
             ENTAILED,
             Wording('Someone says "{target}"\n{question}\n' + _PLAUSIBLE, form="yes/no", lead=_OPTION_THEN_ANSWER),
         ),
+        # Shown the lettered list, Flan-T5 replies with a letter instead of a yes or no.
         written=Wording(
-            CONTEXT + OPTIONS + '{exclusions}Would {letter} "{option}" be a reasonable answer? ' + REASON_THEN_YES_NO,
+            CONTEXT
+            + '{exclusions}Proposed answer: "{option}"\nIs the proposed answer reasonable, yes or no? '
+            + REASON_THEN_YES_NO,
             form="yes/no",
         ),
     )
 
     def forward(self, walk: Walk, exclusions: Finding | None = None) -> Finding:
-        return self.judge(walk, exclusions, exclusions="" if walk.scored else describe_exclusions(exclusions))
+        return self.judge(walk, exclusions, exclusions=describe_exclusions(walk, exclusions))
 
 
-def describe_analysis(analysis: Finding | None) -> str:
+def describe_analysis(walk: Walk, analysis: Finding | None) -> str:
     """Step II's result, as step III reads it in written reasoning."""
-    if analysis is None:
+    if analysis is None or walk.scored:
         return ""
     lines = [
         f"({LETTERS[index]}) is {'reasonable' if node.right else 'unreasonable'}. {node.reason}".strip()

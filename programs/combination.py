@@ -31,6 +31,6 @@ class Combination(Step):
         return self.judge(
             walk,
             analysis or exclusions,
-            exclusions="" if walk.scored else describe_exclusions(exclusions),
-            analysis="" if walk.scored else describe_analysis(analysis),
+            exclusions=describe_exclusions(walk, exclusions),
+            analysis=describe_analysis(walk, analysis),
         )

@@ -1,8 +1,8 @@
 """Step I: option exclusion."""
 
 from rexgot.programs.prompting.phrases import BEST_ANSWER, CONTEXT, OPTIONS, REASON_THEN_LETTERS
-from rexgot.programs.prompting.wording import Wording, Wordings
-from rexgot.programs.step import Finding, Step
+from rexgot.programs.prompting.wording import Wording, Wordings, one_line
+from rexgot.programs.step import Finding, Step, Walk
 from rexgot.question import LETTERS
 from rexgot.signatures import ExcludeOptions
 
@@ -30,9 +30,13 @@ class OptionExclusion(Step):
     )
 
 
-def describe_exclusions(exclusions: Finding | None) -> str:
+def describe_exclusions(walk: Walk, exclusions: Finding | None) -> str:
     """Step I's result, as the later steps read it in written reasoning."""
-    if exclusions is None:
+    if exclusions is None or walk.scored:
         return ""
-    excluded = [f"({LETTERS[index]})" for index, node in enumerate(exclusions.nodes) if not node.right]
+    excluded = [
+        f'({letter}) "{one_line(option)}"'
+        for letter, option, node in zip(LETTERS, walk.question.options, exclusions.nodes, strict=False)
+        if not node.right
+    ]
     return f"Excluded so far: {', '.join(excluded) or 'none'}. {exclusions.result.reason}".strip()

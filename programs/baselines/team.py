@@ -12,7 +12,10 @@ class _Classify(Step):
     signature = ClassifyOption
     wordings = Wordings(
         scored=(ENTAILED,),
-        written=Wording(CONTEXT + 'Is "{option}" a correct answer? ' + REASON_THEN_YES_NO, form="yes/no"),
+        written=Wording(
+            CONTEXT + 'Proposed answer: "{option}"\nIs the proposed answer correct, yes or no? ' + REASON_THEN_YES_NO,
+            form="yes/no",
+        ),
     )
 
 

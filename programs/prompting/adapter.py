@@ -70,7 +70,7 @@ class StepAdapter(dspy.Adapter):
             return [_yes_or_no(pair, gain) for pair in pairs]
 
         def judge(index: int) -> Verdict:
-            extra = {"option": options[index], "letter": wording.name(index)}
+            extra = {"option": options[index]}
             reply = (
                 self._weigh(composer, inputs, labels, **extra)
                 if self._draw.scored

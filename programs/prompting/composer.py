@@ -73,7 +73,7 @@ class Composer:
             # Alternate, so that the examples do not all say yes.
             wanted = place % 2 == 0
             index = next((index for index, verdict in enumerate(verdicts) if verdict.right == wanted), 0)
-            extra = {"option": one_line(demo["options"][index]), "letter": self.wording.name(index)}
+            extra = {"option": one_line(demo["options"][index])}
             reason, answer = verdicts[index].reason, "yes" if verdicts[index].right else "no"
         else:
             extra, reason, answer = {}, demo.get("reason") or "", self._selection(demo["options"], verdicts)

@@ -9,7 +9,7 @@ CONTEXT = "Dialogue:\n{dialogue}\nTarget: {target}\nQuestion: {question}\n"
 OPTIONS = "Options:\n{options}\n"
 
 REASON_THEN_LETTERS = 'Give the rationale first, then end with "Answer:" and the letters, or "Answer: none".'
-REASON_THEN_YES_NO = 'Give the rationale first, then end with "Answer: yes" or "Answer: no".'
+REASON_THEN_YES_NO = 'Give the rationale before answering, and end with "Answer: yes" or "Answer: no".'
 
 BEST_ANSWER = Wording(CONTEXT + OPTIONS + "Answer:")
 ENTAILED = Wording(

@@ -1,6 +1,5 @@
 """The DSPy engine for local seq2seq models."""
 
-from functools import partial
 from typing import Any, Self
 
 import torch
@@ -49,10 +48,9 @@ class LocalEngine:
         dtype = getattr(torch, hardware.float_precision(device) if precision == "int8" else precision)
         runner: Runner
         if packable:
-            kernel = kernels.Int8Linear if precision == "int8" else kernels.FloatLinear
             # float32 weights are mapped from disk, not copied, and converted one layer at a time.
             model = checkpoint.load_model(torch.float32, device).requires_grad_(False)
-            runner = packed.PackedT5(model, partial(kernel, dtype=dtype), dtype)
+            runner = packed.PackedT5(model, kernels.frozen(precision, dtype), dtype)
             hardware.keep_freed_memory()
         else:
             runner = PaddedSeq2Seq(checkpoint.load_model(dtype, device))

@@ -21,14 +21,18 @@ def choose_device(requested: str) -> str:
     return requested
 
 
-def _cpu_has(*features: str) -> bool:
+def cpu_has(*features: str) -> bool:
     capabilities = torch.cpu.get_capabilities()
     return torch.backends.mkldnn.is_available() and any(capabilities.get(feature) for feature in features)
 
 
 def cpu_has_int8() -> bool:
-    """Without these instructions, 8-bit products saturate."""
-    return _cpu_has("avx512_vnni", "avx_vnni", "amx_int8")
+    return cpu_has("avx2")
+
+
+def largest_int8_weight() -> int:
+    """Without VNNI, pairs of products are summed in 16 bits, which full-range weights would saturate."""
+    return 127 if cpu_has("avx512_vnni", "avx_vnni", "amx_int8") else 64
 
 
 def float_precision(device: str) -> str:
@@ -36,7 +40,7 @@ def float_precision(device: str) -> str:
     if device.startswith("cuda"):
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device == "cpu" and _cpu_has("avx512_bf16", "amx_bf16")
+        native = device == "cpu" and cpu_has("avx512_bf16", "amx_bf16")
     return "bfloat16" if native else "float32"
 
 
@@ -45,7 +49,7 @@ def choose_precision(requested: str, device: str, packable: bool) -> str:
     if requested == "auto":
         return "int8" if int8_works else float_precision(device)
     if requested == "int8" and not int8_works:
-        raise ModelError("precision int8 needs a Flan-T5 model on a processor with VNNI; use precision auto")
+        raise ModelError("precision int8 needs a Flan-T5 model on an x86 processor with AVX2; use precision auto")
     return requested
 
 

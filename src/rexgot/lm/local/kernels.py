@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from rexgot.lm.local import hardware
+
 Linear = Callable[[Tensor], Tensor]
 LinearFactory = Callable[[Sequence[nn.Module]], Linear]
 """Turns layers that share an input into one kernel whose output is theirs, side by side."""
@@ -13,8 +15,10 @@ _TYPICAL_ROWS = 256
 _ROTATION_BLOCK = 32
 
 
-def _stacked(layers: Sequence[nn.Module]) -> Tensor:
-    return torch.cat([layer.get_parameter("weight").detach() for layer in layers])
+def frozen(precision: str, dtype: torch.dtype) -> LinearFactory:
+    """Copy the layers' weights into one kernel, through which no gradient flows."""
+    kernel = Int8Linear if precision == "int8" else FloatLinear
+    return lambda layers: kernel(torch.cat([layer.get_parameter("weight").detach() for layer in layers]), dtype)
 
 
 def through_modules(layers: Sequence[nn.Module]) -> Linear:
@@ -25,11 +29,12 @@ def through_modules(layers: Sequence[nn.Module]) -> Linear:
 
 
 class FloatLinear:
-    """Weights laid out once for oneDNN, where torch has it."""
+    """Weights laid out once for oneDNN, where that pays."""
 
-    def __init__(self, layers: Sequence[nn.Module], dtype: torch.dtype) -> None:
-        weight = _stacked(layers).to(dtype)
-        self._packed = torch.backends.mkldnn.is_available()
+    def __init__(self, weight: Tensor, dtype: torch.dtype) -> None:
+        weight = weight.to(dtype)
+        # Without AVX-512, torch's own float32 product is the faster.
+        self._packed = hardware.cpu_has("avx512_f")
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS) if self._packed else weight
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -53,13 +58,13 @@ class Int8Linear:
     over its block and leaves the product unchanged.
     """
 
-    def __init__(self, layers: Sequence[nn.Module], dtype: torch.dtype) -> None:
-        weight = _stacked(layers).float()
+    def __init__(self, weight: Tensor, dtype: torch.dtype) -> None:
+        weight = weight.float().contiguous()
         block = _ROTATION_BLOCK if weight.shape[1] % _ROTATION_BLOCK == 0 else 1
         rotation = _hadamard(block)
         weight = (weight.view(-1, block) @ (rotation / block)).view_as(weight)
         self._rotation = rotation.to(dtype)
-        self._scales = weight.abs().amax(dim=1).clamp_min(1e-12) / 127
+        self._scales = weight.abs().amax(dim=1).clamp_min(1e-12) / hardware.largest_int8_weight()
         self._zeros = torch.zeros(len(weight), dtype=torch.long)
         quantised = (weight / self._scales[:, None]).round().to(torch.int8)
         self._weight = torch.ops.onednn.qlinear_prepack(quantised, [_TYPICAL_ROWS, weight.shape[1]])

@@ -11,8 +11,10 @@ from torch.nn import functional
 from rexgot.lm.local.jobs import GenerateJob, Sampler, ScoreJob, Tokens, distinct_prompts
 from rexgot.lm.local.kernels import Linear, LinearFactory
 
-# oneDNN compiles a kernel per shape; rounding lengths up keeps the shapes few.
-_ALIGN = 16
+# oneDNN compiles a kernel per shape, in bfloat16 for attention too; rounding lengths up keeps the shapes few.
+_ALIGN = {torch.float32: 4, torch.bfloat16: 16}
+# Up to this many decoder tokens, projecting the queries costs less than projecting the whole prompt.
+_FEW_QUERIES = 8
 _MASKED = -1e9
 
 
@@ -20,14 +22,22 @@ def supports(config: Any) -> bool:
     return bool(config.model_type == "t5" and config.feed_forward_proj == "gated-gelu")
 
 
-def _aligned(length: int) -> int:
-    return -(-length // _ALIGN) * _ALIGN
+def _aligned(length: int, dtype: torch.dtype) -> int:
+    return length if length <= _FEW_QUERIES else -(-length // _ALIGN[dtype]) * _ALIGN[dtype]
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
     """Attention over (tokens, heads, width) inputs. T5 does not scale its scores."""
     scores = torch.bmm(query.transpose(0, 1).contiguous(), key.transpose(0, 1).contiguous().mT).add_(bias)
     return torch.bmm(scores.softmax(dim=-1), value.transpose(0, 1).contiguous()).transpose(0, 1).flatten(1)
+
+
+def _attend_unprojected(query: Tensor, states: Tensor, key_weight: Tensor, value_weight: Tensor) -> Tensor:
+    """Cross-attention that applies the key weights to the queries and the value weights to the result."""
+    _, heads, width = query.shape
+    probes = torch.bmm(query.transpose(0, 1).float(), key_weight.view(heads, width, -1))
+    mixed = (probes @ states.T).softmax(dim=-1) @ states
+    return torch.bmm(mixed, value_weight.view(heads, width, -1).mT).transpose(0, 1).flatten(1).to(query.dtype)
 
 
 class _Block:
@@ -44,6 +54,7 @@ class _Block:
             cross = block.layer[1].EncDecAttention
             self.cross_q, self.cross_kv = linear([cross.q]), linear([cross.k, cross.v])
             self.cross_out = linear([cross.o])
+            self.cross_weights = cross.k.weight, cross.v.weight
 
 
 class _Stack:
@@ -95,19 +106,24 @@ class PackedT5:
         texts = [sum(job_rows, ()) for job_rows in rows]
         hidden, lengths = self._embed(texts)
         biases = [self._forced_bias(job_rows, length) for job_rows, length in zip(rows, lengths, strict=True)]
+        states = encoded.states.split(encoded.lengths)
+        unpadded = [each[: len(prompt)].float() for each, prompt in zip(states, prompts, strict=True)]
+        projected = {source for source, length in zip(sources, lengths, strict=True) if length > _FEW_QUERIES}
         for block in self._decoder.blocks:
             hidden = hidden + self._self_attention(block, hidden, lengths, biases)
-            queries = self._heads(block.cross_q(self._norm(hidden, block.norms[1]))).split(lengths)
-            memories = self._heads(block.cross_kv(encoded.states), 2).split(encoded.lengths)
+            queries = self._heads(block.cross_q(self._norm(hidden, block.norms[1])))[:, 0].split(lengths)
+            memories = {source: self._heads(block.cross_kv(states[source]), 2).unbind(1) for source in projected}
             mixed = [
-                _attend(query[:, 0], memories[source][:, 0], memories[source][:, 1], encoded.masks[source])
+                _attend(query, memories[source][0], memories[source][1], encoded.masks[source])
+                if len(query) > _FEW_QUERIES
+                else _attend_unprojected(query, unpadded[source], *block.cross_weights)
                 for query, source in zip(queries, sources, strict=True)
             ]
             hidden = hidden + block.cross_out(torch.cat(mixed))
             hidden = hidden + self._feed_forward(block, hidden)
         return [
-            job.read(states[: len(text)].split([len(row) for row in job_rows]), self._head)
-            for job, job_rows, text, states in zip(jobs, rows, texts, self._output(hidden).split(lengths), strict=True)
+            job.read(output[: len(text)].split([len(row) for row in job_rows]), self._head)
+            for job, job_rows, text, output in zip(jobs, rows, texts, self._output(hidden).split(lengths), strict=True)
         ]
 
     def generate(self, jobs: Sequence[GenerateJob]) -> list[list[int]]:
@@ -179,7 +195,7 @@ class PackedT5:
         return _Encoded(self._norm(hidden, self._encoder.norm), lengths, masks)
 
     def _embed(self, texts: Sequence[Tokens]) -> tuple[Tensor, list[int]]:
-        lengths = [1 if len(text) == 1 else _aligned(len(text)) for text in texts]
+        lengths = [_aligned(len(text), self._dtype) for text in texts]
         tokens = [
             token for text, length in zip(texts, lengths, strict=True) for token in text + (0,) * (length - len(text))
         ]

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := $(sort $(shell find src/rexgot signatures programs eval optimize -type f -not -name '*.pyc'))
+
+.PHONY: demo test lint format install lock FORCE
+
+demo: install
+	$(BIN)/rexgot ask --lm flan-t5-base
+	$(BIN)/rexgot eval sample --lm flan-t5-base
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p rexgot
+
+format: install
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+install: $(VENV)/.linked
+
+$(VENV)/.dependencies: requirements.txt
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("rexgot needs Python 3.11 or later; set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -r requirements.txt
+	touch $@
+
+# A strict editable install links file by file, so it is repeated whenever the list of files changes.
+$(VENV)/.sources: $(VENV)/.dependencies FORCE
+	@echo $(SOURCES) | cmp -s - $@ || echo $(SOURCES) > $@
+
+$(VENV)/.linked: $(VENV)/.sources pyproject.toml
+	$(BIN)/pip install --quiet --no-deps -e . --config-settings editable_mode=strict
+	touch $@
+
+# Pins what pyproject.toml resolves to today. torch's own dependencies differ by platform, so pip picks those.
+lock:
+	$(PYTHON) -m venv --clear build/lock
+	build/lock/bin/pip install --quiet torch==2.13.0 '.[dev]'
+	build/lock/bin/pip freeze --exclude rexgot | sed 's/+cpu$$//' | grep -Eiv '^(nvidia-|cuda-|triton)' > requirements.txt
