@@ -15,6 +15,7 @@ _MOST_SAMPLES = 2
 _MOST_PATHS = {"scored": 3, "written": 5}
 # A written path votes 0 or 1, so a lead of 1 takes two paths that agree.
 _EARLY_STOPS = {"scored": (None, 0.05, 0.1, 0.15, 0.25), "written": (None, 1.0, 1.5)}
+_FOCUS_WIDENING = {"scored": 1.5, "written": 1.0}
 _TEMPERATURES = (0.0, 0.4, 0.7, 1.0)
 
 
@@ -33,9 +34,11 @@ class Space:
 
     def build(self, trial: Trial) -> Program:
         paths = trial.suggest_int("paths", 1, _MOST_PATHS[self._reasoning])
-        settings: dict[str, Any] = {"paths": paths, "early_stop": None, "rule": None}
+        settings: dict[str, Any] = {"paths": paths, "early_stop": None, "focus": None, "rule": None}
         if paths > 1:
             settings["early_stop"] = trial.suggest_categorical("early_stop", _EARLY_STOPS[self._reasoning])
+            if settings["early_stop"] and trial.suggest_categorical("focus", (False, True)):
+                settings["focus"] = settings["early_stop"] * _FOCUS_WIDENING[self._reasoning]
             settings["vote"] = trial.suggest_categorical("vote", ("option", "path"))
         if self.sampled:
             settings["temperature"] = trial.suggest_categorical("temperature", _TEMPERATURES)
@@ -48,7 +51,7 @@ class Space:
 
     def starting_points(self) -> list[dict[str, Any]]:
         """Every path drawn, the usual early stop, and the cheapest program: all without demonstrations."""
-        plain: dict[str, Any] = {"vote": "option", "threshold": 50, "temperature": 0.7}
+        plain: dict[str, Any] = {"vote": "option", "focus": False, "threshold": 50, "temperature": 0.7}
         for step in self.program.steps:
             plain |= {f"{step.name}.weight": 1.0, f"{step.name}.wordings": _orders(step)[0]}
         plain |= self.costly({})

@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-from rexgot.programs.graph import Reasoning
 from rexgot.programs.rex_got import ReXGoT
 from rexgot.programs.step import Step
 
@@ -26,9 +25,7 @@ class WithoutGraph(_Ablation):
 
     name = "rexgot-no-got"
     without = "analyse"
-
-    def default_paths(self, reasoning: Reasoning) -> tuple[int, float | None]:
-        return 1, None
+    several_paths = False
 
 
 class WithoutCombination(_Ablation):

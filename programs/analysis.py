@@ -1,5 +1,7 @@
 """Step II: error analysis."""
 
+from dataclasses import replace
+
 from rexgot.programs.exclusion import describe_exclusions
 from rexgot.programs.prompting.phrases import CONTEXT, ENTAILED, REASON_THEN_YES_NO
 from rexgot.programs.prompting.wording import Wording, Wordings
@@ -21,8 +23,8 @@ class ErrorAnalysis(Step):
     wordings = Wordings(
         scored=(
             Wording("{dialogue}\n{question_on_target}\n" + _PLAUSIBLE, form="yes/no", lead=_OPTION_THEN_ANSWER),
+            replace(ENTAILED, window=1),
             ENTAILED,
-            Wording('Someone says "{target}"\n{question}\n' + _PLAUSIBLE, form="yes/no", lead=_OPTION_THEN_ANSWER),
         ),
         # Shown the lettered list, Flan-T5 replies with a letter instead of a yes or no.
         written=Wording(

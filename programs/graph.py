@@ -9,13 +9,17 @@ VoteMethod = Literal["option", "path"]
 
 
 class Node(BaseModel):
-    """Where an option stands after a step. `evidence` is the step's own log-odds, if it read any."""
+    """Where an option stands after a step. `evidence` is the step's own log-odds, if it read any.
+
+    A `carried` option was already settled, so the model was not asked again and the first path's reading stands.
+    """
 
     right: bool
     probability: float
     evidence: float | None = None
     reason: str = ""
     cut: bool = False
+    carried: bool = False
 
 
 class StepResult(BaseModel):

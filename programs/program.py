@@ -9,12 +9,13 @@ import dspy
 from rexgot.errors import InputError, QuestionError, RexgotWarning
 from rexgot.lm.model import current_lm, describe, is_local
 from rexgot.lm.usage import Meter
+from rexgot.programs.effort import PLANS, Plan
 from rexgot.programs.explanation import explain_answer
-from rexgot.programs.graph import Graph, Path, Reasoning, StepResult
+from rexgot.programs.graph import Graph, Path, StepResult
 from rexgot.programs.prompting.adapter import UnparsedReplyError
 from rexgot.programs.settings import Origin, Settings, Tuning
-from rexgot.programs.step import Step, Walk
-from rexgot.programs.vote import selected, settled, vote
+from rexgot.programs.step import Focus, Step, Walk
+from rexgot.programs.vote import contested, selected, settled, vote
 from rexgot.question import Question
 from rexgot.storage import validated
 from rexgot.threads import fan_out
@@ -34,6 +35,7 @@ class Program(dspy.Module):
     """Answers a select-all-that-apply question. Keyword arguments are the fields of `Settings`."""
 
     name: ClassVar[str]
+    several_paths: ClassVar[bool] = False
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
@@ -49,10 +51,6 @@ class Program(dspy.Module):
         """Run one path, yielding each step's result. The last must have a node for every option."""
         raise NotImplementedError
 
-    def default_paths(self, reasoning: Reasoning) -> tuple[int, float | None]:
-        """The `paths` and `early_stop` to use when `paths` is not set."""
-        return 1, None
-
     @property
     def settings(self) -> Settings:
         return self.tuning.settings
@@ -66,9 +64,9 @@ class Program(dspy.Module):
         return [value for value in vars(self).values() if isinstance(value, Step)]
 
     def with_settings(self, **changes: Any) -> Self:
-        """A copy with some settings changed. Setting `paths` alone draws exactly that many."""
-        if changes.get("paths") is not None:
-            changes = {"early_stop": None} | changes
+        """A copy with some settings changed. `paths` alone draws exactly that many; `effort` replaces tuned paths."""
+        if changes.get("paths") is not None or changes.get("effort", "default") != "default":
+            changes = dict.fromkeys(Plan._fields) | changes
         copy: Self = self.deepcopy()
         copy.tuning.settings = validated("settings", Settings, dict(self.settings) | changes)
         return copy
@@ -78,9 +76,9 @@ class Program(dspy.Module):
         reasoning = self.settings.reasoning or ("scored" if local else "written")
         filled: dict[str, Any] = {"reasoning": reasoning}
         if self.settings.paths is None:
-            paths, early_stop = self.default_paths(reasoning)
-            filled["paths"] = paths
-            filled["early_stop"] = early_stop if self.settings.early_stop is None else self.settings.early_stop
+            single = self.settings.effort == "default" and not self.several_paths
+            plan = PLANS[reasoning]["low" if single else self.settings.effort]
+            filled |= plan._asdict() | self.settings.model_dump(include=set(Plan._fields), exclude_none=True)
         if self.settings.temperature is None:
             draws = [filled.get("paths", self.settings.paths), *(step.samples for step in self.settings.steps.values())]
             filled["temperature"] = _SAMPLING_TEMPERATURE if max(draws) > 1 else 0.0
@@ -115,15 +113,16 @@ class Program(dspy.Module):
         )
 
     def _draw_paths(self, question: Question, settings: Settings) -> list[Path]:
-        def draw(index: int) -> Path:
-            return self._draw_path(Walk(question, index, settings.reasoning == "scored", settings))
+        def draw(index: int, focus: Focus | None = None) -> Path:
+            return self._draw_path(Walk(question, index, settings.reasoning == "scored", settings, focus))
 
         indexes = range(settings.paths or 1)
         if settings.early_stop is None:
             return fan_out(draw, indexes)
-        paths: list[Path] = []
+        # A path adds about 0.5 at most to a lead, so this many are needed whatever they say.
+        paths = fan_out(draw, indexes[: max(1, int(2 * settings.early_stop))])
         while len(paths) < len(indexes) and not settled(_ballots(paths), settings.threshold, settings.early_stop):
-            paths.append(draw(len(paths)))
+            paths.append(draw(len(paths), _focus(paths, settings)))
         return paths
 
     def _draw_path(self, walk: Walk) -> Path:
@@ -146,6 +145,14 @@ class Program(dspy.Module):
 
 def _ballots(paths: Sequence[Path]) -> list[list[float]]:
     return [path.probabilities for path in paths if path.probabilities is not None]
+
+
+def _focus(paths: Sequence[Path], settings: Settings) -> Focus | None:
+    if settings.focus is None or not (ballots := _ballots(paths)):
+        return None
+    # Scores rank options against each other, which takes two.
+    options = contested(ballots, settings.threshold, settings.focus, 2 if settings.reasoning == "scored" else 1)
+    return Focus(options, next(path for path in paths if path.error is None))
 
 
 def _decide(question: Question, paths: list[Path], settings: Settings) -> Graph:

@@ -5,27 +5,22 @@ from collections.abc import Iterator
 from rexgot.programs.analysis import ErrorAnalysis
 from rexgot.programs.combination import Combination
 from rexgot.programs.exclusion import OptionExclusion
-from rexgot.programs.graph import Reasoning, StepResult
+from rexgot.programs.graph import StepResult
 from rexgot.programs.program import Program
 from rexgot.programs.step import Step, Walk
-
-# A scored question gets a second path only if an option is within this of the threshold.
-_CONTESTED = 0.1
 
 
 class ReXGoT(Program):
     """Excludes options, analyses each one, combines the two, and votes over several paths.
 
-    Keyword arguments: `reasoning`, `paths`, `early_stop`, `vote`, `threshold`, `temperature` and `seed`.
+    Keyword arguments: `reasoning`, `effort`, `paths`, `vote`, `threshold`, `temperature` and `seed`.
     """
 
     name = "rexgot"
+    several_paths = True
 
     def make_steps(self) -> dict[str, Step]:
         return {"exclude": OptionExclusion(), "analyse": ErrorAnalysis(), "combine": Combination()}
-
-    def default_paths(self, reasoning: Reasoning) -> tuple[int, float | None]:
-        return (2, _CONTESTED) if reasoning == "scored" else (3, None)
 
     def walk(self, walk: Walk) -> Iterator[StepResult]:
         exclusions = analysis = None

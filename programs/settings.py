@@ -5,6 +5,7 @@ from typing import Any, Literal
 from dspy.predict.parameter import Parameter
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
+from rexgot.programs.effort import Effort
 from rexgot.programs.graph import Reasoning, VoteMethod
 from rexgot.programs.rule import DecisionRule
 from rexgot.storage import validated
@@ -25,33 +26,49 @@ class StepSettings(BaseModel):
     wordings: list[NonNegativeInt] | None = Field(None, min_length=1)
 
 
+class Weights(BaseModel):
+    """`base` is the model that was fine-tuned, `checksum` covers the weight files, and `steps` names who uses them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    folder: str
+    base: str
+    checksum: str
+    steps: list[str] = Field(min_length=1)
+
+
 class Settings(BaseModel):
     """
     Attributes:
         reasoning: None means scored on a local model and written on an API.
-        paths: The most paths to draw. None leaves this, and `early_stop`, to the program.
+        paths: The most paths to draw. None leaves this, `early_stop` and `focus` to `effort`.
         early_stop: Stop drawing paths once every option's summed lead reaches this; None draws them all.
+        focus: With `early_stop`, later paths analyse only the options whose summed lead is below this.
         temperature: None means greedy for a single sample, and 0.7 for several.
         rule: A learned rule, which replaces the threshold in choosing the answer.
+        weights: Fine-tuned weights, which some steps run on in place of the model's own.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     reasoning: Reasoning | None = None
+    effort: Effort = "default"
     paths: int | None = Field(None, ge=1, le=64)
     early_stop: float | None = Field(None, ge=0)
+    focus: float | None = Field(None, ge=0)
     vote: VoteMethod = "option"
     threshold: float = Field(0.5, gt=0, lt=1)
     temperature: float | None = Field(None, ge=0, le=2)
     seed: int = Field(0, ge=0, lt=2**31)
     steps: dict[str, StepSettings] = {}
     rule: DecisionRule | None = None
+    weights: Weights | None = None
 
 
 class Origin(BaseModel):
     """What a tuned program learned from. `dialogues` holds hashes, to detect overlap with evaluation data."""
 
-    method: Literal["few-shot", "search", "labeled", "bootstrap", "mipro", "gepa"]
+    method: Literal["few-shot", "search", "labeled", "bootstrap", "mipro", "gepa", "finetune"]
     lm: dict[str, Any] | None = None
     data_hash: str
     dialogues: list[str]

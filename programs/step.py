@@ -7,8 +7,9 @@ from typing import ClassVar
 
 import dspy
 
+from rexgot.lm.model import current_lm, is_local
 from rexgot.programs.evidence import Evidence
-from rexgot.programs.graph import Node, StepResult
+from rexgot.programs.graph import Node, Path, StepResult
 from rexgot.programs.prompting.adapter import Draw, StepPredict
 from rexgot.programs.prompting.wording import Wording, Wordings
 from rexgot.programs.settings import Settings, StepSettings
@@ -21,6 +22,14 @@ _VOTE_LOG_ODDS = 5.0
 
 
 @dataclass(frozen=True)
+class Focus:
+    """The options that are still contested, and the path whose readings stand for the others."""
+
+    options: list[int]
+    earlier: Path
+
+
+@dataclass(frozen=True)
 class Walk:
     """Which path is being walked, and how."""
 
@@ -28,6 +37,7 @@ class Walk:
     path: int
     scored: bool
     settings: Settings
+    focus: Focus | None = None
 
 
 @dataclass(frozen=True)
@@ -89,8 +99,9 @@ class Step(dspy.Module):
 
     def _sample(self, walk: Walk, own: StepSettings, turn: int, inputs: dict[str, str]) -> tuple[list[Verdict], str]:
         options = walk.question.options
-        order = list(range(len(options)))
         wording, rotation = self.wording_for(turn, own, walk.scored)
+        standing = self._standing(walk, wording)
+        order = walk.focus.options if walk.focus and standing else list(range(len(options)))
         shift = rotation % len(order)
         order = (order[shift:] + order[:shift])[:: -1 if wording.reverse else 1]
         seed = int(digest([walk.settings.seed, self.name, turn]), 16) % 2**31
@@ -98,7 +109,28 @@ class Step(dspy.Module):
             Draw(wording, walk.scored, walk.settings.temperature or 0.0, seed),
             **walk.question.inputs() | {"options": [options[index] for index in order]} | inputs,
         )
-        return [reply.verdicts[order.index(index)] for index in range(len(order))], reply.reason
+        fresh = dict(zip(order, reply.verdicts, strict=True))
+        return _merged(fresh, standing) if standing else [fresh[index] for index in range(len(options))], reply.reason
+
+    def _standing(self, walk: Walk, wording: Wording) -> list[Node]:
+        """This step's nodes on an earlier path, if leaving the settled options out would save calls."""
+        if not walk.focus or len(walk.focus.options) == len(walk.question.options):
+            return []
+        if not wording.asks_each_option(walk.scored and is_local(current_lm())):
+            return []
+        return [node for step in walk.focus.earlier.steps if step.name == self.name for node in step.nodes if node]
+
+
+def _merged(fresh: dict[int, Verdict], standing: Sequence[Node]) -> list[Verdict]:
+    """Wordings differ in bias, so fresh scores re-rank the contested options around their earlier mean."""
+    verdicts = [
+        Verdict(right=node.right, evidence=node.evidence, source="carried", reason=node.reason) for node in standing
+    ]
+    shift = fmean(_log_odds(verdicts[index]) - _log_odds(verdict) for index, verdict in fresh.items())
+    for index, verdict in fresh.items():
+        moved = None if verdict.evidence is None else verdict.evidence + shift
+        verdicts[index] = verdict.model_copy(update={"evidence": moved})
+    return verdicts
 
 
 def _log_odds(verdict: Verdict) -> float:
@@ -118,4 +150,5 @@ def _node(samples: Sequence[Verdict], probability: float, walk: Walk) -> Node:
         evidence=fmean(read) if read else None,
         reason=speaker.reason,
         cut=speaker.cut,
+        carried=all(verdict.source == "carried" for verdict in samples),
     )

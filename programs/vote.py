@@ -38,7 +38,18 @@ def vote(ballots: Sequence[Ballot], method: VoteMethod = "option", threshold: fl
 
 def settled(ballots: Sequence[Ballot], threshold: float, margin: float) -> bool:
     """Whether every option's summed lead over the threshold, or its deficit, has reached `margin`."""
-    return bool(ballots) and all(abs(mean - threshold) * len(ballots) >= margin for mean in _means(ballots))
+    return bool(ballots) and min(_leads(ballots, threshold)) >= margin
+
+
+def contested(ballots: Sequence[Ballot], threshold: float, margin: float, at_least: int) -> list[int]:
+    """The options whose lead is below `margin`, made up to `at_least` with the next closest."""
+    leads = _leads(ballots, threshold)
+    closest = sorted(range(len(leads)), key=leads.__getitem__)
+    return sorted(closest[: max(at_least, sum(lead < margin for lead in leads))])
+
+
+def _leads(ballots: Sequence[Ballot], threshold: float) -> list[float]:
+    return [round(abs(mean - threshold) * len(ballots), 9) for mean in _means(ballots)]
 
 
 def _means(ballots: Sequence[Ballot]) -> list[float]:

@@ -12,7 +12,7 @@ class Verdict(BaseModel):
     Attributes:
         right: Whether the option stands. False means excluded or rejected.
         evidence: Log-odds for the option, if they were read from the model.
-        source: `logits` if read from probabilities, `text` if parsed from the reply.
+        source: `logits` if read from probabilities, `text` if parsed from the reply, `carried` if from an earlier path.
         cut: Whether the reason hit the token limit.
     """
 
@@ -20,7 +20,7 @@ class Verdict(BaseModel):
 
     right: bool
     evidence: float | None = None
-    source: Literal["logits", "text"] = "text"
+    source: Literal["logits", "text", "carried"] = "text"
     reason: str = ""
     cut: bool = False
 

@@ -57,7 +57,7 @@ def _work(program: Program, question: Question, local: bool) -> tuple[float, flo
         own = settings.steps.get(step.name, StepSettings())
         for turn in range((settings.paths or 1) * own.samples):
             wording, _ = step.wording_for(turn, own, scored)
-            each_option = wording.form == "yes/no" and not (scored and local and wording.shares_prompt)
+            each_option = wording.asks_each_option(scored and local)
             repeats = options if each_option or isinstance(program, Rounds) else 1 + bool(wording.thinking)
             calls += repeats
             sent += repeats * _prompt_tokens(wording, question) * (1 + len(step.predict.demos))

@@ -64,7 +64,7 @@ class StepAdapter(dspy.Adapter):
         wording, options = self._draw.wording, [one_line(option) for option in inputs["options"]]
         labels = wording.labels(len(options))
         gain = wording.gain if is_local(composer.lm) else 1.0
-        if self._draw.scored and is_local(composer.lm) and wording.shares_prompt:
+        if not wording.asks_each_option(self._draw.scored and is_local(composer.lm)):
             leads = [wording.lead.format(option=option) for option in options]
             pairs = calls.score(composer.lm, composer.compose(inputs), labels, leads)
             return [_yes_or_no(pair, gain) for pair in pairs]

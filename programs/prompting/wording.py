@@ -19,7 +19,7 @@ class Wording:
         form: What the reply consists of.
         lead: Words that a local model is made to begin its reply with. If they hold `{option}` and the template does
             not, all options share one encoder pass.
-        window: Show only this many turns on each side of the target.
+        window: Show only this many turns on each side of the target, if there is one.
         reverse: Show the options last to first, which offsets the letter bias of a step that does not.
         thinking: A template under which the model first writes a `{rationale}` for the lead.
         gain: Scales a local model's log-odds to the spread of the step's other wordings.
@@ -38,9 +38,9 @@ class Wording:
     max_tokens: int = 48
     turn_separator: str = "\n"
 
-    @property
-    def shares_prompt(self) -> bool:
-        return "{option}" not in self.template
+    def asks_each_option(self, can_lead: bool) -> bool:
+        """Whether each option takes a call. `can_lead` says that the model's reply can be begun for it."""
+        return self.form == "yes/no" and ("{option}" in self.template or not can_lead)
 
     def labels(self, count: int) -> list[str]:
         """What a scored reply can begin with."""
@@ -53,10 +53,12 @@ class Wording:
 
     def values(self, inputs: Mapping[str, Any], radius: int | None) -> dict[str, str]:
         """The text for each placeholder, with at most `radius` turns on each side of the target."""
-        radius = min((limit for limit in (radius, self.window) if limit is not None), default=None)
+        window = self.window if inputs["target"] else None
+        radius = min((limit for limit in (radius, window) if limit is not None), default=None)
         turns = turns_near(inputs["dialogue"], inputs["target"], radius)
-        # A question about the whole dialogue is anchored at its end.
-        target, question = one_line(inputs["target"] or inputs["dialogue"][-1]), one_line(inputs["question"])
+        # Without a target, the question is about the whole dialogue.
+        whole = "the whole dialogue" if "{dialogue}" in self.template else " ".join(turns)
+        target, question = one_line(inputs["target"] or whole), one_line(inputs["question"])
         separator = " " if self.form == "numbers" else "\n"
         return {
             **{name: _paragraph(inputs.get(name, "")) for name in ("exclusions", "analysis")},
