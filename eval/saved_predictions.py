@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, StrictInt
 
-from rexgot.data.rows import json_lines
+from rexgot.data.sources import plain_json_lines
 from rexgot.errors import InputError
 from rexgot.eval.records import Record
 from rexgot.programs.graph import Graph
@@ -24,7 +24,7 @@ class _Line(BaseModel):
 def read_predictions(path: Path, questions: Sequence[Question]) -> list[Record]:
     """One JSON line per question: an object with `answer`, or the bare list. An `index` overrides the order."""
     records: dict[int, Record] = {}
-    for order, (place, row) in enumerate(json_lines(path / "predictions.jsonl" if path.is_dir() else path)):
+    for order, (place, row) in enumerate(plain_json_lines(path / "predictions.jsonl" if path.is_dir() else path)):
         line = validated(place, _Line, {"answer": row} if isinstance(row, list) else row)
         index = order if line.index is None else line.index
         if not 0 <= index < len(questions):

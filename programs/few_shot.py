@@ -16,7 +16,7 @@ def as_example(question: Question) -> dspy.Example:
     return dspy.Example(**question.inputs(), answer=question.gold, id=question.id).with_inputs(*INPUT_FIELDS)
 
 
-def from_other_dialogues(questions: Iterable[Question], others: Sequence[Question]) -> list[Question]:
+def from_other_dialogues(questions: Iterable[Question], others: Iterable[Question]) -> list[Question]:
     """The questions that share neither a dialogue nor an id with `others`."""
     taken = {key for other in others for key in (other.dialogue_key, other.group)}
     return [question for question in questions if not {question.dialogue_key, question.group} & taken]
@@ -27,7 +27,7 @@ def length(question: Question) -> int:
 
 
 def few_shot(
-    program: Program, train: Sequence[Question], shots: int, *, evaluated: Sequence[Question] = (), seed: int = 0
+    program: Program, train: Sequence[Question], shots: int, *, evaluated: Iterable[Question] = (), seed: int = 0
 ) -> Program:
     """A copy of `program` with `shots` demonstrations, from as many dialogues, none of them in `evaluated`.
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rexgot.data.writing import inert
 from rexgot.eval.compare import published
 from rexgot.eval.compare.grid import Comparison, Row
 from rexgot.eval.statistics import HEADLINE
@@ -96,7 +97,7 @@ def to_csv(comparison: Comparison) -> str:
     sheet = io.StringIO()
     writer = csv.DictWriter(sheet, list(rows[0]))
     writer.writeheader()
-    writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
+    writer.writerows({name: _csv_cell(value) for name, value in row.items()} for row in rows)
     return sheet.getvalue()
 
 
@@ -110,10 +111,8 @@ def _flat(row: Row) -> dict[str, object]:
     return flat
 
 
-def _inert(value: object) -> object:
-    if isinstance(value, str):
-        return "'" + value if re.match(r"[\t\r]|\s*[=+\-@]", value) else value
-    return round(value, 6) if isinstance(value, float) else value
+def _csv_cell(value: object) -> object:
+    return round(value, 6) if isinstance(value, float) else inert(value)
 
 
 def write_tables(comparison: Comparison, out: Path) -> None:

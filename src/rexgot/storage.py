@@ -3,12 +3,15 @@
 import json
 import os
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from rexgot.errors import InputError, describe_invalid, first_line
+from rexgot.text_files import open_text, unreadable
 
 FORMAT_VERSION = 1
 
@@ -26,14 +29,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("REXGOT_CACHE") or home / "rexgot")
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    """Replace `path` whole or not at all."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft to write, which then replaces `path` whole or not at all."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
+        yield draft
+        with draft.open("ab") as file:
             os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
@@ -43,17 +46,22 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             draft.unlink()
 
 
-def unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"{path}: cannot write ({error.strerror}); free some space or choose another place, and rerun")
+def write_atomically(path: Path, content: str | bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def unwritable(path: Path, error: Exception) -> InputError:
+    cause = getattr(error, "strerror", None) or first_line(error)
+    return InputError(f"{path}: cannot write ({cause}); free some space or choose another place, and rerun")
 
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: cannot read ({error.strerror}); check the path") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        with open_text(path) as file:
+            return file.read()
+    except (OSError, UnicodeError) as error:
+        raise unreadable(path, error) from None
 
 
 def write_json(path: Path, document: BaseModel) -> None:
@@ -77,7 +85,7 @@ def read_json(path: Path, model: type[Model]) -> Model:
 def read_toml(path: Path, model: type[Model]) -> Model:
     try:
         return validated(path, model, tomllib.loads(read_text(path)))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML ({first_line(error)}); correct that line") from None
 
 

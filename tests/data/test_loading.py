@@ -43,7 +43,7 @@ def test_cicero_rows_load_with_repeated_choices_and_indexes(tmp_path):
         (json.dumps(ROW | {"Choices": ["fine", " ", "fine"]}), "options.1: is blank"),
         (json.dumps(ROW | {"Choices": ["x"] * 27}), "at most 26"),
         (json.dumps(ROW | {"Correct Answers": [3]}), "3 is not an option"),
-        (json.dumps(ROW | {"Correct Answers": [True]}), "answer.0"),
+        (json.dumps(ROW | {"Correct Answers": [True]}), "a mask needs"),
         (json.dumps(ROW | {"Target": "\ud800"}), "target"),
         (json.dumps(ROW | {"options": ["x"]}), "two fields"),
     ],

@@ -1,93 +1,175 @@
-"""Turning whatever names the data into questions."""
+"""Checking data, and reading it as questions."""
 
 import random
-import re
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from rexgot.data import cicero
-from rexgot.data.rows import Row, json_lines, to_question
-from rexgot.errors import InputError, first_line
+from rexgot.data.layout import Columns, Layout, plain_name
+from rexgot.data.numbering import Numbering
+from rexgot.data.rows import Draft
+from rexgot.data.sources import Source, is_name, open_source
+from rexgot.errors import InputError, RexgotWarning
 from rexgot.question import Question
+from rexgot.storage import validated
 
-_BUNDLED = {"sample": "sample.jsonl", "sample:train": "sample-train.jsonl"}
-_HUB_PREFIX = "hf:"
-# owner/name:split, which no usual file path looks like.
-_HUB_ID = re.compile(r"[\w-][\w.-]*/[\w.-]+:\w+")
+_PROBLEMS_KEPT = 20
 
 
-def is_name(source: str) -> bool:
-    """Whether `source` names a data set, rather than a file."""
-    named = source in _BUNDLED or source.partition(":")[0] in cicero.VERSIONS
-    return (named or source.startswith(_HUB_PREFIX) or bool(_HUB_ID.fullmatch(source))) and not Path(source).is_file()
+class Item(NamedTuple):
+    """A question, the row that it came from, and those of the row's fields that are no part of it."""
+
+    question: Question
+    row: dict[str, Any]
+    extra: dict[str, Any]
+    columns: Columns
+
+
+class Data:
+    """Checks every row when it is made, and reads them again when iterated, so it holds none in memory.
+
+    Without `with_answers`, gold answers are not read, and count as extra fields.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        layout: Layout,
+        *,
+        limit: int | None = None,
+        sample: int | None = None,
+        seed: int = 0,
+        labelled: bool = False,
+        with_answers: bool = True,
+        skip_invalid: bool = False,
+    ) -> None:
+        self._stored = isinstance(source, str | Path)
+        self._multi_only = isinstance(source, str) and is_name(source) and source.startswith("cicero-multi")
+        self._rows, self._layout, self._limit = open_source(source, layout), layout, limit
+        self._labelled, self._with_answers = labelled, with_answers or self._multi_only
+        self._skip_invalid = skip_invalid
+        self.answer_base, self.turn_base = self._bases()
+        self.skipped, self.most_options, self._valid = 0, 0, 0
+        self.problems: list[str] = []
+        self.column_names: dict[str, None] = {}
+        self._check()
+        if not self._valid:
+            name = source if self._stored else "the data"
+            raise InputError(self.problems[0] if self.problems else f"{name}: has no questions; add some")
+        self._chosen = None if sample is None else _sampled(self._valid, sample, seed)
+
+    def __len__(self) -> int:
+        return self._valid if self._chosen is None else len(self._chosen)
+
+    def __iter__(self) -> Iterator[Item]:
+        valid = (item for item in self._items() if isinstance(item, Item))
+        for index, item in enumerate(islice(valid, self._valid)):
+            if self._chosen is None or index in self._chosen:
+                yield item
+
+    def questions(self) -> list[Question]:
+        return [item.question for item in self]
+
+    def warn_of_skipped(self) -> None:
+        if self.skipped:
+            message = f"skipped {self.skipped} invalid rows; the first: {self.problems[0]}"
+            warnings.warn(message, RexgotWarning, stacklevel=1)
+
+    def _check(self) -> None:
+        for item in self._items():
+            if isinstance(item, InputError):
+                if not self._skip_invalid:
+                    raise item
+                self.skipped += 1
+                self.problems = [*self.problems, str(item)][:_PROBLEMS_KEPT]
+                continue
+            self._valid += 1
+            self.most_options = max(self.most_options, len(item.question.options))
+            self.column_names |= dict.fromkeys(item.row)
+            if self._valid == self._limit:
+                return
+
+    def _items(self) -> Iterator[Item | InputError]:
+        for place, row in self._rows():
+            try:
+                item = self._item(place, row)
+            except InputError as error:
+                yield error
+                continue
+            if not self._multi_only or len(item.question.gold) > 1:
+                yield item
+
+    def _item(self, place: str, row: Any) -> Item:
+        if isinstance(row, Question):
+            item = Item(row, {}, {}, {})
+        else:
+            draft = Draft.read(place, row, self._layout, self._with_answers)
+            item = Item(draft.question(self.answer_base, self.turn_base), draft.row, draft.extra, draft.columns)
+        if self._labelled and item.question.answer is None:
+            raise InputError(f"{place}: answer is missing; name the right options or none, or use `rexgot predict`")
+        return item
+
+    def _drafts(self) -> Iterator[Draft]:
+        for place, row in self._rows():
+            if not isinstance(row, Question):
+                # A bad row that is sure to stop the check stops this pass too, so the refusal is quick.
+                with suppress(InputError) if self._skip_invalid or self._limit else nullcontext():
+                    yield Draft.read(place, row, self._layout, self._with_answers)
+
+    def _bases(self) -> tuple[int, int]:
+        """The whole file decides, so that `limit` cannot change what a row means."""
+        answers, turns = Numbering("answer", "--answer-base"), Numbering("target", "--turn-base")
+        hint, listed, doubtful = None, False, False
+        for draft in self._drafts():
+            if draft.gold and draft.gold.numbered:
+                answers.see(draft.place, draft.gold.values, len(draft.texts["options"]))
+                hint, listed = draft.first_option_number, listed or draft.gold.listed
+                doubtful = self._stored and plain_name(draft.columns["answer"][0]) != "correctanswers"
+            if draft.turn is not None and draft.turn >= 0:
+                turns.see(draft.place, [draft.turn], len(draft.texts["dialogue"]))
+        answer_base, turn_base = self._layout.answer_base, self._layout.turn_base
+        # A true list of integers is our own format and CICERO's, which count from 0.
+        if answer_base is None and listed and doubtful and not (answers.from_zero or answers.from_one):
+            message = "no answer is 0, yet answers were counted from 0; pass --answer-base 0 or --answer-base 1"
+            warnings.warn(message, RexgotWarning, stacklevel=1)
+        return (
+            (0 if listed else answers.base(hint)) if answer_base is None else answer_base,
+            turns.base() if turn_base is None else turn_base,
+        )
+
+
+def _sampled(count: int, size: int, seed: int) -> set[int]:
+    order = list(range(count))
+    random.Random(seed).shuffle(order)
+    return set(order[:size])
 
 
 def load_data(
-    source: str | Path | Iterable[Any],
+    source: Source,
     *,
     limit: int | None = None,
     sample: int | None = None,
     seed: int = 0,
     labelled: bool = False,
+    skip_invalid: bool = False,
+    **layout: Any,
 ) -> list[Question]:
     """Read and check questions.
 
     Args:
-        source: A JSON Lines file, `-`, `sample`, `cicero:SPLIT`, `cicero-v2:SPLIT`, `cicero-multi:SPLIT`,
-            `hf:OWNER/NAME:SPLIT`, or a `datasets.Dataset` or other iterable of rows.
+        source: A file or `datasets` folder, `-`, `sample`, `cicero:SPLIT`, `cicero-v2:SPLIT`, `cicero-multi:SPLIT`,
+            `hf:OWNER/NAME:SPLIT`, or a `datasets.Dataset`, a data frame or another iterable of rows.
         limit: Keep the first so many.
         sample: Then keep so many at random, in their order. A larger sample includes a smaller one.
         seed: Seeds the sample.
         labelled: Refuse a question that has no gold answer.
+        skip_invalid: Leave bad rows out, with a warning that counts them.
+        layout: The fields of `Layout`, such as `columns={"dialogue": "body"}`.
     """
-    questions = list(islice(_questions(source, labelled), limit))
-    if not questions:
-        raise InputError(f"{source if isinstance(source, str | Path) else 'the data'}: has no questions; add some")
-    if sample is None:
-        return questions
-    order = list(range(len(questions)))
-    random.Random(seed).shuffle(order)
-    return [questions[index] for index in sorted(order[:sample])]
-
-
-def _questions(source: str | Path | Iterable[Any], labelled: bool) -> Iterator[Question]:
-    multi_only = isinstance(source, str) and is_name(source) and source.startswith("cicero-multi")
-    for place, row in _rows(source):
-        question = row if isinstance(row, Question) else to_question(place, row)
-        if labelled and question.answer is None:
-            raise InputError(f"{place}: answer is missing; add the right options' indexes, or use `rexgot predict`")
-        if not multi_only or len(question.gold) > 1:
-            yield question
-
-
-def _rows(source: str | Path | Iterable[Any]) -> Iterator[Row]:
-    if isinstance(source, Mapping):
-        raise InputError(f"the data has the splits {', '.join(map(str, source))}; pass one of them")
-    if not isinstance(source, str | Path):
-        return _numbered("the data", source)
-    if isinstance(source, Path) or not is_name(source):
-        return json_lines(Path(source))
-    if source in _BUNDLED:
-        return json_lines(Path(__file__).with_name(_BUNDLED[source]))
-    name, _, split = source.removeprefix(_HUB_PREFIX).partition(":")
-    if name in cicero.VERSIONS and not source.startswith(_HUB_PREFIX):
-        return json_lines(cicero.fetch(name, split or "test"))
-    return _numbered(source, _from_hub(name, split or "test"))
-
-
-def _numbered(name: str, rows: Iterable[Any]) -> Iterator[Row]:
-    for number, row in enumerate(rows, start=1):
-        yield f"{name}, row {number}", row.toDict() if hasattr(row, "toDict") else row
-
-
-def _from_hub(name: str, split: str) -> Iterable[Any]:
-    import datasets
-
-    try:
-        return datasets.load_dataset(name, split=split)
-    except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
-        raise InputError(
-            f"cannot load the data set {name}:{split} ({first_line(error)}); check its id and split"
-        ) from None
+    checked = validated("load_data", Layout, layout)
+    data = Data(source, checked, limit=limit, sample=sample, seed=seed, labelled=labelled, skip_invalid=skip_invalid)
+    data.warn_of_skipped()
+    return data.questions()
