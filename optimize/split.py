@@ -28,7 +28,7 @@ def split(questions: Sequence[Question], share: float, seed: int) -> tuple[list[
     """About `share` of the questions, and the rest. Neither part is empty."""
     dialogues = by_dialogue(questions)
     if len(dialogues) < 2:
-        raise InputError("compiling needs labelled questions about at least 3 different dialogues; add more")
+        raise InputError("tuning needs labelled questions about at least 3 different dialogues; add more")
     random.Random(seed).shuffle(dialogues)
     taken = list(dialogues.pop())
     while len(dialogues) > 2 and len(taken) < share * len(questions):

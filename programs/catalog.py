@@ -1,5 +1,6 @@
 """Programs by name, and saved programs by path."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from rexgot.question import Question
 from rexgot.signatures import Verdict
 from rexgot.storage import Stored, read_json, unwritable, write_json
 
+PROGRAM_FILE = "program.json"
 PROGRAMS: dict[str, type[Program]] = {
     program.name: program
     for program in (
@@ -72,6 +74,10 @@ class ProgramFile(Stored):
         }
         return cls(program=program.name, settings=program.settings, steps=steps, origin=program.origin)
 
+    def with_weights_in(self, folder: str) -> "ProgramFile":
+        weights = self.settings.weights and self.settings.weights.model_copy(update={"folder": folder})
+        return self.model_copy(update={"settings": self.settings.model_copy(update={"weights": weights})})
+
     def build(self, place: Path) -> Program:
         if self.program not in PROGRAMS:
             raise InputError(f"{place}: unknown program {self.program!r}; upgrade rexgot")
@@ -87,13 +93,20 @@ class ProgramFile(Stored):
 
 
 def load_program(name: str | Path = "rexgot", **settings: Any) -> Program:
-    """A program by its name or from a saved file, with any `settings` changed."""
+    """A program by its name or from a saved file or fine-tuned folder, with any `settings` changed."""
     if isinstance(name, str) and name in PROGRAMS:
         return PROGRAMS[name](**settings)
     path = Path(name)
     if not path.exists() and not path.suffix:
-        raise InputError(f"unknown program {str(name)!r}; use a compiled file or one of {', '.join(PROGRAMS)}")
-    return read_json(path, ProgramFile).build(path).with_settings(**settings)
+        raise InputError(f"unknown program {str(name)!r}; use a file, a folder or one of {', '.join(PROGRAMS)}")
+    path = path / PROGRAM_FILE if path.is_dir() else path
+    file = read_json(path, ProgramFile)
+    if file.settings.weights:
+        file = file.with_weights_in(str((path.parent / file.settings.weights.folder).resolve()))
+    program = file.build(path).with_settings(**settings)
+    if program.settings.weights:
+        program.settings.weights.verify()
+    return program
 
 
 def check_destination(path: Path) -> None:
@@ -109,5 +122,8 @@ def check_destination(path: Path) -> None:
 
 
 def save_program(program: Program, path: str | Path) -> None:
-    """Write a program as JSON that `load_program` and `--program` open."""
-    write_json(Path(path), ProgramFile.of(program))
+    """Write a program as JSON that `load_program` and `--program` open. It names its weights by a relative path."""
+    file = ProgramFile.of(program)
+    if weights := file.settings.weights:
+        file = file.with_weights_in(Path(os.path.relpath(weights.folder, Path(path).resolve().parent)).as_posix())
+    write_json(Path(path), file)

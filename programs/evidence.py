@@ -37,6 +37,10 @@ class Evidence:
         absolute = [_SURE_WEIGHT * math.copysign(max(0.0, abs(value) - sure), value) * yes_no for value in log_odds]
         return Evidence(_added(self.relative, relative), _added(self.absolute, absolute))
 
+    def plus_trained(self, log_odds: Sequence[float], weight: float) -> "Evidence":
+        """A fine-tuned step was trained to give log-odds, so they count as they are."""
+        return Evidence(self.relative, _added(self.absolute, [weight * value / _SLOPE for value in log_odds]))
+
     @property
     def probabilities(self) -> list[float]:
         """One half falls midway between the mean and the median, so one standout does not push out a runner-up."""

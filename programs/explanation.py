@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rexgot.lm.model import current_lm
 from rexgot.programs.prompting.adapter import Draw, StepPredict
 from rexgot.programs.prompting.wording import Wording
 from rexgot.question import Question
@@ -16,10 +17,11 @@ _WORDING = Wording(
 
 
 def explain_answer(question: Question, answer: Sequence[int]) -> list[str]:
-    """One reason per option. The predictor is no part of a program, so optimizers leave it alone."""
+    """One reason per option. The predictor is no part of a program, so optimizers and fine-tuning leave it alone."""
     predict, draw = StepPredict(ExplainOption), Draw(_WORDING, scored=False, temperature=0, seed=0)
 
     def explain(index: int) -> str:
-        return str(predict.ask(draw, **question.inputs(), option=question.options[index], right=index in answer).reason)
+        inputs = question.inputs() | {"option": question.options[index], "right": index in answer}
+        return str(predict.ask(draw, current_lm(), **inputs).reason)
 
     return fan_out(explain, range(len(question.options)))

@@ -80,7 +80,7 @@ class Program(dspy.Module):
             plan = PLANS[reasoning]["low" if single else self.settings.effort]
             filled |= plan._asdict() | self.settings.model_dump(include=set(Plan._fields), exclude_none=True)
         if self.settings.temperature is None:
-            draws = [filled.get("paths", self.settings.paths), *(step.samples for step in self.settings.steps.values())]
+            draws = [self.settings.paths or filled["paths"], *(step.samples for step in self.settings.steps.values())]
             filled["temperature"] = _SAMPLING_TEMPERATURE if max(draws) > 1 else 0.0
         return self.settings.model_copy(update=filled)
 
@@ -89,6 +89,12 @@ class Program(dspy.Module):
         settings = self.resolved_settings(local)
         thinks = any(wording.thinking for step in self.steps for wording in step.wordings.scored)
         return bool(settings.temperature) and (settings.reasoning == "written" or thinks or not local)
+
+    def load_weights(self) -> None:
+        """Bring the steps' local models into memory now, so that a run's time leaves the loading out."""
+        for step in self.steps:
+            if is_local(lm := step.lm_for(self.settings)):
+                lm.engine.load()
 
     def forward(
         self, dialogue: Sequence[str], question: str, options: Sequence[str], target: str = "", explain: bool = False
@@ -139,7 +145,7 @@ class Program(dspy.Module):
 
     def _warn_if_tuned_for_another(self, lm: dspy.BaseLM) -> None:
         tuned_for = self.origin and self.origin.lm and self.origin.lm["model"]
-        if tuned_for and tuned_for != (used := describe(lm)["model"]):
+        if tuned_for and not self.settings.weights and tuned_for != (used := describe(lm)["model"]):
             warnings.warn(f"this program was tuned for {tuned_for}, not {used}", RexgotWarning, stacklevel=1)
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from dspy.predict.parameter import Parameter
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
+from rexgot.lm.weights import Weights
 from rexgot.programs.effort import Effort
 from rexgot.programs.graph import Reasoning, VoteMethod
 from rexgot.programs.rule import DecisionRule
@@ -24,17 +25,6 @@ class StepSettings(BaseModel):
     weight: float = Field(1.0, ge=0, allow_inf_nan=False)
     samples: int = Field(1, ge=1, le=16)
     wordings: list[NonNegativeInt] | None = Field(None, min_length=1)
-
-
-class Weights(BaseModel):
-    """`base` is the model that was fine-tuned, `checksum` covers the weight files, and `steps` names who uses them."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    folder: str
-    base: str
-    checksum: str
-    steps: list[str] = Field(min_length=1)
 
 
 class Settings(BaseModel):

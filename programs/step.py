@@ -7,7 +7,8 @@ from typing import ClassVar
 
 import dspy
 
-from rexgot.lm.model import current_lm, is_local
+from rexgot.lm.model import current_lm, is_local, with_weights
+from rexgot.lm.weights import Weights
 from rexgot.programs.evidence import Evidence
 from rexgot.programs.graph import Node, Path, StepResult
 from rexgot.programs.prompting.adapter import Draw, StepPredict
@@ -79,7 +80,10 @@ class Step(dspy.Module):
         evidence = earlier.evidence if earlier else Evidence.none(len(by_option))
         if walk.scored:
             log_odds = [fmean(map(_log_odds, verdicts)) for verdicts in by_option]
-            evidence = evidence.plus(log_odds, self.weight * own.weight, self.wordings.written.form == "yes/no")
+            if weights := self._weights(walk.settings):
+                evidence = evidence.plus_trained(log_odds, own.weight / len(weights.steps))
+            else:
+                evidence = evidence.plus(log_odds, self.weight * own.weight, self.wordings.written.form == "yes/no")
             probabilities = evidence.probabilities
         else:
             probabilities = [fmean(verdict.right for verdict in verdicts) for verdicts in by_option]
@@ -87,6 +91,13 @@ class Step(dspy.Module):
             _node(verdicts, probability, walk) for verdicts, probability in zip(by_option, probabilities, strict=True)
         ]
         return Finding(StepResult(name=self.name, nodes=nodes, reason=samples[0][1]), evidence)
+
+    def lm_for(self, settings: Settings) -> dspy.BaseLM:
+        weights = self._weights(settings)
+        return with_weights(current_lm(), weights) if weights else current_lm()
+
+    def _weights(self, settings: Settings) -> Weights | None:
+        return settings.weights if settings.weights and self.name in settings.weights.steps else None
 
     def wording_for(self, turn: int, own: StepSettings, scored: bool) -> tuple[Wording, int]:
         """Successive scored calls take the next wording and, once those run out, rotate the options further."""
@@ -107,6 +118,7 @@ class Step(dspy.Module):
         seed = int(digest([walk.settings.seed, self.name, turn]), 16) % 2**31
         reply = self.predict.ask(
             Draw(wording, walk.scored, walk.settings.temperature or 0.0, seed),
+            self.lm_for(walk.settings),
             **walk.question.inputs() | {"options": [options[index] for index in order]} | inputs,
         )
         fresh = dict(zip(order, reply.verdicts, strict=True))

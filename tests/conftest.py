@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 import rexgot
+from rexgot.cli import startup
 from rexgot.cli.app import main
 from rexgot.lm import api
 from tests.fakes import FakeEngine, Server, fake_lm
@@ -35,6 +36,34 @@ def engine():
     fake = FakeEngine()
     with dspy.context(lm=fake_lm(fake)):
         yield fake
+
+
+@pytest.fixture
+def local(monkeypatch):
+    """A fake local model, which every command loads."""
+    fake = FakeEngine()
+    monkeypatch.setattr(startup, "load_lm", lambda name, **_: fake_lm(fake))
+    return fake
+
+
+@pytest.fixture
+def tiny(flan, tmp_path):
+    """Saves a random model, by default a T5, to a folder."""
+
+    def save(config=None, spoil=False):
+        import transformers
+
+        sizes = {"d_model": 32, "d_ff": 32, "d_kv": 8, "num_heads": 2, "num_layers": 1}
+        config = config or transformers.T5Config(**sizes, feed_forward_proj="gated-gelu", decoder_start_token_id=0)
+        transformers.set_seed(0)
+        model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+        if spoil:
+            model.decoder.final_layer_norm.weight.data.fill_(float("nan"))
+        model.save_pretrained(tmp_path / "tiny")
+        flan.engine.vocabulary.tokenizer.save_pretrained(tmp_path / "tiny")
+        return str(tmp_path / "tiny")
+
+    return save
 
 
 @pytest.fixture

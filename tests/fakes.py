@@ -85,6 +85,9 @@ class FakeEngine:
     def prompts(self):
         return [request.messages[-1].text for request in self.requests]
 
+    def load(self):
+        pass
+
     def describe(self):
         return {"model": self.name}
 
@@ -94,17 +97,19 @@ class FakeEngine:
     def lean(self, prompt, kind, place):
         return self.skill * (1 if kind == "apt" else -1) + random.Random(f"{prompt}{place}").gauss(0, self.noise)
 
+    def read(self, prompt, asked):
+        if asked["labels"] == ["yes", "no"]:
+            kinds = [OPTION.findall(lead or prompt)[-1][0] for lead in asked["leads"]]
+            return [[self.lean(prompt, kind, place), 0.0] for place, kind in enumerate(kinds)]
+        return [[self.lean(prompt, kind, name) for name, kind in LISTED.findall(last_request(prompt))]]
+
     def complete(self, request):
         usage.admit_call()
         self.requests.append(request)
         prompt, asked = request.messages[-1].text, request.config.extensions or {}
         data, reply = {"warnings": []}, ""
-        if asked.get("labels") == ["yes", "no"]:
-            kinds = [OPTION.findall(lead or prompt)[-1][0] for lead in asked["leads"]]
-            data["logprobs"] = [[self.lean(prompt, kind, place), 0.0] for place, kind in enumerate(kinds)]
-        elif asked:
-            listed = LISTED.findall(last_request(prompt))
-            data["logprobs"] = [[self.lean(prompt, kind, name) for name, kind in listed]]
+        if asked:
+            data["logprobs"] = self.read(prompt, asked)
         else:
             reply = self.write(prompt)
         reply, finish = reply if isinstance(reply, tuple) else (reply, "stop")
@@ -121,8 +126,8 @@ def fake_lm(engine=None, cache=False, **spec):
 class Server:
     """An OpenAI-compatible server on loopback.
 
-    `fault(body)` may return (status, message, headers), "drop" or "hang"; `logprobs(text)` gives the alternatives
-    to the reply's first token.
+    `fault(body)` may return (status, message, headers), "drop", "hang" or "garble"; `logprobs(text)` gives the
+    alternatives to the reply's first token.
     """
 
     def __init__(self):
@@ -160,10 +165,10 @@ class _Handler(BaseHTTPRequestHandler):
         if fault in ("drop", "hang"):
             time.sleep(1 if fault == "hang" else 0)
             return
-        status, content, headers = fault or (200, server.completion(body), {})
-        if fault:
+        status, content, headers = fault if isinstance(fault, tuple) else (200, server.completion(body), {})
+        if status != 200:
             content = {"error": content if isinstance(content, dict) else {"message": content}}
-        payload = json.dumps(content).encode()
+        payload = json.dumps(content).encode()[: 30 if fault == "garble" else None]
         try:
             self.send_response(status)
             for name, value in {"Content-Type": "application/json", "Content-Length": len(payload), **headers}.items():

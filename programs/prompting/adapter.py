@@ -9,7 +9,7 @@ import dspy
 
 from rexgot.errors import QuestionError
 from rexgot.lm import calls
-from rexgot.lm.model import is_local
+from rexgot.lm.model import is_local, untuned
 from rexgot.programs.prompting import replies
 from rexgot.programs.prompting.composer import Composer
 from rexgot.programs.prompting.wording import Wording, one_line
@@ -47,10 +47,7 @@ class StepAdapter(dspy.Adapter):
     def __call__(
         self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], signature: Any, demos: list[Any], inputs: dict[str, Any]
     ) -> list[dict[str, Any]]:
-        # A local wording already says what the stock instructions say; an optimizer's are added to it.
-        implied = is_local(lm) and signature.instructions == self._stock_instructions
-        draw = self._draw
-        composer = Composer(lm, draw.wording, draw.scored, "" if implied else signature.instructions, demos)
+        draw, composer = self._draw, self._composer(lm, signature, demos)
         if "verdicts" not in signature.output_fields:
             answer = "yes" if inputs["right"] else "no"
             reply = self._write(composer, inputs, option=one_line(inputs["option"]), verdict=answer)
@@ -59,6 +56,19 @@ class StepAdapter(dspy.Adapter):
             return [{"verdicts": self._judge_each(composer, inputs), "reason": ""}]
         verdicts, reason = self._score_list(composer, inputs) if draw.scored else self._write_list(composer, inputs)
         return [{"verdicts": verdicts, "reason": reason}]
+
+    def _composer(self, lm: dspy.BaseLM, signature: Any, demos: list[Any]) -> Composer:
+        # A local wording already says what the stock instructions say; an optimizer's are added to it.
+        implied = is_local(lm) and signature.instructions == self._stock_instructions
+        return Composer(lm, self._draw.wording, self._draw.scored, "" if implied else signature.instructions, demos)
+
+    def _think(self, composer: Composer, inputs: Mapping[str, Any]) -> calls.Reply:
+        """Fine-tuning teaches verdicts only, so a rationale comes from the model's own weights."""
+        wording = self._draw.wording
+        if not wording.thinking:
+            return calls.Reply("")
+        thinking = replace(wording, template=wording.thinking)
+        return self._write(replace(composer, lm=untuned(composer.lm), wording=thinking, scored=False), inputs)
 
     def _judge_each(self, composer: Composer, inputs: Mapping[str, Any]) -> list[Verdict]:
         wording, options = self._draw.wording, [one_line(option) for option in inputs["options"]]
@@ -88,11 +98,7 @@ class StepAdapter(dspy.Adapter):
         return fan_out(judge, range(len(options)))
 
     def _score_list(self, composer: Composer, inputs: Mapping[str, Any]) -> tuple[list[Verdict], str]:
-        wording = self._draw.wording
-        thought = calls.Reply("")
-        if wording.thinking:
-            thinker = replace(composer, wording=replace(wording, template=wording.thinking), scored=False)
-            thought = self._write(thinker, inputs)
+        wording, thought = self._draw.wording, self._think(composer, inputs)
         rationale = replies.reason_in(thought.text)
         reply = self._weigh(composer, inputs, wording.labels(len(inputs["options"])), rationale=rationale)
         if reply.logprobs is None:
@@ -160,8 +166,8 @@ class StepPredict(dspy.Predict):
         super().__init__(signature)
         self.stock_instructions = signature.instructions
 
-    def ask(self, draw: Draw, **inputs: Any) -> dspy.Prediction:
-        with dspy.context(adapter=StepAdapter(draw, self.stock_instructions)):
+    def ask(self, draw: Draw, lm: dspy.BaseLM, **inputs: Any) -> dspy.Prediction:
+        with dspy.context(lm=lm, adapter=StepAdapter(draw, self.stock_instructions)):
             return self(**inputs)
 
 

@@ -76,7 +76,7 @@ class Composer:
             extra = {"option": one_line(demo["options"][index])}
             reason, answer = verdicts[index].reason, "yes" if verdicts[index].right else "no"
         else:
-            extra, reason, answer = {}, demo.get("reason") or "", self._selection(demo["options"], verdicts)
+            extra, reason, answer = {}, demo.get("reason") or "", self.selection(demo["options"], verdicts)
         if not answer:
             return None
         if self.scored:
@@ -86,7 +86,8 @@ class Composer:
             answer = f"{one_line(reason)}\nAnswer: {answer}"
         return self._request(demo, None, extra), answer
 
-    def _selection(self, options: Sequence[str], verdicts: Sequence[Verdict]) -> str:
+    def selection(self, options: Sequence[str], verdicts: Sequence[Verdict]) -> str:
+        """The reply that names these verdicts."""
         wanted = self.wording.form != "wrong letters"
         chosen = [index for index, verdict in enumerate(verdicts) if verdict.right == wanted]
         if self.wording.form == "texts":

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rexgot.eval.runs import evaluate
     from rexgot.lm.model import load_lm
     from rexgot.optimize.compiler import Compiler
+    from rexgot.optimize.finetuning.finetune import finetune
     from rexgot.programs.catalog import load_program, save_program
     from rexgot.programs.few_shot import as_example, few_shot
     from rexgot.programs.rex_got import ReXGoT
@@ -25,6 +26,7 @@ __all__ = [
     "evaluate",
     "exact_match",
     "few_shot",
+    "finetune",
     "load_data",
     "load_lm",
     "load_program",
@@ -40,6 +42,7 @@ _MODULES = {
     "eval.runs": ("evaluate",),
     "lm.model": ("load_lm",),
     "optimize.compiler": ("Compiler",),
+    "optimize.finetuning.finetune": ("finetune",),
     "programs.catalog": ("load_program", "save_program"),
     "programs.few_shot": ("as_example", "few_shot"),
     "programs.rex_got": ("ReXGoT",),

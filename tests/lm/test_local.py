@@ -1,7 +1,6 @@
 """The local engine, on the real flan-t5-small and on tiny random models."""
 
 import threading
-from functools import partial
 
 import dspy
 import pytest
@@ -31,7 +30,7 @@ def model():
 def runner(request, model):
     if request.param == "padded":
         return PaddedSeq2Seq(model)
-    return PackedT5(model, partial(kernels.FloatLinear, dtype=torch.float32), torch.float32)
+    return PackedT5(model, kernels.frozen("float32", torch.float32), torch.float32)
 
 
 def score_jobs(flan):
@@ -77,7 +76,7 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(runner, flan):
 @pytest.mark.skipif(not hardware.cpu_has_int8(), reason="this processor has no 8-bit dot product")
 @pytest.mark.parametrize("dtype", [torch.float32, getattr(torch, hardware.float_precision("cpu"))])
 def test_int8_is_close_to_float32_whatever_the_batch(model, flan, dtype):
-    runner, jobs = PackedT5(model, partial(kernels.Int8Linear, dtype=dtype), dtype), score_jobs(flan)
+    runner, jobs = PackedT5(model, kernels.frozen("int8", dtype), dtype), score_jobs(flan)
     together = runner.score(jobs)
     torch.testing.assert_close(together[0].exp(), reference(model, jobs[0]).exp(), atol=0.05, rtol=0)
     torch.testing.assert_close(together[0], runner.score(jobs[:1])[0])
@@ -100,7 +99,7 @@ def test_the_real_model_beats_chance_on_the_sample(flan):
 
 def test_written_reasoning_runs_on_the_real_model(flan):
     with dspy.context(lm=flan):
-        run = rexgot.evaluate(rexgot.ReXGoT(reasoning="written"), rexgot.load_data("sample", limit=2))
+        run = rexgot.evaluate(rexgot.ReXGoT(reasoning="written", paths=3), rexgot.load_data("sample", limit=2))
     voting = [path for record in run.records if record.graph for path in record.graph.paths if not path.error]
     assert [step.name for step in voting[0].steps] == ["exclude", "analyse", "combine"]
     assert len(voting) + run.summary.unparsed_paths == 6
@@ -113,26 +112,6 @@ def test_26_options_and_a_prompt_over_512_tokens_are_answered(flan):
     assert (len(set(result.probabilities)), result.warnings) == (26, [])
 
 
-@pytest.fixture
-def tiny(flan, tmp_path):
-    """Saves a random model to a folder."""
-
-    def save(config, spoil=False):
-        model = transformers.AutoModelForSeq2SeqLM.from_config(config)
-        if spoil:
-            model.decoder.final_layer_norm.weight.data.fill_(float("nan"))
-        model.save_pretrained(tmp_path / "tiny")
-        flan.engine.vocabulary.tokenizer.save_pretrained(tmp_path / "tiny")
-        return str(tmp_path / "tiny")
-
-    return save
-
-
-def tiny_t5():
-    sizes = {"d_model": 32, "d_ff": 32, "d_kv": 8, "num_heads": 2, "num_layers": 1}
-    return transformers.T5Config(**sizes, feed_forward_proj="gated-gelu", decoder_start_token_id=0)
-
-
 def test_another_architecture_loads_from_a_folder(tiny):
     config = transformers.BartConfig(vocab_size=32128, d_model=16, encoder_layers=1, decoder_layers=1)
     lm = rexgot.load_lm(tiny(config))
@@ -141,15 +120,15 @@ def test_another_architecture_loads_from_a_folder(tiny):
 
 
 def test_precisions_and_changed_weights_never_share_a_cache_key(tiny):
-    folder = tiny(tiny_t5())
+    folder = tiny()
     names = [rexgot.load_lm(folder, precision=precision).model for precision in ("float32", "bfloat16", "float32")]
     assert names[0] == names[2] != names[1]
-    assert rexgot.load_lm(tiny(tiny_t5()), precision="float32").model != names[0]
+    assert rexgot.load_lm(tiny(), precision="float32").model != names[0]
 
 
 @pytest.mark.parametrize("reasoning", ["scored", "written"])
 def test_nan_logits_are_an_error(tiny, reasoning):
-    with dspy.context(lm=rexgot.load_lm(tiny(tiny_t5(), spoil=True))), pytest.raises(QuestionError, match="NaN"):
+    with dspy.context(lm=rexgot.load_lm(tiny(spoil=True))), pytest.raises(QuestionError, match="NaN"):
         rexgot.ReXGoT(reasoning=reasoning)(**question().inputs())
 
 
@@ -163,7 +142,7 @@ def test_a_folder_without_a_model_and_a_missing_device_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("features", "packable", "expected"),
     [
-        ({"avx512_vnni": 1}, True, "int8"),
+        ({"avx2": 1}, True, "int8"),
         ({"avx512_vnni": 1, "avx512_bf16": 1}, False, "bfloat16"),
         ({}, True, "float32"),
     ],

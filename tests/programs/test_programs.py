@@ -50,7 +50,8 @@ def test_written_steps_read_the_verdicts_and_reasons_before_them(engine):
     ask(reasoning="written", paths=1)
     _, *analyses, combination = engine.prompts
     assert len(analyses) == 4
-    assert all("Excluded so far: (B), (D). These ignore the greeting." in prompt for prompt in [*analyses, combination])
+    excluded = 'Excluded so far: (B) "an odd thing n0x1", (D) "an odd thing n0x3". These ignore the greeting.'
+    assert all(excluded in prompt for prompt in [*analyses, combination])
     assert "(A) is reasonable. Considered alone.\n(B) is unreasonable." in combination
 
 
@@ -83,6 +84,14 @@ def test_only_a_contested_question_gets_a_second_path(engine):
     assert len(ask().graph.paths) == 1
     engine.skill = 0.05
     assert len(ask().graph.paths) == 2
+
+
+def test_a_later_path_analyses_only_the_contested_options(engine):
+    seen = count()
+    engine.write = lambda prompt: "A" if "Given this" in prompt and next(seen) == 0 else oracle(prompt)
+    graph = ask(reasoning="written").graph
+    assert [node.carried for node in graph.paths[2].steps[1].nodes] == [True, True, False, True]
+    assert (graph.answer, len(engine.requests)) == ([0, 2], 6 + 6 + 3)
 
 
 def test_scored_paths_differ_by_wording_and_order(engine):

@@ -2,6 +2,8 @@
 
 import difflib
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
@@ -75,6 +77,12 @@ class ModelSpec(BaseModel):
         return self.api_base is not None or bool(_OPENAI_MODEL.match(self.model))
 
     @property
+    def source(self) -> str:
+        """The hub id, or the folder as an absolute path."""
+        folder = Path(self.model).expanduser()
+        return str(folder.resolve()) if folder.is_dir() else self.model
+
+    @property
     def served_name(self) -> str:
         """The name that the server is sent."""
         return self.model.removeprefix(_OPENAI_PREFIX) if _OPENAI_MODEL.match(self.model) else self.model
@@ -83,7 +91,7 @@ class ModelSpec(BaseModel):
 class _ConfigFile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    default_lm: str = DEFAULT_LM
+    default_lm: str = Field(DEFAULT_LM, min_length=1)
     lm: dict[str, ModelSpec] = {}
 
 
@@ -93,6 +101,16 @@ PRESETS = {
     },
     **{name: ModelSpec(model=_OPENAI_PREFIX + name) for name in ("gpt-3.5-turbo", "gpt-5.4-mini")},
 }
+
+
+def name_for_base(base: str, names: Iterable[str], config: str | Path | None = None) -> str:
+    """The first of `names` that stands for the local model `base`, so that its settings apply; or else `base`."""
+    for name in (*names, *PRESETS):
+        with suppress(ModelError):
+            spec = resolve(name, config)[1]
+            if not spec.is_api and spec.source == base:
+                return name
+    return base
 
 
 def resolve(name: str | None, config: str | Path | None = None, **overrides: Any) -> tuple[str, ModelSpec]:

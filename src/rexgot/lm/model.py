@@ -8,6 +8,7 @@ import dspy
 from rexgot.errors import InputError
 from rexgot.lm.api import ApiEngine
 from rexgot.lm.config import ModelSpec, resolve
+from rexgot.lm.weights import Weights
 
 _LOCAL_WORKERS = 16
 _LOCAL_INPUT_TOKENS = 2048
@@ -21,6 +22,8 @@ class NamedLM(dspy.LM):
         super().__init__(engine.identity, engine=engine, cache=cache, num_retries=0)
         self.name = name
         self.spec = spec
+        self.base: NamedLM | None = None
+        self.tuned: dict[str, NamedLM] = {}
 
 
 def load_lm(
@@ -34,12 +37,30 @@ def load_lm(
         cache: Whether to reuse and store the model's replies.
         settings: Any key of an `[lm.NAME]` table, such as `precision` or `api_base`.
     """
-    name, spec = resolve(name, config, **settings)
+    return build_lm(*resolve(name, config, **settings), cache)
+
+
+def build_lm(name: str, spec: ModelSpec, cache: bool) -> NamedLM:
     if spec.is_api:
         return NamedLM(name, spec, ApiEngine(spec), cache)
     from rexgot.lm.local.engine import LocalEngine
 
-    return NamedLM(name, spec, LocalEngine.load(spec), cache)
+    return NamedLM(name, spec, LocalEngine(spec), cache)
+
+
+def with_weights(lm: dspy.BaseLM, weights: Weights) -> NamedLM:
+    """The fine-tuned form of `lm`, which lives as long as `lm` does."""
+    if is_local(lm) and weights.checksum in lm.tuned:
+        return lm.tuned[weights.checksum]
+    if not is_local(lm) or lm.spec.source != weights.base:
+        raise InputError(f"this program holds weights for {weights.base}, not {describe(lm)['name']}; use that model")
+    tuned = NamedLM(lm.name, lm.spec, lm.engine.with_weights(weights), lm.cache)
+    tuned.base = lm
+    return lm.tuned.setdefault(weights.checksum, tuned)
+
+
+def untuned(lm: dspy.BaseLM) -> dspy.BaseLM:
+    return lm.base if isinstance(lm, NamedLM) and lm.base else lm
 
 
 def current_lm() -> dspy.BaseLM:

@@ -47,13 +47,16 @@ class Meter:
             _meters.reset(token)
 
     def _admit(self) -> None:
+        self._check()
+        self._started += 1
+
+    def _check(self) -> None:
         if self._max_calls is not None and self._started >= self._max_calls:
             raise BudgetError(f"stopped at --max-calls {self._max_calls}; run the same command to go on")
         if self._max_cost is not None and self.usage.unpriced_calls:
             raise BudgetError("--max-cost needs a price; set input_price and output_price for this model")
         if self._max_cost is not None and self.usage.cost >= self._max_cost:
             raise BudgetError(f"stopped at --max-cost {self._max_cost}; run the same command to go on")
-        self._started += 1
 
 
 _meters: ContextVar[tuple[Meter, ...]] = ContextVar("rexgot_meters", default=())
@@ -65,6 +68,16 @@ def admit_call() -> None:
     with _lock:
         for meter in _meters.get():
             meter._admit()
+
+
+def charge(usage: Usage) -> None:
+    """Count work that another process did, and stop if it used the budget up."""
+    record(usage)
+    with _lock:
+        for meter in _meters.get():
+            meter._started += usage.fresh_calls
+            if usage.fresh_calls:
+                meter._check()
 
 
 def record(usage: Usage) -> None:

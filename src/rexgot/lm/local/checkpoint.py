@@ -1,8 +1,10 @@
 """Loading a seq2seq checkpoint from the hub or a folder."""
 
+import copy
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,24 +16,32 @@ from transformers.utils import cached_file
 
 from rexgot.errors import ModelError, first_line
 from rexgot.lm.config import ModelSpec
+from rexgot.lm.weights import ADAPTER_CONFIG
 from rexgot.question import digest
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
-    """Silence transformers' notes, and turn its failures into one line."""
+def quietly() -> Iterator[None]:
+    """Silence transformers' notes."""
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     transformers.logging.set_tqdm_hook(_without_weight_bar)
     try:
         yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+        transformers.logging.set_tqdm_hook(None)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        with quietly():
+            yield
     except (OSError, ValueError, HFValidationError, SafetensorError) as error:
         raise ModelError(
             f"cannot load the model {name!r} ({first_line(error)[:140]}); check the hub id or folder, and the network"
         ) from None
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-        transformers.logging.set_tqdm_hook(None)
 
 
 def _without_weight_bar(factory: Any, args: Any, kwargs: Any) -> Any:
@@ -48,8 +58,7 @@ class Checkpoint:
 
     @classmethod
     def find(cls, spec: ModelSpec) -> Self:
-        folder = Path(spec.model).expanduser()
-        source = str(folder) if folder.is_dir() else spec.model
+        source, folder = spec.source, Path(spec.source)
         with _loading(spec.model):
             config = transformers.AutoConfig.from_pretrained(source, revision=spec.revision)
             if folder.is_dir():
@@ -65,10 +74,30 @@ class Checkpoint:
         with _loading(self.source):
             return transformers.AutoTokenizer.from_pretrained(self.source, revision=self.revision)
 
+    def count_parameters(self) -> int:
+        with _loading(self.source), torch.device("meta"):
+            return int(transformers.AutoModelForSeq2SeqLM.from_config(self.config).num_parameters())
+
+    def load_tuned(self, folder: str, dtype: torch.dtype, device: str) -> Any:
+        """LoRA is merged into the weights, so that it costs no time."""
+        if not (Path(folder) / ADAPTER_CONFIG).exists():
+            # It keeps the base model's configuration: a saved Flan-T5 one reloads with other output scaling.
+            return replace(self, source=folder).load_model(dtype, device)
+        import peft
+
+        # PEFT warns that Flan-T5's embeddings are not tied, which they never were.
+        with _loading(folder), warnings.catch_warnings(action="ignore"):
+            return peft.PeftModel.from_pretrained(self.load_model(dtype, device), folder).merge_and_unload().eval()
+
     def load_model(self, dtype: torch.dtype, device: str) -> Any:
         """A bare `cuda` spreads a model that is too large for the first GPU over the others."""
         placement = {"cpu": None, "cuda": "sequential"}.get(device, device)
         with _loading(self.source):
             return transformers.AutoModelForSeq2SeqLM.from_pretrained(
-                self.source, revision=self.revision, dtype=dtype, device_map=placement, use_safetensors=True
+                self.source,
+                config=copy.deepcopy(self.config),
+                revision=self.revision,
+                dtype=dtype,
+                device_map=placement,
+                use_safetensors=True,
             ).eval()

@@ -1,5 +1,7 @@
 """The DSPy engine for local seq2seq models."""
 
+import copy
+import threading
 from typing import Any, Self
 
 import torch
@@ -14,48 +16,68 @@ from rexgot.lm.local.checkpoint import Checkpoint
 from rexgot.lm.local.jobs import GenerateJob, Runner
 from rexgot.lm.local.padded import PaddedSeq2Seq
 from rexgot.lm.local.tokens import Vocabulary
+from rexgot.lm.weights import Weights
 from rexgot.question import digest
 
 # Raise this when a change here alters outputs, so that cached ones are not reused.
 _ENGINE_VERSION = 1
 _CPU_BATCH_TOKENS = 1024
 _GPU_BATCH_TOKENS = 16_384
-_MOST_CPU_WORKERS = 4
 _DEFAULT_MAX_TOKENS = 128
-# Read once: the workers change what torch reports to threads that start later.
-_CORES = torch.get_num_threads()
+
+_loading = threading.Lock()
 
 
 class LocalEngine:
     """Generates text or, when a request's extensions hold `labels` and `leads`, scores labels."""
 
-    def __init__(self, runner: Runner, vocabulary: Vocabulary, description: dict[str, Any]) -> None:
-        self.vocabulary = vocabulary
-        self._description = description
-        if description["device"] == "cpu":
-            # Cores do more on batches of their own than by sharing each matrix product.
-            workers = min(_CORES, _MOST_CPU_WORKERS)
-            self._batcher = Batcher(runner, _CPU_BATCH_TOKENS, workers, threads=_CORES // workers)
-        else:
-            self._batcher = Batcher(runner, _GPU_BATCH_TOKENS)
+    def __init__(self, spec: ModelSpec) -> None:
+        self.device = hardware.choose_device(spec.device)
+        self.checkpoint = Checkpoint.find(spec)
+        self.packable = self.device == "cpu" and packed.supports(self.checkpoint.config)
+        self.precision = hardware.choose_precision(spec.precision, self.device, self.packable)
+        self.dtype = getattr(
+            torch, hardware.float_precision(self.device) if self.precision == "int8" else self.precision
+        )
+        self.vocabulary = Vocabulary(self.checkpoint.load_tokenizer())
+        self._description = {
+            "model": spec.model,
+            "revision": self.checkpoint.revision,
+            "device": self.device,
+            "precision": self.precision,
+        }
+        self._weights: Weights | None = None
+        self._batcher: Batcher | None = None
 
-    @classmethod
-    def load(cls, spec: ModelSpec) -> Self:
-        device = hardware.choose_device(spec.device)
-        checkpoint = Checkpoint.find(spec)
-        packable = device == "cpu" and packed.supports(checkpoint.config)
-        precision = hardware.choose_precision(spec.precision, device, packable)
-        dtype = getattr(torch, hardware.float_precision(device) if precision == "int8" else precision)
-        runner: Runner
-        if packable:
-            # float32 weights are mapped from disk, not copied, and converted one layer at a time.
-            model = checkpoint.load_model(torch.float32, device).requires_grad_(False)
-            runner = packed.PackedT5(model, kernels.frozen(precision, dtype), dtype)
-            hardware.keep_freed_memory()
+    def with_weights(self, weights: Weights) -> Self:
+        tuned = copy.copy(self)
+        tuned._description = self._description | {"weights": weights.checksum}
+        tuned._weights, tuned._batcher = weights, None
+        return tuned
+
+    def load(self) -> Batcher:
+        """Weights are read on first use, so that a fine-tuned program does not hold its base model as well."""
+        with _loading:
+            if self._batcher is None:
+                runner = self._load_runner()
+                if self.device == "cpu":
+                    self._batcher = Batcher(runner, _CPU_BATCH_TOKENS, *hardware.cpu_workers())
+                else:
+                    self._batcher = Batcher(runner, _GPU_BATCH_TOKENS)
+            return self._batcher
+
+    def _load_runner(self) -> Runner:
+        # float32 weights are mapped from disk, not copied, and converted one layer at a time.
+        dtype = torch.float32 if self.packable else self.dtype
+        if self._weights:
+            model = self.checkpoint.load_tuned(self._weights.folder, dtype, self.device)
         else:
-            runner = PaddedSeq2Seq(checkpoint.load_model(dtype, device))
-        description = {"model": spec.model, "revision": checkpoint.revision, "device": device, "precision": precision}
-        return cls(runner, Vocabulary(checkpoint.load_tokenizer()), description)
+            model = self.checkpoint.load_model(dtype, self.device)
+        if not self.packable:
+            return PaddedSeq2Seq(model)
+        runner = packed.PackedT5(model.requires_grad_(False), kernels.frozen(self.precision, self.dtype), self.dtype)
+        hardware.keep_freed_memory()
+        return runner
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -105,7 +127,7 @@ class LocalEngine:
 
     def _run(self, job: Job) -> Any:
         try:
-            return self._batcher.run(job)
+            return self.load().run(job)
         except (FloatingPointError, torch.OutOfMemoryError) as error:
             raise QuestionError(f"{first_line(error)}; try another precision or a smaller model") from None
 

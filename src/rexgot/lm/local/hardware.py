@@ -8,6 +8,9 @@ import torch
 from rexgot.errors import ModelError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_MOST_CPU_WORKERS = 4
+# Read once: the workers change what torch reports to threads that start later.
+_CORES = torch.get_num_threads()
 
 
 def choose_device(requested: str) -> str:
@@ -19,6 +22,12 @@ def choose_device(requested: str) -> str:
         usable = ", ".join(name for name, present in available.items() if present)
         raise ModelError(f"device {requested!r} is not available here; use auto or one of {usable}")
     return requested
+
+
+def cpu_workers() -> tuple[int, int]:
+    """Workers, and threads for each. Cores do more on batches of their own than by sharing each matrix product."""
+    workers = min(_CORES, _MOST_CPU_WORKERS)
+    return workers, _CORES // workers
 
 
 def cpu_has(*features: str) -> bool:

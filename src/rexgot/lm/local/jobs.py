@@ -45,12 +45,16 @@ class ScoreJob:
             last = torch.stack([row[-1] for row in outputs]).float()
             wanted = [label[0] for label in self.labels]
             return (last[:, wanted] if head is None else last @ head[wanted].float().T).log_softmax(dim=-1)
+        return self.likelihoods(outputs, head).log_softmax(dim=-1)
+
+    def likelihoods(self, outputs: Sequence[Tensor], head: Tensor | None) -> Tensor:
+        """The log-probability of each whole label over the vocabulary, one line per prefix."""
         scores = []
         for row, label in zip(outputs, self.labels * len(self.prefixes), strict=True):
             tail = row[-len(label) :]
             logits = tail if head is None else tail.to(head.dtype) @ head.T
             scores.append(logits.float().log_softmax(dim=-1)[range(len(label)), list(label)].sum())
-        return torch.stack(scores).view(len(self.prefixes), -1).log_softmax(dim=-1)
+        return torch.stack(scores).view(len(self.prefixes), -1)
 
 
 @dataclass(frozen=True)

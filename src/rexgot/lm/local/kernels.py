@@ -1,6 +1,7 @@
 """Matrix-multiply kernels for the packed T5 runner, one per precision."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,17 +16,17 @@ _TYPICAL_ROWS = 256
 _ROTATION_BLOCK = 32
 
 
+def for_weight(weight: Tensor, precision: str, dtype: torch.dtype) -> Linear:
+    return (Int8Linear if precision == "int8" else FloatLinear)(weight, dtype)
+
+
+def joined_weight(layers: Sequence[Any]) -> Tensor:
+    return torch.cat([layer.weight.detach() for layer in layers])
+
+
 def frozen(precision: str, dtype: torch.dtype) -> LinearFactory:
     """Copy the layers' weights into one kernel, through which no gradient flows."""
-    kernel = Int8Linear if precision == "int8" else FloatLinear
-    return lambda layers: kernel(torch.cat([layer.get_parameter("weight").detach() for layer in layers]), dtype)
-
-
-def through_modules(layers: Sequence[nn.Module]) -> Linear:
-    """Call the layers themselves, so that gradients and LoRA adapters take part."""
-    if len(layers) == 1:
-        return layers[0]
-    return lambda x: torch.cat([layer(x) for layer in layers], dim=-1)
+    return lambda layers: for_weight(joined_weight(layers), precision, dtype)
 
 
 class FloatLinear:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from rexgot.lm.local.kernels import Linear, LinearFactory
 # oneDNN compiles a kernel per shape, in bfloat16 for attention too; rounding lengths up keeps the shapes few.
 _ALIGN = {torch.float32: 4, torch.bfloat16: 16}
 # Up to this many decoder tokens, projecting the queries costs less than projecting the whole prompt.
-_FEW_QUERIES = 8
+FEW_QUERIES = 8
 _MASKED = -1e9
 
 
@@ -23,7 +24,7 @@ def supports(config: Any) -> bool:
 
 
 def _aligned(length: int, dtype: torch.dtype) -> int:
-    return length if length <= _FEW_QUERIES else -(-length // _ALIGN[dtype]) * _ALIGN[dtype]
+    return length if length <= FEW_QUERIES else -(-length // _ALIGN[dtype]) * _ALIGN[dtype]
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
@@ -94,9 +95,14 @@ class PackedT5:
         self._dtype = dtype
         self._embedding = model.get_input_embeddings().weight
         self._head = model.get_output_embeddings().weight
-        self._all_logits: Linear = linear([model.get_output_embeddings()])
+        self._make_head = partial(linear, [model.get_output_embeddings()])
         self._encoder = _Stack(model.encoder, linear)
         self._decoder = _Stack(model.decoder, linear)
+
+    @cached_property
+    def _all_logits(self) -> Linear:
+        """Scoring reads a few rows of the head; only writing needs it whole."""
+        return self._make_head()
 
     def score(self, jobs: Sequence[ScoreJob]) -> list[Tensor]:
         prompts, sources = distinct_prompts(jobs)
@@ -108,14 +114,14 @@ class PackedT5:
         biases = [self._forced_bias(job_rows, length) for job_rows, length in zip(rows, lengths, strict=True)]
         states = encoded.states.split(encoded.lengths)
         unpadded = [each[: len(prompt)].float() for each, prompt in zip(states, prompts, strict=True)]
-        projected = {source for source, length in zip(sources, lengths, strict=True) if length > _FEW_QUERIES}
+        projected = {source for source, length in zip(sources, lengths, strict=True) if length > FEW_QUERIES}
         for block in self._decoder.blocks:
             hidden = hidden + self._self_attention(block, hidden, lengths, biases)
             queries = self._heads(block.cross_q(self._norm(hidden, block.norms[1])))[:, 0].split(lengths)
             memories = {source: self._heads(block.cross_kv(states[source]), 2).unbind(1) for source in projected}
             mixed = [
                 _attend(query, memories[source][0], memories[source][1], encoded.masks[source])
-                if len(query) > _FEW_QUERIES
+                if len(query) > FEW_QUERIES
                 else _attend_unprojected(query, unpadded[source], *block.cross_weights)
                 for query, source in zip(queries, sources, strict=True)
             ]

@@ -44,10 +44,10 @@ class PaddedSeq2Seq:
                 encoder_outputs=BaseModelOutput(last_hidden_state=states),
                 attention_mask=mask,
                 decoder_input_ids=self._pad(tokens),
-                past_key_values=past,
+                cache=past,
                 use_cache=True,
             )
-            past = output.past_key_values
+            past = output.cache
             tokens = [(sampler.pick(row),) for sampler, row in zip(live, output.logits[:, -1].cpu(), strict=True)]
             kept = [place for place, sampler in enumerate(live) if not sampler.done]
             if 0 < len(kept) < len(live):

@@ -1,0 +1,1 @@
+"""Fine-tuning a local model on the prompts of a program."""

@@ -1,0 +1,181 @@
+"""`finetune`: train the weights, then fit the decision rule to them."""
+
+import random
+import shutil
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from accelerate import Accelerator
+
+from rexgot.data.loading import load_data
+from rexgot.errors import InputError, RexgotWarning
+from rexgot.eval.records import answer_all, answered
+from rexgot.eval.run_folder import locked
+from rexgot.eval.runs import describe_setup
+from rexgot.eval.statistics import intervals
+from rexgot.lm.model import NamedLM, current_lm, describe, is_local
+from rexgot.lm.weights import Weights, checksum
+from rexgot.optimize.calibration import fit_rule
+from rexgot.optimize.finetuning.card import model_card
+from rexgot.optimize.finetuning.curriculum import lessons_for, varied
+from rexgot.optimize.finetuning.learner import Learner
+from rexgot.optimize.finetuning.losses import Exercise
+from rexgot.optimize.finetuning.memory import check_memory
+from rexgot.optimize.finetuning.recipe import Recipe
+from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord, resumed
+from rexgot.optimize.finetuning.trainer import Trainer
+from rexgot.optimize.split import split
+from rexgot.programs.catalog import PROGRAM_FILE, load_program, save_program
+from rexgot.programs.program import Program
+from rexgot.programs.settings import Origin, StepSettings
+from rexgot.question import Question
+from rexgot.storage import validated, write_atomically, write_json
+
+_CHECKPOINT = "checkpoint/state.safetensors"
+_CHECKS_PER_EPOCH = 2
+# For a model of this width; wider ones take smaller steps.
+_WIDTH, _LORA_RATE, _FULL_RATE = 768, 5e-4, 2e-4
+_FROZEN_STEP_WEIGHT = 0.5
+
+
+def finetune(
+    program: Program,
+    trainset: Iterable[Any],
+    out: str | Path,
+    *,
+    progress: Callable[..., None] | None = None,
+    **recipe: Any,
+) -> Program:
+    """Train the local model of the current `dspy.context` on `program`'s prompts, and return the tuned program.
+
+    A second call resumes an interrupted training, and only refits the rule of a finished one.
+
+    Args:
+        out: The folder to write, which `load_program` opens.
+        progress: Called with the work done, the work to do and a label.
+        recipe: The fields of `Recipe`.
+    """
+    lm = current_lm()
+    if not is_local(lm):
+        raise InputError(f"{describe(lm)['name']} is an API model; fine-tune a local one, or use `rexgot compile`")
+    job = _Finetuning(program, trainset, Path(out).resolve(), validated("finetune", Recipe, recipe), lm)
+    accelerator = Accelerator(cpu=lm.engine.device == "cpu")
+    main = accelerator.is_main_process
+    report = progress if progress and main else lambda *_: None
+    with locked(job.folder) if main else nullcontext():
+        job.train(accelerator, report)
+        tuned = job.finish(report) if main else None
+    accelerator.wait_for_everyone()
+    return tuned or load_program(job.folder)
+
+
+class _Finetuning:
+    def __init__(self, program: Program, trainset: Iterable[Any], folder: Path, recipe: Recipe, lm: NamedLM) -> None:
+        self.folder, self._recipe, self._lm = folder, recipe, lm
+        self._steps = recipe.steps_of(program)
+        self._program = program.with_settings(reasoning=program.resolved_settings(local=True).reasoning, rule=None)
+        self._questions = load_data(trainset, labelled=True)
+        self._held_out, self._train = split(self._questions, recipe.held_out, recipe.seed)
+        described = describe_setup(self._program, lm, self._questions)
+        setup = {
+            "base model": lm.spec.source,
+            "revision": described.lm["revision"],
+            "program": program.name,
+            "reasoning": described.settings["reasoning"],
+            "prompts hash": described.program_hash,
+            "data hash": described.data_hash,
+            **recipe.model_dump(exclude={"metric", "count_prior"}),
+            "steps": self._steps,
+        }
+        self._record = TrainingRecord(
+            setup=setup, training_questions=len(self._train), held_out_questions=len(self._held_out)
+        )
+
+    def train(self, accelerator: Accelerator, progress: Callable[..., None]) -> None:
+        recipe, engine = self._recipe, self._lm.engine
+        self.folder.mkdir(parents=True, exist_ok=True)
+        record = self._record = resumed(self.folder, self._record)
+        if record.checksum:
+            return
+        check_memory(
+            self._lm.name, engine.checkpoint.count_parameters(), recipe.full, engine.precision, accelerator.device
+        )
+        accelerator.wait_for_everyone()
+        if accelerator.is_main_process:
+            write_json(self.folder / TRAINING_FILE, record)
+        batches, held_out = self._exercises()
+        learner = Learner(engine, recipe, accelerator.device)
+        width = getattr(engine.checkpoint.config, "d_model", _WIDTH)
+        rate = recipe.learning_rate or (_FULL_RATE if recipe.full else _LORA_RATE) * _WIDTH / width
+        trainer = Trainer(learner, accelerator, rate, self.folder / _CHECKPOINT)
+        record.history = trainer.train(batches, held_out, _CHECKS_PER_EPOCH * recipe.epochs, progress)
+        if accelerator.is_main_process:
+            learner.save(self.folder)
+            record.checksum = checksum(self.folder)
+            write_json(self.folder / TRAINING_FILE, record)
+
+    def _exercises(self) -> tuple[list[list[Exercise]], list[Exercise]]:
+        """Every batch of every epoch, and the held-out exercises."""
+
+        def exercises(questions: Sequence[Question]) -> list[list[Exercise]]:
+            lessons = lessons_for(self._program, self._steps, questions)
+            return [[Exercise.of(lesson, self._lm.engine.vocabulary) for lesson in each] for each in lessons if each]
+
+        recipe, rng = self._recipe, random.Random(self._recipe.seed)
+        order = [question for _ in range(recipe.epochs) for question in rng.sample(self._train, len(self._train))]
+        taught = exercises([varied(question, recipe.drop_options, rng) for question in order])
+        held_out = list(chain.from_iterable(exercises(self._held_out)))
+        if not taught or not held_out:
+            raise InputError("no question gave a lesson; raise max_input_tokens, or use --reasoning scored")
+        self._record.untaught = len(order) - len(taught)
+        if self._record.untaught:
+            message = f"{self._record.untaught} questions were not trained on: too long, or a frozen step was unparsed"
+            warnings.warn(message, RexgotWarning, stacklevel=1)
+        starts = range(0, len(taught), recipe.batch)
+        return [list(chain.from_iterable(taught[start : start + recipe.batch])) for start in starts], held_out
+
+    def finish(self, progress: Callable[..., None]) -> Program:
+        """Fit the rule with the merged weights, as they will run, and write the program and its card."""
+        record, tuned = self._record, self._tuned_program()
+        shutil.rmtree((self.folder / _CHECKPOINT).parent, ignore_errors=True)
+        records = []
+        for answer in answer_all(tuned, enumerate(self._held_out)):
+            records.append(answer)
+            progress(len(records), len(self._held_out), "fitting the rule")
+        if pairs := answered(self._held_out, records):
+            votes = [answer.probabilities or [] for _, answer in pairs]
+            rule = fit_rule([question for question, _ in pairs], votes, self._recipe.metric, self._recipe.count_prior)
+            tuned = tuned.with_settings(rule=rule)
+            for _, answer in pairs:
+                answer.answer = rule.decide(answer.probabilities or [])[0]
+        record.scores, record.failed = intervals(self._held_out, records), len(records) - len(pairs)
+        record.count_prior = bool(pairs) and self._recipe.count_prior
+        save_program(tuned, self.folder / PROGRAM_FILE)
+        write_json(self.folder / TRAINING_FILE, record)
+        write_atomically(self.folder / "README.md", model_card(record))
+        return tuned
+
+    def _tuned_program(self) -> Program:
+        """A trained step keeps to the wording that it learned."""
+        base, steps = self._lm.spec.source, dict(self._program.settings.steps)
+        weights = Weights(folder=str(self.folder), base=base, checksum=self._record.checksum or "", steps=self._steps)
+        weights.verify()
+        for step in self._program.steps:
+            own = steps.get(step.name, StepSettings())
+            trained = {"weight": 1.0, "wordings": (own.wordings or [0])[: own.samples]}
+            steps[step.name] = own.model_copy(
+                update=trained if step.name in self._steps else {"weight": _FROZEN_STEP_WEIGHT}
+            )
+        tuned = self._program.with_settings(weights=weights, steps=steps)
+        earlier = self._program.origin.dialogues if self._program.origin else ()
+        tuned.tuning.origin = Origin(
+            method="finetune",
+            lm=describe(self._lm),
+            data_hash=self._record.setup["data hash"],
+            dialogues=sorted({question.dialogue_key for question in self._questions}.union(earlier)),
+        )
+        return tuned

@@ -1,0 +1,35 @@
+"""Fine-tuned weights on disk. Imports no torch."""
+
+import hashlib
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rexgot.errors import InputError
+from rexgot.question import digest
+
+ADAPTER_CONFIG = "adapter_config.json"
+_FILES = ("*.safetensors", "*.index.json", ADAPTER_CONFIG, "config.json")
+
+
+class Weights(BaseModel):
+    """`base` is the model that was fine-tuned, `checksum` covers the weight files, and `steps` names who uses them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    folder: str
+    base: str
+    checksum: str
+    steps: list[str] = Field(min_length=1)
+
+    def verify(self) -> None:
+        if checksum(Path(self.folder)) != self.checksum:
+            raise InputError(f"{self.folder}: the weights are missing, damaged or of another training; restore them")
+
+
+def checksum(folder: Path) -> str:
+    hashes = {}
+    for path in (path for pattern in _FILES for path in folder.glob(pattern)):
+        with path.open("rb") as file:
+            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(hashes)

@@ -1,0 +1,166 @@
+"""Real training, of a tiny random T5."""
+
+import json
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import dspy
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file
+
+import rexgot
+from rexgot.errors import InputError, ModelError
+from rexgot.optimize.finetuning import memory, trainer
+from rexgot.optimize.finetuning.curriculum import lessons_for, varied
+from rexgot.optimize.finetuning.learner import Learner
+from rexgot.optimize.finetuning.losses import Exercise
+from rexgot.optimize.finetuning.recipe import Recipe
+from tests.fakes import question, questions, write_questions
+
+ROWS = questions(12)
+
+
+def train(base, out="tuned", program="rexgot", progress=None, **recipe):
+    with dspy.context(lm=rexgot.load_lm(base, cache=False)):
+        return rexgot.finetune(rexgot.load_program(program), ROWS, out, progress=progress, **recipe)
+
+
+@pytest.mark.parametrize("reasoning", ["scored", "written"])
+@pytest.mark.parametrize("name", ["rexgot", "prompt", "cot", "team", "ccid", "mcci"])
+def test_the_lessons_are_the_prompts_that_the_program_sends(engine, name, reasoning):
+    program = rexgot.few_shot(rexgot.load_program(name, reasoning=reasoning, paths=1), questions(2, start=50), 1)
+    program(**question().inputs())
+    sent = engine.prompts
+    (lessons,) = lessons_for(program, Recipe().steps_of(program), [question()])
+    assert lessons and sorted(lesson.prompt for lesson in lessons) == sorted(sent[-len(lessons) :])
+
+
+def test_a_lessons_labels_follow_the_order_shown(engine):
+    (lessons,) = lessons_for(rexgot.ReXGoT(), ["exclude", "combine"], [question("++-")])
+    assert [lesson.right for lesson in lessons] == [[True, True, False], [False, True, True]]
+    (lessons,) = lessons_for(rexgot.ReXGoT(reasoning="written"), ["combine"], [question("+-+")])
+    assert lessons[0].reply == "(A), (C)" and "(B) is unreasonable" in lessons[0].prompt
+
+
+def test_shuffling_and_dropping_keep_the_labels_and_vary_the_count():
+    rng = random.Random(0)
+    drawn = [varied(question("++-+-"), 0.5, rng) for _ in range(100)]
+    assert all(each.answer == [at for at, text in enumerate(each.options) if "apt" in text] for each in drawn)
+    assert {(len(each.answer), len(each.options) - len(each.answer)) for each in drawn} == {
+        (right, wrong) for right in (1, 2, 3) for wrong in (1, 2)
+    }
+
+
+def test_the_fast_kernels_give_the_gradients_of_peft_itself(flan):
+    with dspy.context(lm=flan):
+        (lessons,) = lessons_for(rexgot.ReXGoT(), ["exclude", "analyse"], rexgot.load_data("sample", limit=1))
+    exercises = [Exercise.of(lesson, flan.engine.vocabulary) for lesson in lessons]
+    plain = rexgot.load_lm("flan-t5-small", precision="float32").engine
+    plain.packable = False
+
+    def gradient(engine):
+        parts = Learner(engine, Recipe(), torch.device("cpu")).losses(exercises, learn=True)
+        return sum(torch.cat([each.flatten() for each in gradients]) for _, gradients in parts)
+
+    assert torch.cosine_similarity(gradient(flan.engine), gradient(plain), dim=0) > 0.9
+
+
+def test_flan_t5_is_the_same_after_a_full_save_and_load(flan):
+    Learner(flan.engine, Recipe(full=True), torch.device("cpu")).save(Path("saved"))
+    checkpoint, tokens = flan.engine.checkpoint, torch.tensor([[37, 5, 1]])
+    models = checkpoint.load_model(torch.float32, "cpu"), checkpoint.load_tuned("saved", torch.float32, "cpu")
+    torch.testing.assert_close(*(model(tokens, decoder_input_ids=tokens).logits for model in models))
+
+
+def test_the_loss_falls_and_a_new_process_gives_the_same_answers(cli, tiny):
+    rows = write_questions(Path("rows.jsonl"), ROWS)
+    command = ["finetune", rows, "--lm", tiny(), "--out", "first", "--epochs", 4, "--learning-rate", 0.003, "--json"]
+    record = json.loads(cli(*command).out)
+    first, *_, last = record["history"]["checks"]
+    assert last["training_loss"] < 0.8 * first["training_loss"] and last["held_out_loss"] < first["held_out_loss"]
+    assert record["setup"]["data hash"] in Path("first/README.md").read_text()
+    assert {path.suffix for path in Path("first").glob("[!.]*")} == {".json", ".md", ".safetensors"}
+    here = cli("predict", rows, "--program", "first", "--no-cache").out
+    assert here != cli("predict", rows, "--lm", "tiny").out
+    shutil.copytree("first", "moved")
+    arguments = [sys.executable, "-m", "rexgot", "predict", rows, "--program", "moved"]
+    there = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout
+    for ours, theirs in zip(*(map(json.loads, text.splitlines()) for text in (here, there)), strict=True):
+        assert ours["answer"] == theirs["answer"]
+        assert ours["probabilities"] == pytest.approx(theirs["probabilities"], abs=0.01)
+    assert "fine-tuned, learned answer count" in cli("eval", rows, "--program", "moved").out
+    refitted = json.loads(cli(*command, "--no-count-prior").out)
+    assert (refitted["history"], refitted["count_prior"]) == (record["history"], False)
+    assert rexgot.load_program("first").settings.rule.count_prior is None
+    Path("grid.toml").write_text('programs = ["moved"]\ndata = ["rows.jsonl"]')
+    assert json.loads(cli("compare", "grid.toml", "--out", "grid", "--json").out)["rows"][0]["lm"].endswith("tiny")
+
+
+def test_an_interrupted_training_resumes_to_the_same_weights(tiny, monkeypatch):
+    monkeypatch.setattr(trainer, "SAVE_SECONDS", 0)
+    base, updates = tiny(), []
+
+    def interrupt(done, total, label):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    train(base, "unbroken", batch=2)
+    with pytest.raises(KeyboardInterrupt):
+        train(base, progress=interrupt, batch=2)
+    with pytest.raises(InputError, match="another batch"):
+        train(base, batch=3)
+    train(base, progress=lambda done, total, label: updates.append(done), batch=2)
+    assert updates[0] == 4
+    torch.testing.assert_close(*(load_file(f"{name}/adapter_model.safetensors") for name in ("unbroken", "tuned")))
+
+
+def test_frozen_steps_and_explanations_run_on_the_base_weights(tiny):
+    base = tiny()
+    tuned = train(base, steps=["combine"], learning_rate=0.01).with_settings(paths=1, rule=None)
+    with dspy.context(lm=rexgot.load_lm(base)):
+        before, after = (each(**question().inputs(), explain=True).graph for each in (rexgot.ReXGoT(paths=1), tuned))
+    read = [[[node.evidence for node in step.nodes] for step in graph.paths[0].steps] for graph in (before, after)]
+    assert read[0][:2] == read[1][:2] and read[0][2] != read[1][2]
+    alike = [index for index in range(4) if (index in before.answer) == (index in after.answer)]
+    assert alike and all(before.explanations[index] == after.explanations[index] for index in alike)
+
+
+@pytest.mark.parametrize(
+    ("program", "full", "bart"), [("ccid", False, False), ("team", True, False), ("mcci", False, True)]
+)
+def test_baselines_full_training_and_other_architectures(tiny, program, full, bart):
+    config = transformers.BartConfig(vocab_size=32128, d_model=16, encoder_layers=1, decoder_layers=1)
+    train(tiny(config if bart else None), program=program, full=full, epochs=2, learning_rate=0.005)
+    first, *_, last = json.loads(Path("tuned/training.json").read_text())["history"]["checks"]
+    assert last["held_out_loss"] < first["held_out_loss"]
+    assert Path("tuned/model.safetensors").exists() == full
+
+
+def test_another_model_or_damaged_weights_are_refused(cli, tiny):
+    train(tiny())
+    assert cli("ask", "--program", "tuned", "--lm", "flan-t5-small").is_one_line_error("holds weights for")
+    Path("tuned/adapter_model.safetensors").write_text("torn")
+    assert cli("ask", "--program", "tuned").is_one_line_error("damaged")
+
+
+@pytest.mark.parametrize(("free", "full", "fix"), [(1.5e9, True, "leave out --full"), (1e8, False, "not even")])
+def test_a_model_too_large_for_memory_is_refused_up_front(monkeypatch, free, full, fix):
+    monkeypatch.setattr(memory, "available_bytes", lambda device: free)
+    with pytest.raises(ModelError, match=fix):
+        train("flan-t5-small", full=full)
+    with pytest.raises(ModelError, match="flan-t5-base with LoRA would fit"):
+        monkeypatch.setattr(memory, "available_bytes", lambda device: 6e9)
+        memory.check_memory("flan-t5-xl", 2_850_000_000, False, "int8", torch.device("cpu"))
+
+
+def test_a_folder_with_other_files_is_left_alone(tiny):
+    Path("tuned").mkdir()
+    Path("tuned/README.md").write_text("mine")
+    with pytest.raises(InputError, match="not empty"):
+        train(tiny())
+    assert Path("tuned/README.md").read_text() == "mine"
