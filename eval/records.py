@@ -1,5 +1,6 @@
 """Answering questions, one record each."""
 
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -59,8 +60,12 @@ def answer_all(
     program: Program, questions: Iterable[tuple[int, Question]], *, explain: bool = False, ordered: bool = True
 ) -> Iterator[Record]:
     """Answer numbered questions concurrently, with the model of the current `dspy.context`."""
-    workers = questions_at_once(current_lm())
-    return stream(lambda numbered: answer_one(program, *numbered, explain), questions, workers, ordered)
+    program.load_weights()
+    workers, clock = questions_at_once(current_lm()), time.perf_counter()
+    for record in stream(lambda numbered: answer_one(program, *numbered, explain), questions, workers, ordered):
+        previous, clock = clock, time.perf_counter()
+        record.seconds = clock - previous
+        yield record
 
 
 def answered(questions: Iterable[Question], records: Iterable[Record]) -> list[tuple[Question, Record]]:

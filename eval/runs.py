@@ -1,6 +1,5 @@
 """Evaluating a program on labelled questions."""
 
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -9,6 +8,7 @@ from pathlib import Path
 import dspy
 
 from rexgot.errors import InputError, RexgotWarning
+from rexgot.eval.cluster import Cluster
 from rexgot.eval.records import Record, answer_all
 from rexgot.eval.run_folder import Run, RunFolder, locked
 from rexgot.eval.summary import Setup, summarise
@@ -30,15 +30,19 @@ def evaluate(
     name: str = "",
     explain: bool = False,
     progress: Progress | None = None,
+    cluster: Cluster | None = None,
+    skipped: int = 0,
 ) -> Run:
     """Answer and score `questions` with the model of the current `dspy.context`.
 
     With `out`, each answer is saved as it arrives, and a second call asks only what is missing or failed.
-    `name` labels the data in the summary.
+    `name` labels the data in the summary, and `skipped` counts the invalid rows that were left out of it.
     """
     if not questions or any(question.answer is None for question in questions):
         raise InputError("evaluating needs at least one question, and a gold answer for each")
     setup = describe_setup(program, current_lm(), questions, explain)
+    if cluster:
+        setup.lm = cluster.describe_lm()
     warn_of_overlap(program, questions)
     with ExitStack() as stack:
         folder = None
@@ -50,17 +54,15 @@ def evaluate(
         report = progress or (lambda done, total: None)
         done = len(questions) - len(missing)
         report(done, len(questions))
-        clock = time.perf_counter()
-        for record in answer_all(program, missing, explain=explain, ordered=False):
-            previous, clock = clock, time.perf_counter()
-            record.seconds = clock - previous
+        answer = cluster.answer_all if cluster else answer_all
+        for record in answer(program, missing, explain=explain, ordered=False) if missing else ():
             records[record.index] = _after(records.get(record.index), record)
             if folder:
                 folder.add(record)
             done += 1
             report(done, len(questions))
         ordered = [records[index] for index in range(len(questions))]
-        summary = summarise(setup, name, questions, ordered)
+        summary = summarise(setup, name, questions, ordered, skipped)
         if folder:
             folder.finish(summary)
     return Run(summary, list(questions), ordered)
@@ -79,7 +81,7 @@ def describe_setup(program: Program, lm: dspy.BaseLM, questions: Sequence[Questi
     return Setup(
         program=program.name,
         program_hash=digest(ProgramFile.of(program).model_dump(mode="json", include={"steps"}, exclude_none=True)),
-        settings=settings.model_dump(mode="json"),
+        settings=settings.model_dump(mode="json", exclude={"weights": {"folder"}}),
         shots=max(len(step.predict.demos) for step in program.steps),
         tuned_by=program.origin.method if program.origin else None,
         count_prior=bool(settings.rule and settings.rule.count_prior),

@@ -52,6 +52,7 @@ class Summary(Scorecard, Setup):
     seconds: float
     unparsed_paths: int
     warned: int
+    skipped_rows: int
     cost: float | None
     usage: Usage
     versions: dict[str, str]
@@ -61,7 +62,8 @@ class Summary(Scorecard, Setup):
         notes = [
             self.settings["reasoning"],
             *([f"{self.shots}-shot"] if self.shots else []),
-            *(["compiled"] if self.tuned_by not in (None, "few-shot") else []),
+            *(["fine-tuned"] if self.settings["weights"] else []),
+            *(["compiled"] if self.tuned_by not in (None, "few-shot", "finetune") else []),
             *(["learned answer count"] if self.count_prior else []),
         ]
         return f"{self.program} on {self.lm['name']} ({', '.join(notes)})"
@@ -80,7 +82,9 @@ def scorecard(questions: Sequence[Question], records: Sequence[Record]) -> Score
     )
 
 
-def summarise(setup: Setup, data: str, questions: Sequence[Question], records: Sequence[Record]) -> Summary:
+def summarise(
+    setup: Setup, data: str, questions: Sequence[Question], records: Sequence[Record], skipped: int
+) -> Summary:
     usage = sum((record.usage for record in records), Usage())
     return Summary(
         **dict(setup),
@@ -89,6 +93,7 @@ def summarise(setup: Setup, data: str, questions: Sequence[Question], records: S
         seconds=sum(record.seconds for record in records),
         unparsed_paths=sum(record.unparsed for record in records),
         warned=sum(bool(record.warnings) for record in records),
+        skipped_rows=skipped,
         cost=None if usage.unpriced_calls else usage.cost,
         usage=usage,
         versions=versions(),

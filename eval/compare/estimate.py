@@ -16,8 +16,8 @@ _CHARACTERS_PER_TOKEN = 3.5
 _REPLY_TOKENS = 40
 _QUESTIONS_INSPECTED = 200
 _API_SECONDS_PER_CALL = 2.0
-# Input tokens a second on 2 CPU cores: base and large as measured, the others scaled by their size.
-_TOKENS_PER_SECOND = {"small": 9000, "base": 2500, "large": 850, "xl": 220, "xxl": 55}
+# Input tokens a second on 2 middling CPU cores. Processors differ by a factor of two either way.
+_TOKENS_PER_SECOND = {"small": 4700, "base": 1300, "large": 400, "xl": 110, "xxl": 28}
 _WRITING_SLOWDOWN = 5
 
 

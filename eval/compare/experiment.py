@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from rexgot.data.loading import is_name, load_data
+from rexgot.data.layout import Layout
+from rexgot.data.loading import load_data
+from rexgot.data.sources import is_name
 from rexgot.errors import InputError
 from rexgot.eval.compare.published import PublishedSet
-from rexgot.lm.config import DEFAULT_LM, ModelSpec, resolve
+from rexgot.lm.config import DEFAULT_LM, ModelSpec, name_for_base, resolve
 from rexgot.programs.catalog import PROGRAMS, load_program
+from rexgot.programs.effort import Effort
 from rexgot.programs.few_shot import few_shot
 from rexgot.programs.graph import Reasoning, VoteMethod
 from rexgot.programs.program import Program
@@ -29,6 +32,7 @@ class Entry(BaseModel):
     program: str
     label: str = ""
     reasoning: Reasoning | None = None
+    effort: Effort | None = None
     paths: PositiveInt | None = None
     vote: VoteMethod | None = None
     sample: PositiveInt | None = None
@@ -41,7 +45,7 @@ class Entry(BaseModel):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self.model_dump(include={"reasoning", "paths", "vote"}, exclude_none=True)
+        return self.model_dump(include={"reasoning", "effort", "paths", "vote"}, exclude_none=True)
 
 
 class Experiment(BaseModel):
@@ -59,6 +63,7 @@ class Experiment(BaseModel):
     limit: PositiveInt | None = None
     sample: PositiveInt | None = None
     sample_seed: NonNegativeInt = 0
+    layout: Layout = Layout()
     published: list[PublishedSet] = []
 
     @field_validator("programs", "lms", "data", "shots", "seeds", mode="before")
@@ -83,7 +88,7 @@ class Experiment(BaseModel):
         experiment = read_toml(path, cls)
 
         def beside(name: str) -> str:
-            return str(path.parent / name) if (path.parent / name).is_file() else name
+            return str(path.parent / name) if (path.parent / name).exists() and not is_name(name) else name
 
         experiment.data = [beside(name) for name in experiment.data]
         experiment.train = experiment.train and beside(experiment.train)
@@ -113,24 +118,43 @@ class Cell:
 
 def plan(experiment: Experiment, config: Path | None = None) -> list[Cell]:
     """Every cell, grouped by model. Checks all names and files, and loads no model."""
-    specs = {name: resolve(name, config)[1] for name in experiment.lms}
+    runs = list(_programs_on_models(experiment, config))
     names = [Path(source).name for source in experiment.data]
     labels = names if len(set(names)) == len(names) else experiment.data
     cells = [
         cell
         for source, label in zip(experiment.data, labels, strict=True)
-        for cell in _cells_on(source, label, experiment, specs)
+        for cell in _cells_on(source, label, experiment, runs)
     ]
-    return sorted(cells, key=lambda cell: experiment.lms.index(cell.lm))
+    order = [*experiment.lms, *(cell.lm for cell in cells)]
+    return sorted(cells, key=lambda cell: order.index(cell.lm))
 
 
-def _cells_on(source: str, label: str, experiment: Experiment, specs: dict[str, ModelSpec]) -> Iterator[Cell]:
-    everything = load_data(source, limit=experiment.limit, labelled=True)
-    evaluated = load_data(everything, sample=experiment.sample, seed=experiment.sample_seed)
-    train = load_data(_train_for(source, experiment), labelled=True) if any(experiment.shots) else []
-    for (lm, spec), entry, shots in product(specs.items(), experiment.programs, experiment.shots):
-        size = min(entry.sample or len(evaluated), len(evaluated))
+class _Pairing(NamedTuple):
+    entry: Entry
+    program: Program
+    lm: str
+    spec: ModelSpec
+
+
+def _programs_on_models(experiment: Experiment, config: Path | None) -> Iterator[_Pairing]:
+    """A fine-tuned program runs once, on its own base model."""
+    for entry in experiment.programs:
         program = load_program(entry.program, **entry.settings)
+        weights = program.settings.weights
+        for lm in [name_for_base(weights.base, experiment.lms, config)] if weights else experiment.lms:
+            yield _Pairing(entry, program, lm, resolve(lm, config)[1])
+
+
+def _cells_on(source: str, label: str, experiment: Experiment, runs: list[_Pairing]) -> Iterator[Cell]:
+    def load(name: str, limit: int | None = None) -> list[Question]:
+        return load_data(name, limit=limit, labelled=True, **({} if is_name(name) else dict(experiment.layout)))
+
+    everything = load(source, experiment.limit)
+    evaluated = load_data(everything, sample=experiment.sample, seed=experiment.sample_seed)
+    train = load(_train_for(source, experiment)) if any(experiment.shots) else []
+    for (entry, program, lm, spec), shots in product(runs, experiment.shots):
+        size = min(entry.sample or len(evaluated), len(evaluated))
         deterministic = not shots and not program.samples_at_random(local=not spec.is_api)
         programs = {
             seed: few_shot(program.with_settings(seed=seed), train, shots, evaluated=evaluated, seed=seed)

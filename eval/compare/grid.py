@@ -10,6 +10,7 @@ from statistics import fmean, stdev
 import dspy
 from pydantic import BaseModel
 
+from rexgot.eval.cluster import Cluster
 from rexgot.eval.compare.experiment import Cell, Experiment
 from rexgot.eval.compare.published import PublishedSet
 from rexgot.eval.diagnostics import Diagnostics, diagnose
@@ -62,6 +63,7 @@ def run_grid(
     out: Path,
     load: Callable[[str], dspy.BaseLM],
     progress: Callable[..., None],
+    cluster: Cluster | None = None,
 ) -> Comparison:
     """Run or resume every cell, loading each model once. `progress` takes done, total and a `label`."""
     rows: list[Row] = []
@@ -70,7 +72,7 @@ def run_grid(
             references: dict[str, Run] = {}
             with dspy.context(lm=load(name)):
                 for cell in group:
-                    runs = _run_cell(cell, out, progress)
+                    runs = _run_cell(cell, out, progress, cluster)
                     rows.append(_row(cell, runs, references.get(cell.data)))
                     references.setdefault(cell.data, runs[0])
             gc.collect()
@@ -80,10 +82,10 @@ def run_grid(
     return comparison
 
 
-def _run_cell(cell: Cell, out: Path, progress: Callable[..., None]) -> list[Run]:
+def _run_cell(cell: Cell, out: Path, progress: Callable[..., None], cluster: Cluster | None) -> list[Run]:
     report = partial(progress, label=f"{cell.label}, {cell.lm}, {cell.shots}-shot, {cell.data}")
     return [
-        evaluate(program, cell.questions, out / cell.folder(seed), name=cell.data, progress=report)
+        evaluate(program, cell.questions, out / cell.folder(seed), name=cell.data, progress=report, cluster=cluster)
         for seed, program in cell.programs.items()
     ]
 

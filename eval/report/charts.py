@@ -2,15 +2,16 @@
 
 import io
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
-_STYLE = {
+_STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "rexgot",
     "text.parse_math": False,
@@ -18,7 +19,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "axes.prop_cycle": matplotlib.cycler(color=[*TABLEAU_COLORS, "black", "gold"]),
+    "axes.prop_cycle": cycler(color=[*TABLEAU_COLORS, "black", "gold"]),
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
 }

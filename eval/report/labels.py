@@ -12,7 +12,7 @@ def step_title(step: StepResult) -> str:
 def verdict_word(step: StepResult, node: Node) -> str:
     if step.name == "exclude":
         return "kept" if node.right else "excluded"
-    return "yes" if node.right else "no"
+    return "still " * node.carried + ("yes" if node.right else "no")
 
 
 def vote_title(graph: Graph) -> str:

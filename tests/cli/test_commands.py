@@ -7,14 +7,7 @@ from pathlib import Path
 import pytest
 
 from rexgot.cli import startup
-from tests.fakes import FakeEngine, fake_lm, oracle, question, questions, write_questions
-
-
-@pytest.fixture
-def local(monkeypatch):
-    fake = FakeEngine()
-    monkeypatch.setattr(startup, "load_lm", lambda name, **_: fake_lm(fake))
-    return fake
+from tests.fakes import oracle, question, questions, write_questions
 
 
 @pytest.fixture
@@ -100,6 +93,8 @@ def test_score_takes_anyones_predictions(cli):
         (["eval", "rows.jsonl", "--shots", "1", "--train", "rows.jsonl"], ["outside the evaluated data"]),
         (["ask", "--question", "Why?"], ["--dialogue"]),
         (["compile", "rows.jsonl", "--out", "rows.jsonl"], ["not a saved program"]),
+        (["finetune", "rows.jsonl", "--out", "tuned", "--steps", "guess"], ["choose from exclude, analyse, combine"]),
+        (["eval", "rows.jsonl", "--column", "speaker=Name"], ["no part of a question"]),
         (["report", "nowhere"], ["nowhere"]),
     ],
 )
@@ -107,6 +102,13 @@ def test_bad_input_gives_one_line_before_any_model_loads(cli, rows, monkeypatch,
     Path("broken.jsonl").write_text(rows.read_text() + '{"dialogue": ["Hi"], "question": "Why?"}')
     monkeypatch.setattr(startup, "load_lm", lambda *_, **__: pytest.fail("a model was loaded"))
     assert cli(*arguments).is_one_line_error(*words)
+
+
+def test_effort_bounds_the_paths_of_a_contested_question(cli, local, rows):
+    local.skill = 0.02
+    for effort, paths in (("low", 1), ("default", 2), ("high", 3)):
+        line = json.loads(cli("predict", rows, "--limit", 1, "--graph", "--effort", effort).out)
+        assert len(line["graph"]["paths"]) == paths
 
 
 def test_an_unknown_model_gives_one_line(cli):

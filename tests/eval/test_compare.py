@@ -60,7 +60,8 @@ def test_a_grid_loads_each_model_once_and_resumes(cli, loaded):
 
 def test_a_dry_run_loads_nothing_and_foresees_the_calls(cli, loaded):
     grid = experiment(
-        'programs = [{program = "rexgot", paths = 3}, {program = "rexgot", reasoning = "written"}, "cot", "team"]'
+        'programs = [{program = "rexgot", paths = 3}, {program = "rexgot", reasoning = "written", paths = 2}, '
+        '"cot", "team"]'
     )
     foreseen = json.loads(cli("compare", grid, "--dry-run", "--json").out)
     assert loaded == []

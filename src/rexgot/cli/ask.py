@@ -14,16 +14,9 @@ def ask(
     option: Annotated[list[str] | None, Option(help="An option; repeat for each.")] = None,
     explain: flags.Explain = False,
     mermaid: Annotated[bool, Option("--mermaid", help="Print the graph as Mermaid.")] = False,
-    lm: flags.Lm = None,
-    program: flags.Program = "rexgot",
-    reasoning: flags.Reasoning = None,
-    paths: flags.Paths = None,
-    vote: flags.Vote = None,
-    shots: flags.Shots = 0,
-    train: flags.Train = None,
-    seed: flags.Seed = None,
-    no_cache: flags.NoCache = False,
-    config: flags.Config = None,
+    *,
+    model: flags.Model,
+    method: flags.Method,
     json: flags.Json = False,
 ) -> None:
     """Answer one question, or a bundled example, and show the graph."""
@@ -43,10 +36,8 @@ def ask(
         raise InputError("ask needs --dialogue, --question and --option together, or none of them for the example")
     else:
         asked = load_data("sample", limit=1)[0]
-    chosen = startup.make_program(
-        program, [asked], shots, train, reasoning=reasoning, paths=paths, vote=vote, seed=seed
-    )
-    with dspy.context(lm=startup.make_lm(lm, config, no_cache, chosen)):
+    chosen = startup.make_program(method, [asked])
+    with dspy.context(lm=startup.make_lm(model, chosen)):
         record = answer_one(chosen, 0, asked, explain)
     if record.graph is None:
         raise QuestionError(record.error)

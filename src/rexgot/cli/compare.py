@@ -20,6 +20,8 @@ def compare(
     no_cache: flags.NoCache = False,
     config: flags.Config = None,
     json: flags.Json = False,
+    *,
+    running: flags.Running,
 ) -> None:
     """Run a grid of programs, models, shots, data sets and seeds."""
     from rexgot.cli import forecast_view, startup, terminal
@@ -34,8 +36,10 @@ def compare(
     if dry_run or out is None:
         forecast_view.show(cells, json)
         return
-    with terminal.progress_bar("compare") as progress:
-        comparison = grid.run_grid(wanted, cells, out, lambda name: startup.make_lm(name, config, no_cache), progress)
+    with startup.running(running) as cluster, terminal.progress_bar("compare") as progress:
+        comparison = grid.run_grid(
+            wanted, cells, out, lambda name: startup.make_lm(flags.Model(name, no_cache, config)), progress, cluster
+        )
     tables.write_tables(comparison, out)
     if json:
         print(comparison.model_dump_json(indent=2, ensure_ascii=True))

@@ -1,23 +1,24 @@
 """`rexgot compile`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from rexgot.cli import options as flags
 
 
 def compile_program(
-    train: Annotated[str, Argument(metavar="TRAIN", help=flags.DATA_HELP, show_default=False)],
+    train: flags.TrainData,
     out: Annotated[Path, Option(metavar="FILE.json", help="Where to write the program.")],
     val: Annotated[str | None, Option(metavar="DATA", help="Measure the gain here, not on 30% of TRAIN.")] = None,
     optimizer: Annotated[
         Literal["search", "labeled", "bootstrap", "mipro", "gepa"], Option(help="Our search, or one of DSPy's.")
     ] = "search",
     teacher: Annotated[str | None, Option(help="A model that bootstraps and writes instructions.")] = None,
-    metric: Annotated[Literal["em", "f1"], Option(help="What to maximise.")] = "em",
-    no_count_prior: Annotated[bool, Option("--no-count-prior", help="Do not learn how many answers to give.")] = False,
+    metric: flags.Metric = "em",
+    no_count_prior: flags.NoCountPrior = False,
     max_demos: Annotated[int | None, Option(min=0, help="Per step. Default: 2.")] = None,
     trials: Annotated[int | None, Option(min=1, help="Default: 60.")] = None,
     passes: Annotated[float | None, Option(help="Model work allowed, in zero-shot passes. Default: 2.5.")] = None,
@@ -25,30 +26,27 @@ def compile_program(
     max_cost: Annotated[float | None, Option(help="Stop the search after this many US dollars.")] = None,
     max_calls_per_question: Annotated[float | None, Option(help="Choose a program that averages no more.")] = None,
     storage: Annotated[str | None, Option(metavar="URL", help="An Optuna storage. Default: FILE.study.db.")] = None,
-    lm: flags.Lm = None,
     program: flags.Program = "rexgot",
     reasoning: flags.Reasoning = None,
     paths: flags.Paths = None,
-    seed: flags.Seed = None,
-    limit: flags.Limit = None,
-    sample: flags.Sample = None,
-    no_cache: flags.NoCache = False,
-    config: flags.Config = None,
     json: flags.Json = False,
+    *,
+    model: flags.Model,
+    reading: flags.Reading,
 ) -> None:
     """Tune a program on labelled questions. The same command resumes the search."""
     import dspy
 
     from rexgot.cli import startup, terminal
-    from rexgot.data.loading import load_data
+    from rexgot.cli.reading import read, read_beside
     from rexgot.eval.compile_record import CompileRecord
     from rexgot.eval.report.compile_page import front_table, held_out_table
     from rexgot.optimize.compiler import Compiler
     from rexgot.programs.catalog import check_destination, save_program
 
-    questions = load_data(train, limit=limit, sample=sample, seed=seed or 0, labelled=True)
-    held_out = load_data(val, labelled=True) if val else None
-    student = startup.make_program(program, questions, reasoning=reasoning, paths=paths, seed=seed)
+    questions = read(train, reading, labelled=True).questions()
+    held_out = read_beside(val, reading) if val else None
+    student = startup.make_program(flags.Method(program, reasoning, paths=paths, seed=reading.seed))
     check_destination(out)
     given = {
         "optimizer": optimizer,
@@ -61,15 +59,15 @@ def compile_program(
         "max_cost": max_cost,
         "max_calls_per_question": max_calls_per_question,
         "storage": storage or f"sqlite:///{out.with_suffix('.study.db')}",
-        "seed": seed,
+        "seed": reading.seed,
     }
     with terminal.progress_bar("trials") as progress:
         compiler = Compiler(
-            teacher=startup.make_lm(teacher, config, no_cache) if teacher else None,
+            teacher=startup.make_lm(replace(model, lm=teacher)) if teacher else None,
             progress=progress,
             **{name: value for name, value in given.items() if value is not None},
         )
-        with dspy.context(lm=startup.make_lm(lm, config, no_cache, student)):
+        with dspy.context(lm=startup.make_lm(model, student)):
             compiled = compiler.compile(student, trainset=questions, valset=held_out)
     save_program(compiled, out)
     record = CompileRecord.model_validate(compiled.origin and compiled.origin.report)

@@ -1,29 +1,75 @@
 """The flags that several commands share."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-DATA_HELP = "A JSON Lines file, -, sample, cicero:SPLIT, cicero-v2:SPLIT, cicero-multi:SPLIT or hf:OWNER/NAME:SPLIT."
+DATA_HELP = "A file, a datasets folder, -, sample, cicero:SPLIT, cicero-v2:SPLIT, cicero-multi:SPLIT or hf:ID:SPLIT."
 
 Data = Annotated[str, Argument(metavar="DATA", help=DATA_HELP, show_default=False)]
-Lm = Annotated[
-    str | None, Option("--lm", help="A preset, a name in rexgot.toml, a hub id or a folder. Default: flan-t5-base.")
-]
-Program = Annotated[str, Option("--program", help="A program's name, or a compiled file.")]
+TrainData = Annotated[str, Argument(metavar="TRAIN", help=DATA_HELP, show_default=False)]
+Program = Annotated[str, Option("--program", help="A program's name, a compiled file or a fine-tuned folder.")]
 Reasoning = Annotated[
     Literal["written", "scored"] | None,
     Option("--reasoning", help="Default: scored on a local model, written on an API."),
 ]
 Paths = Annotated[int | None, Option("--paths", min=1, max=64, help="Draw exactly this many paths.")]
-Vote = Annotated[Literal["option", "path"] | None, Option("--vote", help="Vote per option (default) or by whole path.")]
-Shots = Annotated[int, Option("--shots", min=0, help="Demonstrations per step, taken from --train.")]
 Train = Annotated[str | None, Option("--train", metavar="DATA", help="Labelled questions for --shots.")]
 Seed = Annotated[int | None, Option("--seed", min=0, help="Seeds paths, --sample and --shots. Default: 0.")]
 Limit = Annotated[int | None, Option("--limit", min=1, help="Only the first N questions.")]
-Sample = Annotated[int | None, Option("--sample", min=1, help="Only N questions, drawn with --seed.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither reuse nor store the model's replies.")]
 Config = Annotated[Path | None, Option("--config", help="The file that names models. Default: ./rexgot.toml.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Explain = Annotated[bool, Option("--explain", help="Add reasons.")]
+Metric = Annotated[Literal["em", "f1"], Option("--metric", help="What the decision rule maximises.")]
+NoCountPrior = Annotated[bool, Option("--no-count-prior", help="Do not learn how many answers to give.")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    limit: Limit = None
+    sample: Annotated[int | None, Option(min=1, help="Only N questions, drawn with --seed.")] = None
+    seed: Seed = None
+    column: Annotated[list[str] | None, Option(metavar="PART=NAME", help="Such as dialogue=Body; repeatable.")] = None
+    question: Annotated[str | None, Option(help="Ask this of every row.")] = None
+    option: Annotated[list[str] | None, Option(help="Offer this for every row; repeat for each.")] = None
+    answers_as: Annotated[
+        Literal["numbers", "letters", "texts", "mask"] | None, Option(help="How gold answers are written.")
+    ] = None
+    answer_base: Annotated[int | None, Option(min=0, max=1, help="The number of the first option.")] = None
+    turn_base: Annotated[int | None, Option(min=0, max=1, help="The number of the first turn.")] = None
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
+    skip_invalid: Annotated[bool, Option("--skip-invalid", help="Leave bad rows out, and count them.")] = False
+
+
+@dataclass(frozen=True)
+class Model:
+    lm: Annotated[
+        str | None, Option("--lm", help="A preset, a name in rexgot.toml, a hub id or a folder. Default: flan-t5-base.")
+    ] = None
+    no_cache: NoCache = False
+    config: Config = None
+
+
+@dataclass(frozen=True)
+class Method:
+    program: Program = "rexgot"
+    reasoning: Reasoning = None
+    effort: Annotated[
+        Literal["low", "default", "high"] | None, Option(help="How many paths a contested question gets.")
+    ] = None
+    paths: Paths = None
+    vote: Annotated[Literal["option", "path"] | None, Option(help="Vote per option (default) or by whole path.")] = None
+    shots: Annotated[int, Option(min=0, help="Demonstrations per step, taken from --train.")] = 0
+    train: Train = None
+    seed: Seed = None
+
+
+@dataclass(frozen=True)
+class Running:
+    max_calls: Annotated[int | None, Option(min=0, help="Stop after this many calls that are not cached.")] = None
+    max_cost: Annotated[float | None, Option(min=0, help="Stop after this many US dollars.")] = None
+    ray: Annotated[str | None, Option(metavar="[ADDRESS]", help="Run on Ray; without an address, a local one.")] = None
+    ray_workers: Annotated[int | None, Option(min=1, help="Default: one per GPU, or per four cores.")] = None

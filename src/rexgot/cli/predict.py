@@ -1,5 +1,6 @@
 """`rexgot predict`"""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
@@ -9,39 +10,40 @@ from rexgot.cli import options as flags
 
 def predict(
     data: flags.Data,
+    *,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write .jsonl, .csv, .tsv or .xlsx instead.")] = None,
     graph: Annotated[bool, Option("--graph", help="Include each question's graph.")] = False,
     explain: flags.Explain = False,
-    lm: flags.Lm = None,
-    program: flags.Program = "rexgot",
-    reasoning: flags.Reasoning = None,
-    paths: flags.Paths = None,
-    vote: flags.Vote = None,
-    shots: flags.Shots = 0,
-    train: flags.Train = None,
-    seed: flags.Seed = None,
-    limit: flags.Limit = None,
-    sample: flags.Sample = None,
-    no_cache: flags.NoCache = False,
-    config: flags.Config = None,
+    model: flags.Model,
+    method: flags.Method,
+    reading: flags.Reading,
+    running: flags.Running,
 ) -> None:
     """Write one JSON line per question, in input order. Needs no labels."""
     import dspy
 
     from rexgot.cli import startup, summary_view, terminal
-    from rexgot.data.loading import load_data
+    from rexgot.cli.reading import read
+    from rexgot.eval.exports import check_export, exporting
     from rexgot.eval.records import answer_all
 
-    questions = load_data(data, limit=limit, sample=sample, seed=seed or 0)
-    chosen = startup.make_program(
-        program, questions, shots, train, reasoning=reasoning, paths=paths, vote=vote, seed=seed
-    )
-    left_out = {"seconds", "usage"} | (set() if graph or explain else {"graph"})
+    rows = read(data, reading, labelled=False)
+    if out:
+        check_export(out, Path(data))
+    program = startup.make_program(method, (item.question for item in rows), reading)
     troubles = summary_view.Troubles()
-    with dspy.context(lm=startup.make_lm(lm, config, no_cache, chosen)), terminal.progress_bar("predict") as progress:
-        for record in answer_all(chosen, enumerate(questions), explain=explain):
-            print(record.model_dump_json(exclude=left_out, ensure_ascii=True), flush=True)
+    with (
+        dspy.context(lm=startup.make_lm(model, program)),
+        exporting(rows, out, graph, explain) as export,
+        startup.running(running) as cluster,
+        terminal.progress_bar("predict") as progress,
+    ):
+        answer = cluster.answer_all if cluster else answer_all
+        records = answer(program, enumerate(item.question for item in rows), explain=explain)
+        for item, record in zip(rows, records, strict=True):
+            export(item, record)
             troubles.add(record)
-            progress(record.index + 1, len(questions))
+            progress(record.index + 1, len(rows))
     troubles.say()
     if troubles.failed:
         raise Exit(1)

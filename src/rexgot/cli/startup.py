@@ -1,15 +1,18 @@
-"""From flags to a program and a model. The cheap checks come first, and the model last."""
+"""From flags to data, a program and a model. The cheap checks come first, and the model last."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
 
 import dspy
 
-from rexgot.cli.terminal import show_warnings_as_lines
-from rexgot.data.loading import load_data
+from rexgot.cli import options as flags
+from rexgot.cli.reading import read_beside
 from rexgot.errors import InputError
+from rexgot.eval.cluster import Cluster
+from rexgot.lm.config import name_for_base
 from rexgot.lm.model import NamedLM, load_lm
+from rexgot.lm.usage import Meter
 from rexgot.programs.catalog import load_program
 from rexgot.programs.few_shot import few_shot
 from rexgot.programs.program import Program
@@ -19,27 +22,40 @@ _REPLIES_IN_MEMORY = 2048
 
 
 def make_program(
-    name: str, questions: Sequence[Question], shots: int = 0, train: str | None = None, **flags: Any
+    method: flags.Method, questions: Iterable[Question] = (), reading: flags.Reading | None = None
 ) -> Program:
-    """`flags` are settings; those left at None keep the program's own."""
-    program = load_program(name, **{key: value for key, value in flags.items() if value is not None})
-    if not shots:
+    """Flags left at None keep the program's own settings. No demonstration comes from a dialogue of `questions`."""
+    settings = {name: getattr(method, name) for name in ("reasoning", "effort", "paths", "vote", "seed")}
+    program = load_program(method.program, **{name: value for name, value in settings.items() if value is not None})
+    if not method.shots:
         return program
-    if train is None:
+    if method.train is None:
         raise InputError("--shots needs --train DATA, the labelled questions to take demonstrations from")
-    return few_shot(program, load_data(train, labelled=True), shots, evaluated=questions, seed=program.settings.seed)
+    train = read_beside(method.train, reading or flags.Reading())
+    return few_shot(program, train, method.shots, evaluated=questions, seed=program.settings.seed)
 
 
-def start() -> None:
-    show_warnings_as_lines()
+def make_lm(model: flags.Model, program: Program | None = None) -> NamedLM:
+    """Without `--lm`, a tuned program runs on the model that it was tuned for."""
     # DSPy would keep a million replies in memory.
     if hasattr(dspy.cache.memory_cache, "maxsize"):
         dspy.cache.memory_cache = type(dspy.cache.memory_cache)(_REPLIES_IN_MEMORY)
-
-
-def make_lm(name: str | None, config: Path | None, no_cache: bool, program: Program | None = None) -> NamedLM:
-    """Without `--lm`, a compiled program runs on the model that it was tuned for."""
-    start()
+    name = model.lm
     if name is None and program and program.origin and program.origin.lm:
-        name = program.origin.lm["name"]
-    return load_lm(name, config=config, cache=not no_cache)
+        name, weights = program.origin.lm["name"], program.settings.weights
+        name = name_for_base(weights.base, [name], model.config) if weights else name
+    return load_lm(name, config=model.config, cache=not model.no_cache)
+
+
+@contextmanager
+def running(running: flags.Running) -> Iterator[Cluster | None]:
+    """Keeps the work inside within the budget, and yields the Ray cluster if one was asked for."""
+    if running.ray_workers and not running.ray:
+        raise InputError("--ray-workers needs --ray; add it")
+    # Ray reports a dead worker on standard output, where our results go.
+    with (
+        Meter(running.max_calls, running.max_cost).running(),
+        redirect_stdout(sys.stderr),
+        Cluster(running.ray, running.ray_workers) if running.ray else nullcontext() as cluster,
+    ):
+        yield cluster

@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+_LOG_SECONDS = 60
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -62,7 +64,7 @@ def show_warnings_as_lines() -> None:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[..., None]]:
-    """Yields `update(done, total, label=None)`."""
+    """Yields `update(done, total, label=None)`. A log that is no terminal gets a line a minute instead."""
     console = Console(stderr=True)
     columns = (
         progress.TextColumn("{task.description}", markup=False),
@@ -71,11 +73,20 @@ def progress_bar(label: str) -> Iterator[Callable[..., None]]:
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
     with progress.Progress(
-        *columns, console=console, redirect_stdout=False, refresh_per_second=2, disable=not console.is_terminal
+        *columns,
+        console=console,
+        redirect_stdout=False,
+        refresh_per_second=2,
+        speed_estimate_period=300,
+        disable=not console.is_terminal,
     ) as bar:
-        task = bar.add_task(label, total=None)
+        task, logged = bar.add_task(label, total=None), time.monotonic()
 
         def update(done: int, total: int, label: str | None = None) -> None:
+            nonlocal logged
             bar.update(task, completed=done, total=total, description=label and plain(label).plain)
+            if not console.is_terminal and time.monotonic() - logged > _LOG_SECONDS:
+                logged, left = time.monotonic(), bar.tasks[0].time_remaining
+                say(f"{bar.tasks[0].description}: {done}/{total}" + (f", {left / 60:.0f} min left" if left else ""))
 
         yield update

@@ -1,0 +1,38 @@
+"""`rexgot check`"""
+
+from json import dumps
+
+from typer import Exit
+
+from rexgot.cli import options as flags
+
+
+def check(data: flags.Data, *, json: flags.Json = False, reading: flags.Reading) -> None:
+    """Validate and describe data. Loads no model."""
+    from rexgot.cli import terminal
+    from rexgot.cli.reading import layout_of
+    from rexgot.data.loading import Data
+    from rexgot.data.profile import profile
+
+    rows = Data(
+        data, layout_of(reading), limit=reading.limit, sample=reading.sample, seed=reading.seed or 0, skip_invalid=True
+    )
+    facts = profile(rows)
+    if json:
+        print(dumps(facts, indent=2))
+    else:
+        terminal.show(
+            terminal.table(["", data], [(name.replace("_", " "), _text(each)) for name, each in facts.items()])
+        )
+    for problem in rows.problems:
+        terminal.say(f"error: {problem}")
+    if rows.skipped > len(rows.problems):
+        terminal.say(f"and {rows.skipped - len(rows.problems)} more invalid rows")
+    if rows.skipped and not reading.skip_invalid:
+        raise Exit(2)
+
+
+def _text(fact: object) -> str:
+    if isinstance(fact, dict):
+        return "; ".join(f"{name}: {_text(value)}" for name, value in fact.items()) or "none"
+    return ", ".join(map(str, fact)) or "none" if isinstance(fact, list) else str(fact)

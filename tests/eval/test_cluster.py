@@ -1,0 +1,51 @@
+"""The commands on a real local Ray instance."""
+
+import json
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+
+from rexgot.cli.app import _with_ray_address
+from rexgot.eval.run_folder import Run
+from tests.fakes import questions, write_questions
+
+
+def test_ray_takes_an_address_or_none():
+    assert _with_ray_address(["--ray", "cicero:test", "--ray"]) == ["--ray=local", "cicero:test", "--ray=local"]
+    assert _with_ray_address(["--ray", "head:6379", "--ray", "auto"]) == ["--ray", "head:6379", "--ray", "auto"]
+
+
+def test_two_workers_give_the_single_process_answers_although_one_dies(cli, server):
+    command = ["eval", write_questions(Path("rows.jsonl"), questions(64)), "--lm", "api", "--no-cache", "--paths", "1"]
+    command += ["--program", "prompt"]
+    assert cli(*command, "--out", "single").code == 0
+    workers, listening, first_call = [], set(), threading.Lock()
+
+    def kill_a_worker(body):
+        if first_call.acquire(blocking=False):
+            family = psutil.Process(driver.pid).children(recursive=True)
+            workers.extend(each for each in family if "MapWorker" in " ".join(each.cmdline()))
+            sockets = [socket for each in family for socket in each.net_connections()]
+            listening.update(socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN)
+            callers = [
+                each
+                for each in workers
+                if any(str(s.raddr and s.raddr.port) in server.url for s in each.net_connections())
+            ]
+            callers[0].kill()
+
+    server.fault = kill_a_worker
+    arguments = [sys.executable, "-m", "rexgot", *command, "--out", "spread", "--json", "--ray", "--ray-workers", "2"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as driver:
+        out, err = driver.communicate(timeout=600)
+    assert driver.returncode == 0, err
+    assert json.loads(out)["questions"] == 64 and len(workers) == 2
+    assert listening and all(address.endswith(("127.0.0.1", "::1")) for address in listening)
+    single, spread = ([record.graph for record in Run.read(Path(name)).records] for name in ("single", "spread"))
+    assert spread == single
+    assert len(server.bodies) > 128, "the dead worker's questions were asked again"
+    server.bodies.clear()
+    assert cli(*command, "--out", "spread").code == 0 and not server.bodies
