@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/rexgot eval sample --lm flan-t5-base
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: install
 	$(BIN)/ruff check .
