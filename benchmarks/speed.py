@@ -3,6 +3,7 @@
 python benchmarks/speed.py DATA --sample 8 --lm flan-t5-base
 """
 
+import logging
 import multiprocessing
 import resource
 from concurrent.futures import ProcessPoolExecutor
@@ -20,6 +21,8 @@ from contenders import (
     program,
 )
 
+from rexgot.lm.local.checkpoint import quietly
+
 
 def isolated(contender: Any, *arguments: Any, **settings: Any) -> Measurement:
     """A process each, so that peak memory and thread pools are the contender's own."""
@@ -28,7 +31,9 @@ def isolated(contender: Any, *arguments: Any, **settings: Any) -> Measurement:
 
 
 def _with_memory(contender: Any, *arguments: Any, **settings: Any) -> Measurement:
-    measurement: Measurement = contender(*arguments, **settings)
+    logging.disable(logging.WARNING)
+    with quietly():
+        measurement: Measurement = contender(*arguments, **settings)
     measurement.gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return measurement
 
