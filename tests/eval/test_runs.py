@@ -17,6 +17,10 @@ from tests.fakes import OPTION, oracle, questions, write_questions
 
 LOG = Path("run/predictions.jsonl")
 ROWS = questions(12)
+# A suite started in the background inherits an ignored SIGINT.
+INTERRUPTIBLE = (
+    "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); from rexgot.cli.app import main; main()"
+)
 
 
 def evaluate(rows=ROWS, **settings):
@@ -33,7 +37,7 @@ def test_a_killed_run_resumes_and_gets_each_question_once(server, cli, stop, cod
     server.fault = lambda body: released.wait(60) and None if len(server.bodies) > 15 else None
     arguments = ["eval", write_questions(Path("rows.jsonl"), questions(40)), "--out", "run", "--lm", "api"]
     arguments += ["--program", "prompt", "--no-cache"]
-    with subprocess.Popen([sys.executable, "-m", "rexgot", *arguments], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen([sys.executable, "-c", INTERRUPTIBLE, *arguments], stderr=subprocess.PIPE) as process:
         while not (LOG.exists() and LOG.read_text().count("\n") >= 5 and len(server.bodies) > 15):
             assert process.poll() is None
             time.sleep(0.02)
