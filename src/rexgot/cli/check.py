@@ -10,13 +10,10 @@ from rexgot.cli import options as flags
 def check(data: flags.Data, *, json: flags.Json = False, reading: flags.Reading) -> None:
     """Validate and describe data. Loads no model."""
     from rexgot.cli import terminal
-    from rexgot.cli.reading import layout_of
-    from rexgot.data.loading import Data
+    from rexgot.cli.reading import open_data
     from rexgot.data.profile import profile
 
-    rows = Data(
-        data, layout_of(reading), limit=reading.limit, sample=reading.sample, seed=reading.seed or 0, skip_invalid=True
-    )
+    rows = open_data(data, reading, skip_invalid=True)
     facts = profile(rows)
     if json:
         print(dumps(facts, indent=2))

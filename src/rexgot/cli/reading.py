@@ -11,7 +11,7 @@ from rexgot.question import Question
 from rexgot.storage import validated
 
 
-def layout_of(reading: Reading) -> Layout:
+def _layout_of(reading: Reading) -> Layout:
     columns: dict[str, list[str]] = {}
     for flag in reading.column or ():
         part, _, name = flag.partition("=")
@@ -22,18 +22,15 @@ def layout_of(reading: Reading) -> Layout:
     return validated("--column", Layout, {"columns": columns, "options": reading.option, **same})
 
 
+def open_data(source: str, reading: Reading, **strictness: bool) -> Data:
+    return Data(
+        source, _layout_of(reading), limit=reading.limit, sample=reading.sample, seed=reading.seed or 0, **strictness
+    )
+
+
 def read(source: str, reading: Reading, labelled: bool) -> Data:
     """Gold answers are read only if they are needed."""
-    data = Data(
-        source,
-        layout_of(reading),
-        limit=reading.limit,
-        sample=reading.sample,
-        seed=reading.seed or 0,
-        labelled=labelled,
-        with_answers=labelled,
-        skip_invalid=reading.skip_invalid,
-    )
+    data = open_data(source, reading, labelled=labelled, with_answers=labelled, skip_invalid=reading.skip_invalid)
     data.warn_of_skipped()
     return data
 
