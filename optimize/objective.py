@@ -20,7 +20,8 @@ from rexgot.question import Question
 
 # A trial is looked at after this many questions, and stopped if it is too dear or too weak.
 _CHECKPOINTS = (8, 32, 80)
-_POINTS_PER_DOUBLING = 0.25
+# The best of many trials wins by about a point through luck alone, which must not buy a dearer program.
+_POINTS_PER_DOUBLING = 1.0
 
 
 class OutOfTimeError(Exception):
@@ -60,9 +61,9 @@ class Objective:
             still_to_spend = (self.spent - before) / (end - start) * (len(self.questions) - end)
             if end > _CHECKPOINTS[0]:
                 trial.report(self._judge(records)[2], end)
-            # A trial that asks the model nothing new is nearly free, so it always runs to the end.
-            too_dear = self.spent + still_to_spend > self.allowance
-            if still_to_spend and "start" not in trial.user_attrs and (too_dear or trial.should_prune()):
+            # The cheapest program always runs to the end, and so does a trial that asks the model nothing new.
+            prunable = still_to_spend and trial.user_attrs.get("start") != 0
+            if prunable and (self.spent + still_to_spend > self.allowance or trial.should_prune()):
                 raise TrialPruned
         rule, metric, value = self._judge(records)
         calls = fmean(record.usage.calls for record in records)

@@ -28,7 +28,7 @@ class CompileOptions(BaseModel):
     count_prior: bool = True
     max_demos: int = Field(2, ge=0)
     trials: int = Field(60, ge=1)
-    passes: float = Field(2.5, gt=0)
+    passes: float = Field(3.5, gt=0)
     timeout: float | None = Field(None, gt=0)
     max_cost: float | None = Field(None, ge=0)
     max_calls_per_question: float | None = Field(None, gt=0)

@@ -50,16 +50,22 @@ class Space:
         return program
 
     def starting_points(self) -> list[dict[str, Any]]:
-        """Every path drawn, the usual early stop, and the cheapest program: all without demonstrations."""
+        """The cheapest program, every path, an early stop, and then a demonstration for each step in turn.
+
+        Random trials change many things at once, so few that have demonstrations are cheap enough to finish.
+        """
         plain: dict[str, Any] = {"vote": "option", "focus": False, "threshold": 50, "temperature": 0.7}
         for step in self.program.steps:
             plain |= {f"{step.name}.weight": 1.0, f"{step.name}.wordings": _orders(step)[0]}
         plain |= self.costly({})
         most, stops = _MOST_PATHS[self._reasoning], _EARLY_STOPS[self._reasoning]
+        cheapest = plain | {"paths": 1, "temperature": 0.0}
+        shown = [name for name, pool in self.demos.items() if pool and self.most_demos]
         return [
-            plain | {"paths": 1, "temperature": 0.0},
+            cheapest,
             plain | {"paths": most, "early_stop": None},
             plain | {"paths": most, "early_stop": stops[len(stops) // 2]},
+            *(cheapest | {f"{name}.demos": 1, f"{name}.first_demo": 0} for name in shown),
         ]
 
     def costly(self, parameters: dict[str, Any]) -> dict[str, Any]:

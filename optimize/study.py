@@ -68,8 +68,8 @@ class Study:
         return ProgramFile.model_validate(stored).build(Path("the study"))
 
     def _enqueue_starts(self, objective: Objective) -> None:
-        """A starting point that was cut short is queued again."""
-        kept = (TrialState.COMPLETE, TrialState.WAITING)
+        """A starting point that was interrupted is queued again."""
+        kept = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.WAITING)
         taken = {trial.user_attrs.get("start") for trial in self._study.get_trials(deepcopy=False, states=kept)}
         for number, parameters in enumerate(objective.space.starting_points()):
             if number not in taken:

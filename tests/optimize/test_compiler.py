@@ -50,7 +50,7 @@ def test_the_search_is_seeded_and_repeats_no_request(noisy):
     runs = []
     for seed in (0, 0, 1):
         noisy.requests.clear()
-        runs.append([trial.parameters for trial in compiled(seed=seed, trainset=TRAIN[:18])[1].trials])
+        runs.append([trial.parameters for trial in compiled(seed=seed, trainset=TRAIN[:18], trials=7)[1].trials])
         asked = [repr(request) for request in noisy.requests]
         assert len(asked) == len(set(asked))
     assert runs[0] == runs[1] != runs[2]
@@ -61,6 +61,12 @@ def test_trials_that_would_overspend_are_pruned_and_free_ones_go_on(noisy):
     _, frugal = compiled(trials=8, passes=1.9, trainset=TRAIN[:30])
     assert frugal.usage.fresh_tokens < record.usage.fresh_tokens
     assert frugal.trials[-1].score is not None
+
+
+def test_the_default_allowance_covers_a_demonstration_for_each_step(engine):
+    _, record = compiled(trials=6, trainset=TRAIN[:30])
+    tried = {name for trial in record.trials for name, value in trial.parameters.items() if ".demos" in name and value}
+    assert tried == {"exclude.demos", "analyse.demos", "combine.demos"}
 
 
 def test_the_search_never_sees_the_held_out_questions(noisy):

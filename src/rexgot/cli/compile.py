@@ -21,7 +21,7 @@ def compile_program(
     no_count_prior: flags.NoCountPrior = False,
     max_demos: Annotated[int | None, Option(min=0, help="Per step. Default: 2.")] = None,
     trials: Annotated[int | None, Option(min=1, help="Default: 60.")] = None,
-    passes: Annotated[float | None, Option(help="Model work allowed, in zero-shot passes. Default: 2.5.")] = None,
+    passes: Annotated[float | None, Option(help="Model work allowed, in zero-shot passes. Default: 3.5.")] = None,
     timeout: Annotated[float | None, Option(help="Stop the search after this many seconds.")] = None,
     max_cost: Annotated[float | None, Option(help="Stop the search after this many US dollars.")] = None,
     max_calls_per_question: Annotated[float | None, Option(help="Choose a program that averages no more.")] = None,
