@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import dspy
@@ -166,6 +167,9 @@ def arithmetic_limit(task: Task, requests: Sequence[Request]) -> Measurement:
         products += config.num_decoder_layers * (forced * (6 * projection + feed_forward) + cross)
     weight, rows = torch.randn(2 * config.d_ff, config.d_model), torch.randn(1024, config.d_model).to(local.dtype)
     kernel = kernels.for_weight(weight, local.precision, local.dtype)
+    if isinstance(kernel, kernels.Int8Linear):
+        # Quantising is our overhead, and no part of the limit.
+        kernel, rows = partial(kernel.multiply, dtype=local.dtype), torch.randint(256, rows.shape, dtype=torch.uint8)
     with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads,)) as pool:
         best = min(_timed(lambda: list(pool.map(kernel, [rows] * 8 * workers))).seconds for _ in range(5))
     return Measurement(products / (8 * workers * len(rows) * weight.numel() / best))

@@ -74,7 +74,9 @@ class Int8Linear:
         rotated = (x.reshape(-1, len(self._rotation)) @ self._rotation).view(x.shape)
         scale = (rotated.abs().amax(dim=-1, keepdim=True).clamp_min(1e-12) / 126.5).float()
         quantised = rotated.float().div_(scale).add_(128.5).to(torch.uint8)
-        product = torch.ops.onednn.qlinear_pointwise(
-            quantised, 1.0, 128, self._weight, self._scales, self._zeros, None, 1.0, 0, x.dtype, "none", [], ""
+        return self.multiply(quantised, x.dtype).mul_(scale.to(x.dtype))
+
+    def multiply(self, quantised: Tensor, dtype: torch.dtype) -> Tensor:
+        return torch.ops.onednn.qlinear_pointwise(
+            quantised, 1.0, 128, self._weight, self._scales, self._zeros, None, 1.0, 0, dtype, "none", [], ""
         )
-        return product.mul_(scale.to(x.dtype))
