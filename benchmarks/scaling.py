@@ -19,7 +19,7 @@ import rexgot
 
 def main(data: str, flags: Annotated[list[str] | None, typer.Argument()] = None, questions: int = 100) -> None:
     sample = rexgot.load_data(data, sample=questions)
-    print("| Questions | Seconds, first answer to last | Peak GB |\n|---|---|---|")
+    print("| Questions | Seconds in all | Seconds, first answer to last | Peak GB |\n|---|---|---|---|")
     for count in (questions, 10 * questions):
         with tempfile.TemporaryDirectory() as folder:
             rows = Path(folder, "rows.jsonl")
@@ -30,10 +30,12 @@ def main(data: str, flags: Annotated[list[str] | None, typer.Argument()] = None,
             )
             rows.write_text("".join(each.model_dump_json() + "\n" for each in repeats))
             command = [sys.executable, "-m", "rexgot", "predict", str(rows), "--no-cache", *(flags or ())]
+            started = time.perf_counter()
             process = subprocess.Popen(command, stdout=subprocess.PIPE)
             times = [time.perf_counter() for _ in process.stdout or ()]
             usage = os.wait4(process.pid, 0)[2]
-        print(f"| {len(times)} | {times[-1] - times[0]:.1f} | {usage.ru_maxrss * 1024 / 1e9:.2f} |", flush=True)
+        seconds = f"{times[-1] - started:.1f} | {times[-1] - times[0]:.1f}"
+        print(f"| {len(times)} | {seconds} | {usage.ru_maxrss * 1024 / 1e9:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
