@@ -37,7 +37,10 @@ def read_predictions(path: Path, questions: Sequence[Question]) -> list[Record]:
         if any(not 0 <= chosen < options for chosen in line.answer or ()):
             raise InputError(f"{place}: answer: indexes must run from 0 to {options - 1}")
         if line.probabilities is not None and len(line.probabilities) != options:
-            raise InputError(f"{place}: probabilities: give one for each of the {options} options")
+            raise InputError(
+                f"{place}: probabilities: give one for each of the {options} options, "
+                "or pass the run's own --limit, --sample and --seed"
+            )
         answer = None if line.answer is None else sorted(set(line.answer))
         records[index] = Record(index=index, answer=answer, probabilities=line.probabilities, graph=line.graph)
     if len(records) != len(questions):
