@@ -110,10 +110,20 @@ class Cell:
     programs: dict[int, Program]
     deterministic: bool
 
+    @property
+    def own_demos(self) -> int:
+        """The most demonstrations that a step of a compiled program brings, where no shots replace them."""
+        steps = next(iter(self.programs.values())).steps
+        return 0 if self.shots else max(len(step.predict.demos) for step in steps)
+
     def folder(self, seed: int) -> str:
         parts = [self.label, self.lm, f"{self.shots}shot", self.data, f"seed{seed}"]
         readable = re.sub(r"[^A-Za-z0-9]+", "-", " ".join(parts)).strip("-")[:100]
         return f"runs/{readable}-{digest(parts)[:6]}"
+
+
+def shots_label(shots: int, own_demos: int) -> str:
+    return f"{own_demos}-shot as compiled" if own_demos else f"{shots}-shot"
 
 
 def plan(experiment: Experiment, config: Path | None = None) -> list[Cell]:

@@ -11,7 +11,7 @@ import dspy
 from pydantic import BaseModel
 
 from rexgot.eval.cluster import Cluster
-from rexgot.eval.compare.experiment import Cell, Experiment
+from rexgot.eval.compare.experiment import Cell, Experiment, shots_label
 from rexgot.eval.compare.published import PublishedSet
 from rexgot.eval.diagnostics import Diagnostics, diagnose
 from rexgot.eval.records import answered
@@ -33,6 +33,7 @@ class Row(BaseModel):
     program: str
     lm: str
     shots: int
+    own_demos: int = 0
     data: str
     questions: int
     failed: int
@@ -76,14 +77,15 @@ def run_grid(
                     rows.append(_row(cell, runs, references.get(cell.data)))
                     references.setdefault(cell.data, runs[0])
             gc.collect()
-        reference = f"{cells[0].label}, {cells[0].shots}-shot"
+        reference = f"{cells[0].label}, {shots_label(cells[0].shots, cells[0].own_demos)}"
         comparison = Comparison(title=experiment.title, reference=reference, rows=rows, published=experiment.published)
         write_json(out / COMPARISON, comparison)
     return comparison
 
 
 def _run_cell(cell: Cell, out: Path, progress: Callable[..., None], cluster: Cluster | None) -> list[Run]:
-    report = partial(progress, label=f"{cell.label}, {cell.lm}, {cell.shots}-shot, {cell.data}")
+    shots = shots_label(cell.shots, cell.own_demos)
+    report = partial(progress, label=f"{cell.label}, {cell.lm}, {shots}, {cell.data}")
     return [
         evaluate(program, cell.questions, out / cell.folder(seed), name=cell.data, progress=report, cluster=cluster)
         for seed, program in cell.programs.items()
@@ -99,6 +101,7 @@ def _row(cell: Cell, runs: Sequence[Run], reference: Run | None) -> Row:
         program=cell.label,
         lm=cell.lm,
         shots=cell.shots,
+        own_demos=cell.own_demos,
         data=cell.data,
         questions=len(cell.questions),
         failed=sum(run.summary.failed for run in runs),

@@ -55,7 +55,7 @@ def _cells(row: Row) -> list[str]:
     return [
         program_label(row),
         row.lm,
-        str(row.shots),
+        f"{row.own_demos}, as compiled" if row.own_demos else str(row.shots),
         row.data,
         str(row.questions),
         str(row.failed),

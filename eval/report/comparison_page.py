@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from rexgot.eval.compare.experiment import shots_label
 from rexgot.eval.compare.grid import Comparison, Row
 from rexgot.eval.compare.tables import program_label, published_tables, results_table
 from rexgot.eval.report import charts
@@ -37,7 +38,7 @@ def comparison_page(comparison: Comparison, folder: Path) -> Page:
 
 def _namer(rows: Sequence[Row], with_model: bool = True) -> Callable[[Row], str]:
     """Names a row by its program, and by whatever else varies among `rows`."""
-    parts: list[Callable[[Row], str]] = [lambda row: f"{row.shots}-shot", lambda row: row.data]
+    parts: list[Callable[[Row], str]] = [lambda row: shots_label(row.shots, row.own_demos), lambda row: row.data]
     parts += [lambda row: row.lm] * with_model
     varying = [part for part in parts if len(set(map(part, rows))) > 1]
     return lambda row: ", ".join([program_label(row), *(part(row) for part in varying)])

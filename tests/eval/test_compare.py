@@ -9,6 +9,7 @@ from rexgot.cli import startup
 from rexgot.eval.compare.experiment import Experiment
 from rexgot.lm.config import resolve
 from rexgot.programs.catalog import PROGRAMS
+from rexgot.programs.few_shot import few_shot
 from tests.conftest import ROOT
 from tests.fakes import FakeEngine, fake_lm, questions, write_questions
 
@@ -56,6 +57,15 @@ def test_a_grid_loads_each_model_once_and_resumes(cli, loaded):
     assert cli("compare", grid, "--out", "out").code == 0
     assert [engine.requests for engine in loaded[2:]] == [[], []]
     assert Path("out/results.md").read_text() == markdown
+
+
+def test_a_program_with_its_own_demonstrations_is_not_called_zero_shot(cli, loaded):
+    rexgot.save_program(few_shot(rexgot.ReXGoT(paths=1), questions(12, start=100), 2), "tuned.json")
+    grid = experiment('programs = ["tuned.json", "prompt"]\nlms = ["a/one"]\nshots = [0, 1]')
+    assert cli("compare", grid, "--out", "out").code == 0
+    caption, _, _, _, *rows = Path("out/results.md").read_text().splitlines()
+    assert "from tuned.json, 2-shot as compiled." in caption
+    assert [row.split(" | ")[2] for row in rows] == ["2, as compiled", "1", "0", "1"]
 
 
 def test_a_dry_run_loads_nothing_and_foresees_the_calls(cli, loaded):
