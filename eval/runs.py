@@ -15,6 +15,7 @@ from rexgot.eval.summary import Setup, summarise
 from rexgot.lm.model import current_lm, describe, is_local
 from rexgot.lm.usage import Usage
 from rexgot.programs.catalog import ProgramFile
+from rexgot.programs.few_shot import most_demos
 from rexgot.programs.program import Program
 from rexgot.question import Question, digest, fingerprint
 
@@ -82,7 +83,7 @@ def describe_setup(program: Program, lm: dspy.BaseLM, questions: Sequence[Questi
         program=program.name,
         program_hash=digest(ProgramFile.of(program).model_dump(mode="json", include={"steps"}, exclude_none=True)),
         settings=settings.model_dump(mode="json", exclude={"weights": {"folder"}}),
-        shots=max(len(step.predict.demos) for step in program.steps),
+        shots=most_demos(program),
         tuned_by=program.origin.method if program.origin else None,
         count_prior=bool(settings.rule and settings.rule.count_prior),
         explain=explain,

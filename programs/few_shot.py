@@ -26,6 +26,10 @@ def length(question: Question) -> int:
     return sum(map(len, question.dialogue + question.options))
 
 
+def most_demos(program: Program) -> int:
+    return max(len(step.predict.demos) for step in program.steps)
+
+
 def few_shot(
     program: Program, train: Sequence[Question], shots: int, *, evaluated: Iterable[Question] = (), seed: int = 0
 ) -> Program:

@@ -17,7 +17,7 @@ from rexgot.eval.compare.published import PublishedSet
 from rexgot.lm.config import DEFAULT_LM, ModelSpec, name_for_base, resolve
 from rexgot.programs.catalog import PROGRAMS, load_program
 from rexgot.programs.effort import Effort
-from rexgot.programs.few_shot import few_shot
+from rexgot.programs.few_shot import few_shot, most_demos
 from rexgot.programs.graph import Reasoning, VoteMethod
 from rexgot.programs.program import Program
 from rexgot.question import Question, digest
@@ -113,8 +113,7 @@ class Cell:
     @property
     def own_demos(self) -> int:
         """The most demonstrations that a step of a compiled program brings, where no shots replace them."""
-        steps = next(iter(self.programs.values())).steps
-        return 0 if self.shots else max(len(step.predict.demos) for step in steps)
+        return 0 if self.shots else most_demos(next(iter(self.programs.values())))
 
     def folder(self, seed: int) -> str:
         parts = [self.label, self.lm, f"{self.shots}shot", self.data, f"seed{seed}"]
