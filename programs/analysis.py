@@ -20,6 +20,8 @@ class ErrorAnalysis(Step):
     signature = AnalyseOptions
     # The other two steps both rank a list; this balances them.
     weight = 2.0
+    # A model learns more when its encoder reads the option.
+    taught_wording = 1
     wordings = Wordings(
         scored=(
             Wording("{dialogue}\n{question_on_target}\n" + _PLAUSIBLE, form="yes/no", lead=_OPTION_THEN_ANSWER),

@@ -64,6 +64,8 @@ class Step(dspy.Module):
     signature: ClassVar[type[dspy.Signature]]
     wordings: ClassVar[Wordings]
     weight: ClassVar[float] = 1.0
+    # The scored wording that fine-tuning teaches, unless the program's settings choose.
+    taught_wording: ClassVar[int] = 0
 
     def __init__(self) -> None:
         super().__init__()

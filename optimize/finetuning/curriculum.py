@@ -1,7 +1,7 @@
 """From labelled questions to lessons, by running the program itself with the gold answers."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dspy
@@ -11,6 +11,7 @@ from rexgot.lm.model import current_lm, questions_at_once
 from rexgot.programs.program import Program
 from rexgot.programs.prompting.adapter import Draw, StepPredict
 from rexgot.programs.prompting.lessons import Lesson, LessonAdapter
+from rexgot.programs.settings import StepSettings
 from rexgot.programs.step import Walk
 from rexgot.question import Question
 from rexgot.signatures import Verdict
@@ -25,6 +26,22 @@ def varied(question: Question, drop_share: float, rng: random.Random) -> Questio
     order = rng.sample(right + wrong, len(right + wrong))
     answer = [place for place, index in enumerate(order) if index in right]
     return question.model_copy(update={"options": [question.options[index] for index in order], "answer": answer})
+
+
+def taught_wordings(program: Program, steps: Sequence[str]) -> dict[str, list[int]]:
+    """The wording to teach each of `steps` whose settings choose none."""
+    return {
+        step.name: [step.taught_wording]
+        for step in program.steps
+        if step.name in steps and not program.settings.steps.get(step.name, StepSettings()).wordings
+    }
+
+
+def with_wordings(program: Program, wordings: Mapping[str, list[int]]) -> Program:
+    steps = dict(program.settings.steps)
+    for name, chosen in wordings.items():
+        steps[name] = steps.get(name, StepSettings()).model_copy(update={"wordings": chosen})
+    return program.with_settings(steps=steps)
 
 
 class _Tutor:

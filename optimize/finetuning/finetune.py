@@ -21,7 +21,7 @@ from rexgot.lm.model import NamedLM, current_lm, describe, is_local
 from rexgot.lm.weights import Weights, checksum
 from rexgot.optimize.calibration import fit_rule
 from rexgot.optimize.finetuning.card import model_card
-from rexgot.optimize.finetuning.curriculum import lessons_for, varied
+from rexgot.optimize.finetuning.curriculum import lessons_for, taught_wordings, varied, with_wordings
 from rexgot.optimize.finetuning.learner import Learner
 from rexgot.optimize.finetuning.losses import Exercise
 from rexgot.optimize.finetuning.memory import check_memory
@@ -90,15 +90,19 @@ class _Finetuning:
             "data hash": described.data_hash,
             **recipe.model_dump(exclude={"metric", "count_prior"}),
             "steps": self._steps,
+            "wordings": taught_wordings(self._program, self._steps),
         }
         self._record = TrainingRecord(
             setup=setup, training_questions=len(self._train), held_out_questions=len(self._held_out)
         )
 
     def train(self, accelerator: Accelerator, progress: Callable[..., None]) -> None:
-        recipe, engine = self._recipe, self._lm.engine
         self.folder.mkdir(parents=True, exist_ok=True)
         record = self._record = resumed(self.folder, self._record)
+        # A folder that names neither setting has every layer adapted, and each step's first wording.
+        self._recipe = self._recipe.model_copy(update={"depth": record.setup.get("depth", 1.0)})
+        self._program = with_wordings(self._program, record.setup.get("wordings", {}))
+        recipe, engine = self._recipe, self._lm.engine
         if record.checksum:
             return
         check_memory(

@@ -39,7 +39,7 @@ class Learner:
         dtype = torch.float32 if packed or recipe.full else engine.dtype
         model = engine.checkpoint.load_model(dtype, "cpu").to(device)
         torch.manual_seed(recipe.seed)
-        self._model = model if recipe.full else peft.get_peft_model(model, _lora(model.config, recipe.rank)).eval()
+        self._model = model if recipe.full else peft.get_peft_model(model, _lora(model.config, recipe)).eval()
         self.weights = {name: weight for name, weight in self._model.named_parameters() if weight.requires_grad}
         self._runner: Runner = PaddedSeq2Seq(model)
         self._autocast = partial(
@@ -79,19 +79,22 @@ class Learner:
         try:
             with torch.set_grad_enabled(learn), self._autocast():
                 scores = self._runner.score([exercise.job for exercise in part])
-                loss = torch.stack([each.loss(score) for each, score in zip(part, scores, strict=True)]).sum()
+                pairs = zip(part, scores, strict=True)
+                loss = torch.stack([each.lesson.share * each.loss(score) for each, score in pairs]).sum()
             gradients = torch.autograd.grad(loss, list(self.weights.values()), allow_unused=True) if learn else ()
         except torch.OutOfMemoryError:
             raise ModelError("training ran out of memory; lower max_input_tokens, or use a smaller model") from None
         return loss.item(), gradients
 
 
-def _lora(config: Any, rank: int) -> peft.LoraConfig:
+def _lora(config: Any, recipe: Recipe) -> peft.LoraConfig:
+    rank = recipe.rank
     if config.model_type != "t5":
         return peft.LoraConfig(r=rank, lora_alpha=_ALPHA_PER_RANK * rank, target_modules="all-linear")
+    adapted = "|".join(map(str, range(int(config.num_layers * (1 - recipe.depth)), config.num_layers)))
     return peft.LoraConfig(
         r=rank,
         lora_alpha=_T5_ALPHA_PER_RANK * rank,
         alpha_pattern={"q": _ALPHA_PER_RANK * rank},
-        target_modules=_T5_LAYERS,
+        target_modules=rf"(encoder\.block\.({adapted})|decoder)\.{_T5_LAYERS}",
     )

@@ -12,6 +12,7 @@ class Recipe(BaseModel):
     Attributes:
         steps: The steps to train. None means all in scored reasoning, and the last in written reasoning.
         full: Train every weight, rather than a LoRA adapter of `rank`.
+        depth: The share of a T5's encoder layers, from the top, that LoRA adapts. Those below need no backward pass.
         learning_rate: None scales it to the model's width.
         batch: Questions per update, over all processes.
         drop_options: The share of questions that lose options, so that the model cannot learn how many are right.
@@ -24,6 +25,7 @@ class Recipe(BaseModel):
     steps: list[str] | None = Field(None, min_length=1)
     full: bool = False
     rank: int = Field(16, ge=1)
+    depth: float = Field(0.5, gt=0, le=1)
     epochs: int = Field(1, ge=1)
     learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
     batch: int = Field(4, ge=1)

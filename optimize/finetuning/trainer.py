@@ -25,6 +25,10 @@ _LARGEST_GRADIENT = 1.0
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
+def _steps_in(exercises: Sequence[Exercise]) -> float:
+    return sum(exercise.lesson.share for exercise in exercises)
+
+
 class Trainer:
     """Each process takes its share of every batch, so their number does not change the result."""
 
@@ -69,13 +73,13 @@ class Trainer:
 
     def _update(self, batch: Sequence[Exercise], rate: float) -> float:
         weights = list(self._learner.weights.values())
-        sums, loss = [torch.zeros_like(weight) for weight in weights], 0.0
+        sums, loss, steps = [torch.zeros_like(weight) for weight in weights], 0.0, _steps_in(batch)
         for part_loss, gradients in self._learner.losses(self._share(batch), learn=True):
             loss += part_loss
             for total, gradient in zip(sums, gradients, strict=True):
                 if gradient is not None:
-                    total.add_(gradient, alpha=1 / len(batch))
-        if not math.isfinite(loss := self._summed(loss) / len(batch)):
+                    total.add_(gradient, alpha=1 / steps)
+        if not math.isfinite(loss := self._summed(loss) / steps):
             raise ModelError("the loss is no longer a number; train into a new folder with a lower --learning-rate")
         for weight, total in zip(weights, sums, strict=True):
             weight.grad = self._accelerator.reduce(total, "sum")
@@ -89,7 +93,7 @@ class Trainer:
         history = self._history
         loss = self._summed(sum(loss for loss, _ in self._learner.losses(self._share(held_out), learn=False)))
         check = Check(
-            update=history.update, training_loss=fmean(history.recent_losses), held_out_loss=loss / len(held_out)
+            update=history.update, training_loss=fmean(history.recent_losses), held_out_loss=loss / _steps_in(held_out)
         )
         history.checks.append(check)
         history.recent_losses = []

@@ -17,7 +17,8 @@ from rexgot.signatures import Verdict
 class Lesson:
     """A prompt, and either the `reply` to write or the labels to score after each lead.
 
-    `right` has an entry per lead for a yes or no, and per label for a list.
+    `right` has an entry per lead for a yes or no, and per label for a list. `share` is its part of its step's loss,
+    so that a step with a prompt per option does not outweigh the others.
     """
 
     prompt: str
@@ -26,6 +27,7 @@ class Lesson:
     right: Sequence[bool] = ()
     yes_no: bool = False
     reply: str = ""
+    share: float = 1.0
 
 
 class LessonAdapter(StepAdapter):
@@ -51,8 +53,8 @@ class LessonAdapter(StepAdapter):
             return [Lesson(composer.compose(inputs).text, labels, leads, right, yes_no=True)]
         prompts = [composer.compose(inputs, option=option).text for option in options]
         return [
-            Lesson(prompt, labels, [lead], [yes], yes_no=True)
+            Lesson(prompt, labels, [lead], [yes], yes_no=True, share=1 / len(options))
             if self._draw.scored
-            else Lesson(prompt, reply="yes" if yes else "no")
+            else Lesson(prompt, reply="yes" if yes else "no", share=1 / len(options))
             for prompt, lead, yes in zip(prompts, leads, right, strict=True)
         ]

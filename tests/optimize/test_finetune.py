@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -15,11 +16,14 @@ from safetensors.torch import load_file
 
 import rexgot
 from rexgot.errors import InputError, ModelError
+from rexgot.lm.local.tokens import Vocabulary
 from rexgot.optimize.finetuning import memory, trainer
 from rexgot.optimize.finetuning.curriculum import lessons_for, varied
 from rexgot.optimize.finetuning.learner import Learner
 from rexgot.optimize.finetuning.losses import Exercise
 from rexgot.optimize.finetuning.recipe import Recipe
+from rexgot.optimize.split import split
+from rexgot.programs.analysis import ErrorAnalysis
 from tests.fakes import question, questions, write_questions
 
 ROWS = questions(12)
@@ -38,6 +42,36 @@ def test_the_lessons_are_the_prompts_that_the_program_sends(engine, name, reason
     sent = engine.prompts
     (lessons,) = lessons_for(program, Recipe().steps_of(program), [question()])
     assert lessons and sorted(lesson.prompt for lesson in lessons) == sorted(sent[-len(lessons) :])
+
+
+def test_the_tuned_program_sends_the_prompts_that_it_was_taught(tiny, monkeypatch):
+    base, taught, sent = tiny(), [], []
+    exercise, score_job = Exercise.of, Vocabulary.score_job
+    monkeypatch.setattr(Exercise, "of", lambda lesson, words: taught.append(lesson.prompt) or exercise(lesson, words))
+    tuned = train(base).with_settings(paths=1)
+    monkeypatch.setattr(
+        Vocabulary, "score_job", lambda self, prompt, *rest: sent.append(prompt) or score_job(self, prompt, *rest)
+    )
+    held_out = split(rexgot.load_data(ROWS), Recipe().held_out, 0)[0][0]
+    with dspy.context(lm=rexgot.load_lm(base, cache=False)):
+        tuned(**held_out.inputs())
+    assert len(sent) == 2 + len(held_out.options) and set(sent) <= set(taught)
+
+
+def test_a_step_with_a_prompt_per_option_weighs_as_much_as_the_others(engine):
+    program = rexgot.ReXGoT(steps={"analyse": {"wordings": [1]}})
+    (lessons,) = lessons_for(program, ["exclude", "analyse"], [question("++--")])
+    assert [lesson.share for lesson in lessons] == [1, 0.25, 0.25, 0.25, 0.25]
+
+
+@pytest.mark.parametrize(("depth", "lowest"), [(0.01, 7), (0.5, 4), (1, 0)])
+def test_depth_chooses_the_encoder_layers(flan, depth, lowest):
+    names = Learner(flan.engine, Recipe(depth=depth), torch.device("cpu")).weights
+    layers = {
+        stack: {int(found[1]) for name in names if (found := re.search(rf"{stack}\.block\.(\d+)", name))}
+        for stack in ("encoder", "decoder")
+    }
+    assert layers == {"encoder": set(range(lowest, 8)), "decoder": set(range(8))}
 
 
 def test_a_lessons_labels_follow_the_order_shown(engine):
@@ -117,6 +151,23 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tiny, monkeypatch):
     train(base, progress=lambda done, total, label: updates.append(done), batch=2)
     assert updates[0] == 4
     torch.testing.assert_close(*(load_file(f"{name}/adapter_model.safetensors") for name in ("unbroken", "tuned")))
+
+
+def test_a_folder_that_names_no_depth_or_wordings_resumes_with_its_own(tiny, monkeypatch):
+    monkeypatch.setattr(trainer, "SAVE_SECONDS", 0)
+    base = tiny(transformers.T5Config(d_model=16, d_ff=16, d_kv=8, num_heads=2, num_layers=2, decoder_start_token_id=0))
+
+    def interrupt(done, total, label):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
+        earlier.setattr(ErrorAnalysis, "taught_wording", 0)
+        train(base, progress=interrupt, depth=1)
+    record = json.loads(Path("tuned/training.json").read_text())
+    del record["setup"]["depth"], record["setup"]["wordings"]
+    Path("tuned/training.json").write_text(json.dumps(record))
+    assert train(base).settings.steps["analyse"].wordings == [0]
+    assert any("encoder.block.0" in name for name in load_file("tuned/adapter_model.safetensors"))
 
 
 def test_frozen_steps_and_explanations_run_on_the_base_weights(tiny):

@@ -18,6 +18,9 @@ def finetune(
     ] = None,
     full: Annotated[bool, Option("--full", help="Train every weight, not a LoRA adapter.")] = False,
     rank: Annotated[int | None, Option(min=1, help="LoRA's rank. Default: 16.")] = None,
+    depth: Annotated[
+        float | None, Option(help="The share of a T5's encoder layers that LoRA adapts. Default: 0.5.")
+    ] = None,
     epochs: Annotated[int | None, Option(min=1, help="Default: 1.")] = None,
     learning_rate: Annotated[float | None, Option(help="Default: by the model's width.")] = None,
     batch: Annotated[int | None, Option(min=1, help="Questions per update. Default: 4.")] = None,
@@ -49,6 +52,7 @@ def finetune(
         "steps": None if steps in (None, "all") else str(steps).replace(",", " ").split(),
         "full": full,
         "rank": rank,
+        "depth": depth,
         "epochs": epochs,
         "learning_rate": learning_rate,
         "batch": batch,
