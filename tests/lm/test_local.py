@@ -1,5 +1,7 @@
 """The local engine, on the real flan-t5-small and on tiny random models."""
 
+import subprocess
+import sys
 import threading
 
 import dspy
@@ -178,6 +180,18 @@ def test_waiting_requests_are_batched_within_the_budget_and_identical_ones_merge
     assert run_gated(runner, lengths, batch_tokens=100) == lengths
     assert sorted(length for batch in runner.batches for length in batch) == sorted(set(lengths))
     assert max(map(len, runner.batches)) > 1 and max(map(sum, runner.batches)) <= 100
+
+
+def test_no_worker_is_left_for_python_to_kill_at_exit():
+    script = """
+import atexit, threading, types
+atexit.register(lambda: print([thread.name for thread in threading.enumerate()]))
+from rexgot.lm.local import batcher, jobs
+batcher._IDLE_SECONDS = 600
+batcher.Batcher(types.SimpleNamespace(score=list), 100).run(jobs.ScoreJob((5,), ((),), ((1,),)))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=120)
+    assert done.stdout.strip() == "['MainThread']"
 
 
 def test_a_batch_that_runs_out_of_memory_is_halved():

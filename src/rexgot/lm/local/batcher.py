@@ -1,9 +1,11 @@
 """Gathers the requests of many threads into batches."""
 
+import atexit
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
+from weakref import WeakSet
 
 import torch
 
@@ -14,6 +16,9 @@ Job = ScoreJob | GenerateJob
 # Decoding reads every weight once a token, so it gains from wider batches than scoring does.
 _GENERATION_WIDENING = 4
 _IDLE_SECONDS = 5.0
+_WORKER_NAME = "rexgot-batcher"
+
+_batchers: WeakSet["Batcher"] = WeakSet()
 
 
 class Batcher:
@@ -30,6 +35,8 @@ class Batcher:
         self._waiting: list[Job] = []
         self._results: dict[Job, Future[Any]] = {}
         self._changed = threading.Condition()
+        self._dismissed = False
+        _batchers.add(self)
 
     def run(self, job: Job) -> Any:
         with self._changed:
@@ -40,8 +47,14 @@ class Batcher:
                 self._changed.notify()
                 if self._workers < self._most_workers:
                     self._workers += 1
-                    threading.Thread(target=self._work, name="rexgot-batcher", daemon=True).start()
+                    threading.Thread(target=self._work, name=_WORKER_NAME, daemon=True).start()
         return result.result()
+
+    def dismiss(self) -> None:
+        """From now on, workers end as soon as no job waits."""
+        with self._changed:
+            self._dismissed = True
+            self._changed.notify_all()
 
     def _work(self) -> None:
         if self._threads:
@@ -52,7 +65,8 @@ class Batcher:
     def _next_batch(self) -> list[Job]:
         """The oldest job, with the waiting jobs of its kind that are nearest in length."""
         with self._changed:
-            if not self._changed.wait_for(lambda: self._waiting, timeout=_IDLE_SECONDS):
+            self._changed.wait_for(lambda: self._waiting or self._dismissed, timeout=_IDLE_SECONDS)
+            if not self._waiting:
                 self._workers -= 1
                 return []
             oldest = self._waiting[0]
@@ -90,3 +104,13 @@ class Batcher:
                 result.set_exception(outcome)
             else:
                 result.set_result(outcome)
+
+
+@atexit.register
+def _end_workers() -> None:
+    """Python kills daemon threads as it exits, and one killed inside torch aborts the process."""
+    for batcher in list(_batchers):
+        batcher.dismiss()
+    for thread in threading.enumerate():
+        if thread.name == _WORKER_NAME and thread.is_alive():
+            thread.join()
