@@ -1,7 +1,7 @@
 """From labelled questions to lessons, by running the program itself with the gold answers."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import dspy
@@ -35,13 +35,6 @@ def taught_wordings(program: Program, steps: Sequence[str]) -> dict[str, list[in
         for step in program.steps
         if step.name in steps and not program.settings.steps.get(step.name, StepSettings()).wordings
     }
-
-
-def with_wordings(program: Program, wordings: Mapping[str, list[int]]) -> Program:
-    steps = dict(program.settings.steps)
-    for name, chosen in wordings.items():
-        steps[name] = steps.get(name, StepSettings()).model_copy(update={"wordings": chosen})
-    return program.with_settings(steps=steps)
 
 
 class _Tutor:

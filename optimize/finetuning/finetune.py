@@ -21,7 +21,7 @@ from rexgot.lm.model import NamedLM, current_lm, describe, is_local
 from rexgot.lm.weights import Weights, checksum
 from rexgot.optimize.calibration import fit_rule
 from rexgot.optimize.finetuning.card import model_card
-from rexgot.optimize.finetuning.curriculum import lessons_for, taught_wordings, varied, with_wordings
+from rexgot.optimize.finetuning.curriculum import lessons_for, taught_wordings, varied
 from rexgot.optimize.finetuning.learner import Learner
 from rexgot.optimize.finetuning.losses import Exercise
 from rexgot.optimize.finetuning.memory import check_memory
@@ -73,6 +73,11 @@ def finetune(
     return tuned or load_program(job.folder)
 
 
+def _with_step_settings(program: Program, name: str, **changes: Any) -> Program:
+    steps = program.settings.steps
+    return program.with_settings(steps=steps | {name: steps.get(name, StepSettings()).model_copy(update=changes)})
+
+
 class _Finetuning:
     def __init__(self, program: Program, trainset: Iterable[Any], folder: Path, recipe: Recipe, lm: NamedLM) -> None:
         self.folder, self._recipe, self._lm = folder, recipe, lm
@@ -101,7 +106,8 @@ class _Finetuning:
         record = self._record = resumed(self.folder, self._record)
         # A folder that names neither setting has every layer adapted, and each step's first wording.
         self._recipe = self._recipe.model_copy(update={"depth": record.setup.get("depth", 1.0)})
-        self._program = with_wordings(self._program, record.setup.get("wordings", {}))
+        for name, wordings in record.setup.get("wordings", {}).items():
+            self._program = _with_step_settings(self._program, name, wordings=wordings)
         recipe, engine = self._recipe, self._lm.engine
         if record.checksum:
             return
@@ -165,16 +171,16 @@ class _Finetuning:
 
     def _tuned_program(self) -> Program:
         """A trained step keeps to the wording that it learned."""
-        base, steps = self._lm.spec.source, dict(self._program.settings.steps)
+        base = self._lm.spec.source
         weights = Weights(folder=str(self.folder), base=base, checksum=self._record.checksum or "", steps=self._steps)
         weights.verify()
+        tuned = self._program.with_settings(weights=weights)
         for step in self._program.steps:
-            own = steps.get(step.name, StepSettings())
-            trained = {"weight": 1.0, "wordings": (own.wordings or [0])[: own.samples]}
-            steps[step.name] = own.model_copy(
-                update=trained if step.name in self._steps else {"weight": _FROZEN_STEP_WEIGHT}
-            )
-        tuned = self._program.with_settings(weights=weights, steps=steps)
+            if step.name in self._steps:
+                own = tuned.settings.steps.get(step.name, StepSettings())
+                tuned = _with_step_settings(tuned, step.name, weight=1.0, wordings=(own.wordings or [0])[: own.samples])
+            else:
+                tuned = _with_step_settings(tuned, step.name, weight=_FROZEN_STEP_WEIGHT)
         earlier = self._program.origin.dialogues if self._program.origin else ()
         tuned.tuning.origin = Origin(
             method="finetune",
