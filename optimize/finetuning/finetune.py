@@ -103,10 +103,9 @@ class _Finetuning:
 
     def train(self, accelerator: Accelerator, progress: Callable[..., None]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        record = self._record = resumed(self.folder, self._record)
-        # A folder that names neither setting has every layer adapted, and each step's first wording.
-        self._recipe = self._recipe.model_copy(update={"depth": record.setup.get("depth", 1.0)})
-        for name, wordings in record.setup.get("wordings", {}).items():
+        record = self._record = resumed(self.folder, self._record, chosen=self._recipe.model_fields_set)
+        self._recipe = self._recipe.model_copy(update={"depth": record.setting("depth")})
+        for name, wordings in record.setting("wordings").items():
             self._program = _with_step_settings(self._program, name, wordings=wordings)
         recipe, engine = self._recipe, self._lm.engine
         if record.checksum:

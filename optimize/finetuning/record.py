@@ -1,5 +1,6 @@
 """What a fine-tuned folder says about its training."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from rexgot.eval.statistics import Estimates
 from rexgot.storage import Stored, read_json
 
 TRAINING_FILE = "training.json"
+# A folder that names neither setting has every layer adapted, and each step's first wording.
+_WHEN_UNNAMED: dict[str, Any] = {"depth": 1.0, "wordings": {}}
 
 
 class Check(BaseModel):
@@ -47,16 +50,22 @@ class TrainingRecord(Stored):
     failed: int = 0
     count_prior: bool = False
 
+    def setting(self, name: str) -> Any:
+        return self.setup.get(name, _WHEN_UNNAMED.get(name))
 
-def resumed(folder: Path, fresh: TrainingRecord) -> TrainingRecord:
-    """The folder's record if it is of the same training, or `fresh` if the folder is empty."""
+
+def resumed(folder: Path, fresh: TrainingRecord, chosen: Collection[str]) -> TrainingRecord:
+    """The folder's record if it is of the same training, or `fresh` if the folder is empty.
+
+    A setting that the folder does not name has to match only if it is one of those `chosen` by the caller.
+    """
     if not (folder / TRAINING_FILE).exists():
         if any(not path.name.startswith(".") for path in folder.iterdir()):
             raise InputError(f"{folder}: is not empty, and holds no training; choose another --out")
         return fresh
     stored = read_json(folder / TRAINING_FILE, TrainingRecord)
-    for key, value in stored.setup.items():
-        if fresh.setup.get(key, value) != value:
+    for key, value in fresh.setup.items():
+        if (key in stored.setup or key in chosen) and stored.setting(key) != value:
             raise InputError(
                 f"{folder}: holds a training with another {key}; choose another --out or delete the folder"
             )

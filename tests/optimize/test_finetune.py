@@ -166,6 +166,8 @@ def test_a_folder_that_names_no_depth_or_wordings_resumes_with_its_own(tiny, mon
     record = json.loads(Path("tuned/training.json").read_text())
     del record["setup"]["depth"], record["setup"]["wordings"]
     Path("tuned/training.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match="another depth"):
+        train(base, depth=0.5)
     assert train(base).settings.steps["analyse"].wordings == [0]
     assert any("encoder.block.0" in name for name in load_file("tuned/adapter_model.safetensors"))
 

@@ -67,7 +67,7 @@ def finetune(
     from rexgot.optimize.finetuning import finetune
 
     with dspy.context(lm=startup.make_lm(model, student)), terminal.progress_bar("finetune") as progress:
-        finetune.finetune(student, questions, out, progress=progress, **dict(recipe))
+        finetune.finetune(student, questions, out, progress=progress, **recipe.model_dump(exclude_unset=True))
     # Under `accelerate launch`, one process speaks for all.
     if os.environ.get("RANK", "0") != "0":
         return
