@@ -77,7 +77,7 @@ def progress_bar(label: str) -> Iterator[Callable[..., None]]:
         console=console,
         redirect_stdout=False,
         refresh_per_second=2,
-        speed_estimate_period=300,
+        speed_estimate_period=1800,  # Well above a held-out check's minutes, or it would swamp the estimate.
         disable=not console.is_terminal,
     ) as bar:
         task, logged = bar.add_task(label, total=None), time.monotonic()
