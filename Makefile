@@ -1,9 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCES := $(sort $(shell find src/rexgot signatures programs eval optimize -type f -not -name '*.pyc'))
 
-.PHONY: demo test lint format install lock FORCE
+.PHONY: demo test lint format install lock
 
 demo: install
 	$(BIN)/rexgot ask --lm flan-t5-base
@@ -15,7 +14,7 @@ test: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy -p rexgot
+	$(BIN)/mypy
 
 format: install
 	$(BIN)/ruff format .
@@ -29,12 +28,8 @@ $(VENV)/.dependencies: requirements.txt
 	$(BIN)/pip install --quiet -r requirements.txt
 	touch $@
 
-# A strict editable install links file by file, so it is repeated whenever the list of files changes.
-$(VENV)/.sources: $(VENV)/.dependencies FORCE
-	@echo $(SOURCES) | cmp -s - $@ || echo $(SOURCES) > $@
-
-$(VENV)/.linked: $(VENV)/.sources pyproject.toml
-	$(BIN)/pip install --quiet --no-deps -e . --config-settings editable_mode=strict
+$(VENV)/.linked: $(VENV)/.dependencies pyproject.toml
+	$(BIN)/pip install --quiet --no-deps -e .
 	touch $@
 
 # Pins what pyproject.toml resolves to today. torch's own dependencies differ by platform, so pip picks those.

@@ -26,7 +26,7 @@ _WARM_UP = "Is the sky blue on a clear day?"
 
 class Request(NamedTuple):
     prompt: str
-    leads: Sequence[str]
+    prefixes: Sequence[str]
     labels: Sequence[str]
 
 
@@ -55,7 +55,7 @@ def _timed(work: Callable[[], object]) -> Measurement:
 
 
 def _evaluate(task: Task, lm: Any, **settings: Any) -> Measurement:
-    calls.write(lm, calls.Conversation(_WARM_UP), max_tokens=2, temperature=0, seed=0)
+    calls.write(lm, calls.plain_prompt(_WARM_UP), {"max_tokens": 2})
     with dspy.context(lm=lm):
         summary = rexgot.evaluate(rexgot.ReXGoT(**settings), rexgot.load_data(task.data, sample=task.sample)).summary
     scores = "none" if summary.f1 is None else f"{summary.f1:.1f} / {summary.em:.1f}"
@@ -122,7 +122,10 @@ def lm_eval_harness(task: Task, requests: Sequence[Request]) -> Measurement:
     source, dtype = task.load().spec.model, hardware.float_precision("cpu")
     model = HFLM(source, backend="seq2seq", device="cpu", dtype=dtype, batch_size=4, max_length=2048)
     pairs = [
-        (each.prompt, f"{lead} {label}".strip()) for each in requests for lead in each.leads for label in each.labels
+        (each.prompt, f"{prefix} {label}".strip())
+        for each in requests
+        for prefix in each.prefixes
+        for label in each.labels
     ]
     instances = [Instance("loglikelihood", {}, pair, index) for index, pair in enumerate([(_WARM_UP, "yes"), *pairs])]
     model.loglikelihood(instances[:1], disable_tqdm=True)
@@ -130,7 +133,7 @@ def lm_eval_harness(task: Task, requests: Sequence[Request]) -> Measurement:
 
 
 def ctranslate2_int8(task: Task, requests: Sequence[Request]) -> Measurement:
-    """One pass per lead, for its first label only: the least that the requests could cost there."""
+    """One pass per prefix, for its first label only: the least that the requests could cost there."""
     import ctranslate2
 
     source = task.load().spec.model
@@ -140,8 +143,10 @@ def ctranslate2_int8(task: Task, requests: Sequence[Request]) -> Measurement:
         model = ctranslate2.Translator(folder, compute_type="int8", inter_threads=workers, intra_threads=threads)
 
     def score(requests: Sequence[Request]) -> object:
-        sources = [[*tokenizer.tokenize(each.prompt), "</s>"] for each in requests for _ in each.leads]
-        targets = [tokenizer.tokenize(f"{lead} {each.labels[0]}".strip()) for each in requests for lead in each.leads]
+        sources = [[*tokenizer.tokenize(each.prompt), "</s>"] for each in requests for _ in each.prefixes]
+        targets = [
+            tokenizer.tokenize(f"{prefix} {each.labels[0]}".strip()) for each in requests for prefix in each.prefixes
+        ]
         return model.score_batch(sources, targets, max_batch_size=1024, batch_type="tokens", max_input_length=0)
 
     score([Request(_WARM_UP, [""], ["yes"])])

@@ -5,7 +5,6 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import dspy
@@ -16,7 +15,6 @@ from rexgot.eval.records import Record, answer_all
 from rexgot.lm import usage
 from rexgot.lm.config import ModelSpec
 from rexgot.lm.model import NamedLM, build_lm, current_lm, describe
-from rexgot.programs.catalog import ProgramFile
 from rexgot.programs.program import Program
 from rexgot.question import Question
 
@@ -39,8 +37,8 @@ class _Model:
 
 
 class _Worker:
-    def __init__(self, model: _Model, program: ProgramFile, explain: bool) -> None:
-        self._model, self._program, self._explain = model, program.build(Path("the program")), explain
+    def __init__(self, model: _Model, program: Program, explain: bool) -> None:
+        self._model, self._program, self._explain = model, program, explain
         self._lm: NamedLM | None = None
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:
@@ -98,12 +96,14 @@ class Cluster:
     ) -> Iterator[Record]:
         """As `records.answer_all`. A dead worker is replaced, and its batch answered again."""
         items = [{"index": index, "question": question.model_dump_json()} for index, question in questions]
+        if any(predictor.lm for predictor in program.predictors()):
+            raise InputError("Ray runs every step on the current model; leave out --ray, or give no step its own")
         model, workers, resources = self._plan()
         data = self._ray.data
         data.DataContext.get_current().execution_options.preserve_order = ordered
         answers = data.from_items(items, override_num_blocks=-(-len(items) // _BATCH_QUESTIONS)).map_batches(
             _Worker,
-            fn_constructor_args=(model, ProgramFile.of(program), explain),
+            fn_constructor_args=(model, program, explain),
             batch_size=None,
             compute=data.ActorPoolStrategy(size=workers),
             # Ray's default retries for ever, even a batch that kills each worker.

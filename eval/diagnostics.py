@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from rexgot.eval.metrics import score
 from rexgot.eval.records import Record, outcome
-from rexgot.programs.exclusion import OptionExclusion
+from rexgot.programs.steps import OptionExclusion
 from rexgot.question import Question
 
 Pairs = Sequence[tuple[Question, Record]]

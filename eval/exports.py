@@ -23,10 +23,13 @@ def check_export(out: Path, source: Path) -> None:
 @contextmanager
 def exporting(data: Data, out: Path | None, graph: bool, explain: bool) -> Iterator[Callable[[Item, Record], object]]:
     """A JSON line adds the row's extra fields to the record. A sheet adds the prediction to the whole row."""
-    left_out = {"seconds", "usage"} | (set() if graph or explain else {"graph"})
+    left_out = {"seconds", "usage", "models"} | (set() if graph or explain else {"graph"})
 
     def line(item: Item, record: Record) -> dict[str, Any]:
-        extra = {_apart(name, Record.model_fields, item.extra): value for name, value in item.extra.items()}
+        extra = {
+            _apart(name, Record.model_fields.keys() - {"models"}, item.extra): value
+            for name, value in item.extra.items()
+        }
         return record.model_dump(mode="json", exclude=left_out) | extra
 
     if out is None:

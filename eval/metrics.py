@@ -63,15 +63,31 @@ def score(outcomes: Sequence[Outcome]) -> Scores:
     return Scores(**{name: float(value) for name, value in from_sums(sums).items()})
 
 
-def exact_match(
-    example: Any, prediction: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None
-) -> float:
-    """A DSPy metric: 1 if the predicted set is the gold set, else 0."""
-    return float(set(example.answer) == set(prediction.answer))
+def exact_match(example: Any, prediction: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None) -> Any:
+    """A DSPy metric: 1 if the predicted set is the gold set, else 0. GEPA also gets feedback in words."""
+    return _for_caller(float(set(example.answer) == set(prediction.answer)), example, prediction, pred_name)
 
 
-def macro_f1(example: Any, prediction: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None) -> float:
+def feedback(example: Any, prediction: Any) -> str:
+    """What was wrong with an answer, in words."""
+    gold, answer = set(example.answer), set(prediction.answer)
+    lines = [f'"{example.options[index]}" is right, and was not selected.' for index in sorted(gold - answer)]
+    lines += [f'"{example.options[index]}" is wrong, and was selected.' for index in sorted(answer - gold)]
+    return " ".join(lines) or "The answer is exactly right."
+
+
+def _for_caller(value: float, example: Any, prediction: Any, pred_name: Any) -> Any:
+    """GEPA names the predictor that it is improving, and gets feedback beside the score."""
+    if pred_name is None:
+        return value
+    import dspy
+
+    return dspy.Prediction(score=value, feedback=feedback(example, prediction))
+
+
+def macro_f1(example: Any, prediction: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None) -> Any:
     """A DSPy metric: one question's macro-F1, from 0 to 1. While bootstrapping, only a perfect answer passes."""
     if trace is not None and pred_name is None:
         return exact_match(example, prediction)
-    return score([Outcome(example.answer, prediction.answer, len(example.options))]).f1 / 100
+    value = score([Outcome(example.answer, prediction.answer, len(example.options))]).f1 / 100
+    return _for_caller(value, example, prediction, pred_name)

@@ -5,15 +5,24 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import dspy
-from dspy.utils.exceptions import LMAuthError, LMBillingError, LMConfigurationError, LMError, LMUnsupportedModelError
+from dspy.utils.exceptions import (
+    AdapterParseError,
+    LMAuthError,
+    LMBillingError,
+    LMConfigurationError,
+    LMError,
+    LMUnsupportedModelError,
+)
 from pydantic import BaseModel
 
+from rexgot.dialogue import one_line
 from rexgot.errors import ModelError, QuestionError
 from rexgot.eval.metrics import Outcome
-from rexgot.lm.model import current_lm, questions_at_once
+from rexgot.lm.model import questions_at_once
 from rexgot.lm.usage import Meter, Usage
-from rexgot.programs.graph import Graph
-from rexgot.programs.program import NoVoteError, Program
+from rexgot.programs.graph import Graph, Path
+from rexgot.programs.program import Program
+from rexgot.programs.vote import NoVoteError, vote
 from rexgot.question import Question
 from rexgot.threads import stream
 
@@ -25,6 +34,7 @@ class Record(BaseModel):
         index: The question's place in the data, from 0.
         unparsed: Paths that cast no vote.
         seconds: The run's time since the record before, so that the records add up to the whole.
+        models: The names of the models that were asked.
     """
 
     index: int
@@ -36,6 +46,7 @@ class Record(BaseModel):
     warnings: list[str] = []
     seconds: float = 0.0
     usage: Usage = Usage()
+    models: list[str] = []
     graph: Graph | None = None
 
 
@@ -44,8 +55,14 @@ def answer_one(program: Program, index: int, question: Question, explain: bool =
     # A history or trace of every call would grow with the data.
     with Meter().running() as meter, dspy.context(disable_history=True, trace=None):
         try:
-            result = program(**question.inputs(), explain=explain)
-            fields = {**result.toDict(), "graph": result.graph, "unparsed": result.graph.unparsed}
+            result = program(**question.inputs(), **({"explain": True} if explain else {}))
+            graph = _graph_of(result, program, question)
+            fields = graph.model_dump(include={"answer", "probabilities"}) | {
+                "graph": graph,
+                "unparsed": graph.unparsed,
+            }
+        except AdapterParseError as error:
+            fields = {"error": f"unparsed reply {one_line(str(error.lm_response))[:120]!r}", "unparsed": 1}
         except QuestionError as error:
             fields = {"error": str(error), "unparsed": error.unparsed if isinstance(error, NoVoteError) else 0}
         except (LMAuthError, LMBillingError, LMConfigurationError, LMUnsupportedModelError) as error:
@@ -53,15 +70,40 @@ def answer_one(program: Program, index: int, question: Question, explain: bool =
             raise ModelError(f"{error.model}: {type(error).__name__}; check the model's name, key and quota") from None
         except LMError as error:
             fields = {"error": f"{error.model}: {type(error).__name__}"}
+    fields |= {"warnings": sorted(meter.warnings), "models": sorted(meter.models)}
     return Record(index=index, id=question.id, usage=meter.usage, **fields)
+
+
+def _graph_of(result: Any, program: Program, question: Question) -> Graph:
+    """The result's graph, made to agree with its `answer`. A user's own program may change that, or give no graph."""
+    answer, everyone = getattr(result, "answer", None), range(len(question.options))
+    if not isinstance(answer, list | tuple | set) or any(type(each) is bool or each not in everyone for each in answer):
+        raise QuestionError(f"{program.name} must return `answer`, a list of option indexes from 0, not {answer!r:.60}")
+    answer, graph = sorted({int(index) for index in answer}), getattr(result, "graph", None)
+    certain = [float(index in answer) for index in everyone]
+    if isinstance(graph, Graph) and graph.options == question.options:
+        kept = [(index in answer) == (index in graph.answer) for index in everyone]
+        probabilities = [graph.probabilities[index] if kept[index] else certain[index] for index in everyone]
+        return graph.model_copy(update={"answer": answer, "probabilities": probabilities})
+    given = getattr(result, "probabilities", None)
+    probabilities = given if isinstance(given, list) and len(given) == len(certain) else certain
+    return Graph(
+        question=question.question,
+        options=question.options,
+        reasoning=program.reasoning().name,
+        paths=[Path(probabilities=probabilities, answer=answer)],
+        vote=vote([certain]),
+        answer=answer,
+        probabilities=probabilities,
+    )
 
 
 def answer_all(
     program: Program, questions: Iterable[tuple[int, Question]], *, explain: bool = False, ordered: bool = True
 ) -> Iterator[Record]:
-    """Answer numbered questions concurrently, with the model of the current `dspy.context`."""
+    """Answer numbered questions concurrently."""
     program.load_weights()
-    workers, clock = questions_at_once(current_lm()), time.perf_counter()
+    workers, clock = questions_at_once(program.main_lm()), time.perf_counter()
     for record in stream(lambda numbered: answer_one(program, *numbered, explain), questions, workers, ordered):
         previous, clock = clock, time.perf_counter()
         record.seconds = clock - previous

@@ -54,14 +54,18 @@ def _read_records(path: Path) -> dict[int, Record]:
     return records
 
 
+def stored_setup(folder: Path) -> Setup | None:
+    return read_json(folder / _SETUP, Setup) if (folder / _SETUP).exists() else None
+
+
 class RunFolder:
     """Writes one run. Use it while the folder is `locked`."""
 
     def __init__(self, folder: Path, setup: Setup, questions: Sequence[Question]) -> None:
         self._folder = folder
         self._log = folder / _PREDICTIONS
-        if (folder / _SETUP).exists():
-            _refuse_changes(folder, read_json(folder / _SETUP, Setup), setup)
+        if stored := stored_setup(folder):
+            _refuse_changes(folder, stored, setup)
         elif taken := [name for name in (_PREDICTIONS, _QUESTIONS, SUMMARY) if (folder / name).exists()]:
             raise InputError(f"{folder}: holds a {taken[0]} that is not from a run; choose another --out")
         write_json(folder / _SETUP, setup)

@@ -1,31 +1,36 @@
 """Evaluating a program on labelled questions."""
 
+import inspect
+import json
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import dspy
 
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.eval.cluster import Cluster
 from rexgot.eval.records import Record, answer_all
-from rexgot.eval.run_folder import Run, RunFolder, locked
+from rexgot.eval.run_folder import Run, RunFolder, locked, stored_setup
 from rexgot.eval.summary import Setup, summarise
-from rexgot.lm.model import current_lm, describe, is_local
+from rexgot.lm.model import describe
 from rexgot.lm.usage import Usage
-from rexgot.programs.catalog import ProgramFile
+from rexgot.programs import version1
 from rexgot.programs.few_shot import most_demos
+from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
-from rexgot.question import Question, digest, fingerprint
+from rexgot.programs.saving import ProgramFile
+from rexgot.question import Question, as_questions, digest, fingerprint
 
 Progress = Callable[[int, int], None]
 """Called with how many are done, and of how many."""
 
 
 def evaluate(
-    program: Program,
-    questions: Sequence[Question],
+    program: dspy.Module,
+    questions: Iterable[Any],
     out: str | Path | None = None,
     *,
     name: str = "",
@@ -34,14 +39,24 @@ def evaluate(
     cluster: Cluster | None = None,
     skipped: int = 0,
 ) -> Run:
-    """Answer and score `questions` with the model of the current `dspy.context`.
+    """Answer and score `questions`, which are `Question`s or `dspy.Example`s, with any module that returns `answer`.
 
     With `out`, each answer is saved as it arrives, and a second call asks only what is missing or failed.
     `name` labels the data in the summary, and `skipped` counts the invalid rows that were left out of it.
     """
+    program, questions = as_program(program), list(as_questions(questions))
     if not questions or any(question.answer is None for question in questions):
         raise InputError("evaluating needs at least one question, and a gold answer for each")
-    setup = describe_setup(program, current_lm(), questions, explain)
+    stored = None if out is None else stored_setup(Path(out))
+    if released := bool(stored and stored.format_version == 1):
+        program = version1.as_released(program)
+    setup = describe_setup(program, questions, explain)
+    if stored and released:
+        setup.format_version, setup.program_hash = 1, version1.program_hash(program) or setup.program_hash
+        with suppress(InputError):
+            # That release stored a template by its place.
+            if program.checked(stored.settings | {"weights": None}).steps == program.settings.steps:
+                setup.settings["steps"] = stored.settings["steps"]
     if cluster:
         setup.lm = cluster.describe_lm()
     warn_of_overlap(program, questions)
@@ -77,19 +92,32 @@ def _after(failed: Record | None, record: Record) -> Record:
     return record
 
 
-def describe_setup(program: Program, lm: dspy.BaseLM, questions: Sequence[Question], explain: bool = False) -> Setup:
-    settings = program.resolved_settings(is_local(lm))
+def describe_setup(program: Program, questions: Sequence[Question], explain: bool = False) -> Setup:
+    settings, lm = program.resolved_settings(), program.main_lm()
+    others = {name: each.lm or dspy.settings.lm for name, each in program.named_predictors()}
     return Setup(
         program=program.name,
-        program_hash=digest(ProgramFile.of(program).model_dump(mode="json", include={"steps"}, exclude_none=True)),
+        program_hash=program_hash(program),
         settings=settings.model_dump(mode="json", exclude={"weights": {"folder"}}),
         shots=most_demos(program),
         tuned_by=program.origin.method if program.origin else None,
         count_prior=bool(settings.rule and settings.rule.count_prior),
         explain=explain,
         lm=describe(lm),
+        other_lms={name: describe(each) for name, each in others.items() if each and each.model != lm.model},
         data_hash=fingerprint(questions),
     )
+
+
+def program_hash(program: Program) -> str:
+    """Covers the instructions, demonstrations and templates, and the source of a user's own class."""
+    stored, source = ProgramFile.of(program).as_state(), ""
+    if not type(program.module).__module__.startswith("rexgot."):
+        with suppress(OSError, TypeError):
+            source = inspect.getsource(type(program.module).forward)
+            source = inspect.getsource(type(program.module))
+    left_out = ("format_version", "settings", "origin", "metadata")
+    return digest([source, json.dumps({key: stored[key] for key in stored if key not in left_out}, default=str)])
 
 
 def warn_of_overlap(program: Program, questions: Sequence[Question]) -> None:

@@ -32,7 +32,10 @@ class Scorecard(BaseModel):
 
 
 class Setup(Stored):
-    """What decides a run's answers. A folder holds one setup only."""
+    """What decides a run's answers. A folder holds one setup only.
+
+    `lm` is the model that gives the answer, and `other_lms` are those of predictors that run on another.
+    """
 
     program: str
     program_hash: str
@@ -42,13 +45,18 @@ class Setup(Stored):
     count_prior: bool
     explain: bool
     lm: dict[str, Any]
+    other_lms: dict[str, dict[str, Any]] = {}
     data_hash: str
 
 
 class Summary(Scorecard, Setup):
-    """`cost` is in US dollars and leaves out cache hits; it is None if the model's price is unknown."""
+    """`cost` is in US dollars and leaves out cache hits; it is None if the model's price is unknown.
+
+    `models` names those that were really asked.
+    """
 
     data: str
+    models: list[str] = []
     seconds: float
     unparsed_paths: int
     warned: int
@@ -66,7 +74,7 @@ class Summary(Scorecard, Setup):
             *(["compiled"] if self.tuned_by not in (None, "few-shot", "finetune") else []),
             *(["learned answer count"] if self.count_prior else []),
         ]
-        return f"{self.program} on {self.lm['name']} ({', '.join(notes)})"
+        return f"{self.program} on {' and '.join(self.models) or self.lm['name']} ({', '.join(notes)})"
 
 
 def scorecard(questions: Sequence[Question], records: Sequence[Record]) -> Scorecard:
@@ -90,6 +98,7 @@ def summarise(
         **dict(setup),
         **dict(scorecard(questions, records)),
         data=data,
+        models=sorted({name for record in records for name in record.models}),
         seconds=sum(record.seconds for record in records),
         unparsed_paths=sum(record.unparsed for record in records),
         warned=sum(bool(record.warnings) for record in records),

@@ -14,15 +14,17 @@ from rexgot.eval.compile_record import CompileRecord, HeldOut
 from rexgot.eval.run_folder import Run
 from rexgot.eval.runs import Progress, evaluate
 from rexgot.eval.statistics import paired_difference
-from rexgot.lm.calls import Memo, remembering
+from rexgot.lm.metering import Memo, remembering
 from rexgot.lm.model import current_lm, describe, is_local
 from rexgot.lm.usage import Meter
-from rexgot.optimize.options import CompileOptions
-from rexgot.optimize.search import Proposal, search
+from rexgot.optimize.options import CompileOptions, Optimizer
+from rexgot.optimize.search.search import Proposal, search
 from rexgot.optimize.split import split
 from rexgot.optimize.stock import check_stock_options, is_chat, run_stock
 from rexgot.programs.few_shot import from_other_dialogues
+from rexgot.programs.own import as_given, as_program
 from rexgot.programs.program import Program
+from rexgot.programs.rule import Metric
 from rexgot.programs.settings import Origin
 from rexgot.question import Question, fingerprint
 from rexgot.storage import validated
@@ -31,29 +33,48 @@ HELD_OUT_SHARE = 0.3
 
 
 class Compiler(Teleprompter):
-    """A DSPy optimizer for rexgot's programs, on the model of the current `dspy.context`.
+    """A DSPy optimizer for any module that returns `answer`.
 
     Args:
         teacher: A model to bootstrap demonstrations with and, for `mipro` and `gepa`, to write instructions.
         progress: Called with the trials done and wanted.
-        options: The fields of `CompileOptions`.
+
+    The other arguments are the fields of `CompileOptions`.
     """
 
-    def __init__(self, *, teacher: dspy.BaseLM | None = None, progress: Progress | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        *,
+        teacher: dspy.BaseLM | None = None,
+        progress: Progress | None = None,
+        optimizer: Optimizer = "search",
+        metric: Metric = "em",
+        count_prior: bool = True,
+        max_demos: int = 2,
+        trials: int = 60,
+        passes: float = 3.5,
+        timeout: float | None = None,
+        max_cost: float | None = None,
+        max_calls_per_question: float | None = None,
+        storage: str | None = None,
+        seed: int = 0,
+    ) -> None:
+        options = {name: value for name, value in locals().items() if name in CompileOptions.model_fields}
         self.options = validated("compile", CompileOptions, options)
         check_stock_options(self.options, is_chat(teacher))
         self._teacher = teacher
         self._progress = progress or (lambda done, total: None)
 
-    def compile(self, student: Program, *, trainset: Iterable[Any], valset: Iterable[Any] | None = None) -> Program:
-        """Return a new program, whose `origin.report` says what was found.
+    def compile(self, student: dspy.Module, *, trainset: Iterable[Any], valset: Iterable[Any] | None = None) -> Any:
+        """Return a new program of the student's class, whose `origin.report` says what was found.
 
         The sets hold `Question`s or `dspy.Example`s. `valset` is only used to measure the gain; without one,
         30% of `trainset` is held out for that.
         """
-        started, lm = time.perf_counter(), current_lm()
+        student = as_program(student)
+        started, lm = time.perf_counter(), student.main_lm()
         train, held_out = self.partition(trainset, valset)
-        baseline = self._baseline(student, is_local(lm))
+        baseline = self._baseline(student)
         memo: Memo = {}
         with Meter().running() as meter, remembering(memo):
             if self.options.optimizer == "search":
@@ -74,14 +95,14 @@ class Compiler(Teleprompter):
             usage=meter.usage,
         )
         seen = {question.dialogue_key for question in train + held_out}
-        result.tuning.origin = Origin(
+        result.origin = Origin(
             method=self.options.optimizer,
             lm={key: value for key, value in describe(lm).items() if key != "api_base"},
             data_hash=fingerprint(train + held_out),
             dialogues=sorted(seen.union(student.origin.dialogues if student.origin else ())),
             report=record.model_dump(mode="json"),
         )
-        return result
+        return as_given(result)
 
     def partition(self, trainset: Iterable[Any], valset: Iterable[Any] | None) -> tuple[list[Question], list[Question]]:
         """The questions to learn from, and those to measure the gain on."""
@@ -98,14 +119,16 @@ class Compiler(Teleprompter):
             warnings.warn(message, RexgotWarning, stacklevel=1)
         return apart, held_out
 
-    def _baseline(self, student: Program, local: bool) -> Program:
+    def _baseline(self, student: Program) -> Program:
         """The student, with its reasoning fixed and without a count prior that is now forbidden."""
         rule = student.settings.rule
         if rule and not self.options.count_prior:
             rule = rule.model_copy(update={"count_prior": None})
-        baseline = student.with_settings(reasoning=student.resolved_settings(local).reasoning, rule=rule)
-        baseline.tuning.origin = None
-        baseline._compiled = False
+        one_kind = len({is_local(current_lm(step.predictor)) for step in student.steps}) == 1
+        reasoning = student.reasoning().name if one_kind else student.settings.reasoning
+        baseline = student.with_settings(reasoning=reasoning, rule=rule)
+        baseline.origin = None
+        baseline.module._compiled = False
         return baseline
 
     def _choose(

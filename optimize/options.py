@@ -10,7 +10,8 @@ Optimizer = Literal["search", "labeled", "bootstrap", "mipro", "gepa"]
 
 
 class CompileOptions(BaseModel):
-    """
+    """How to compile.
+
     Attributes:
         count_prior: Whether the rule may learn how many options tend to be right.
         trials: Finished trials to reach, counting those of an earlier, interrupted search.

@@ -8,10 +8,12 @@ import dspy
 
 from rexgot.errors import InputError
 from rexgot.eval.metrics import exact_match, macro_f1
-from rexgot.lm.model import current_lm, is_local, questions_at_once
+from rexgot.lm.adapter import DefaultAdapter
+from rexgot.lm.model import is_local, questions_at_once
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.split import split
 from rexgot.programs.few_shot import as_example
+from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
 from rexgot.question import Question
 
@@ -36,39 +38,51 @@ def run_stock(
     program: Program, train: Sequence[Question], options: CompileOptions, teacher: dspy.BaseLM | None
 ) -> Program:
     # DSPy prints its progress where our results go.
-    with redirect_stdout(sys.stderr):
-        return _optimize(program, train, options, teacher)
+    with redirect_stdout(sys.stderr), dspy.context(adapter=dspy.settings.adapter or DefaultAdapter()):
+        result = as_program(_optimize(program, train, options, teacher))
+    # They unbind each predictor's model.
+    for tuned, given in zip(result.predictors(), program.predictors(), strict=True):
+        tuned.lm = given.lm
+    return result
+
+
+def _example(question: Question, program: Program) -> dspy.Example:
+    return as_example(question).with_inputs(*program.accepted(question.inputs()))
 
 
 def _optimize(
     program: Program, train: Sequence[Question], options: CompileOptions, teacher: dspy.BaseLM | None
-) -> Program:
+) -> dspy.Module:
+    student, bootstrapper = program.module, program.module.deepcopy()
+    if teacher:
+        bootstrapper.set_lm(teacher)
     metric = exact_match if options.metric == "em" else macro_f1
     bootstrapping = {
         "metric": metric,
         "max_bootstrapped_demos": options.max_demos,
         "max_labeled_demos": 0,
         "max_errors": sys.maxsize,
-        "teacher_settings": {"lm": teacher} if teacher else {},
+        "teacher_settings": {"lm": teacher or program.main_lm()},
     }
     if options.optimizer in ("labeled", "bootstrap"):
-        examples = [as_example(question) for question in train]
+        examples = [_example(question, program) for question in train]
         if options.optimizer == "labeled" or not options.max_demos:
-            return dspy.LabeledFewShot(k=options.max_demos).compile(program, trainset=examples)
-        return dspy.BootstrapFewShot(**bootstrapping).compile(program, trainset=examples)
-    valset, trainset = ([as_example(question) for question in part] for part in split(train, 0.5, options.seed))
-    common = {"num_threads": questions_at_once(current_lm()), "seed": options.seed}
+            return dspy.LabeledFewShot(k=options.max_demos).compile(student, trainset=examples)
+        return dspy.BootstrapFewShot(**bootstrapping).compile(student, teacher=bootstrapper, trainset=examples)
+    valset, trainset = ([_example(question, program) for question in part] for part in split(train, 0.5, options.seed))
+    common = {"num_threads": questions_at_once(program.main_lm()), "seed": options.seed}
     if options.optimizer == "mipro":
         mipro = dspy.MIPROv2(
             prompt_model=teacher,
-            task_model=current_lm(),
+            task_model=program.main_lm(),
             auto=None,
             num_candidates=_MIPRO_CANDIDATES,
             **bootstrapping,
             **common,
         )
         return mipro.compile(
-            program,
+            student,
+            teacher=bootstrapper,
             trainset=trainset,
             valset=valset,
             num_trials=options.trials,
@@ -79,4 +93,4 @@ def _optimize(
     gepa = dspy.GEPA(
         metric, reflection_lm=teacher, max_metric_calls=calls, reflection_minibatch_size=_GEPA_MINIBATCH, **common
     )
-    return gepa.compile(program, trainset=trainset, valset=valset)
+    return gepa.compile(student, trainset=trainset, valset=valset)

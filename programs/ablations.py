@@ -1,35 +1,47 @@
 """ReX-GoT with one part taken out."""
 
-from typing import ClassVar
+from typing import Any
+
+import dspy
 
 from rexgot.programs.rex_got import ReXGoT
-from rexgot.programs.step import Step
 
 
-class _Ablation(ReXGoT):
-    without: ClassVar[str]
-
-    def make_steps(self) -> dict[str, Step]:
-        return {name: step for name, step in super().make_steps().items() if name != self.without}
-
-
-class WithoutExclusion(_Ablation):
+class WithoutExclusion(ReXGoT):
     """No step I."""
 
     name = "rexgot-no-rex"
-    without = "exclude"
+
+    def __init__(self) -> None:
+        super().__init__()
+        del self.exclude
+
+    def reason(self, **asked: Any) -> dspy.Prediction:
+        return self.combine(**asked, analysis=self.analyse(**asked).verdicts)
 
 
-class WithoutGraph(_Ablation):
+class WithoutGraph(ReXGoT):
     """One linear pass: no analysis of each option, and one path."""
 
     name = "rexgot-no-got"
-    without = "analyse"
     several_paths = False
 
+    def __init__(self) -> None:
+        super().__init__()
+        del self.analyse
 
-class WithoutCombination(_Ablation):
+    def reason(self, **asked: Any) -> dspy.Prediction:
+        return self.combine(**asked, exclusions=self.exclude(**asked).verdicts)
+
+
+class WithoutCombination(ReXGoT):
     """No step III: step II's verdicts are the answer."""
 
     name = "rexgot-no-ci"
-    without = "combine"
+
+    def __init__(self) -> None:
+        super().__init__()
+        del self.combine
+
+    def reason(self, **asked: Any) -> dspy.Prediction:
+        return self.analyse(**asked, exclusions=self.exclude(**asked).verdicts)

@@ -1,26 +1,23 @@
 """Programs by name, and saved programs by path."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, field_validator
+import dspy
 
 from rexgot.errors import InputError
+from rexgot.programs import version1
 from rexgot.programs.ablations import WithoutCombination, WithoutExclusion, WithoutGraph
-from rexgot.programs.baselines.backward import Backward
-from rexgot.programs.baselines.ccid import Ccid
-from rexgot.programs.baselines.cot import ChainOfThought
-from rexgot.programs.baselines.forward import Forward
-from rexgot.programs.baselines.mcci import Mcci
-from rexgot.programs.baselines.prompt import Prompt
-from rexgot.programs.baselines.team import Team
+from rexgot.programs.baselines.rounds import Backward, Forward
+from rexgot.programs.baselines.single_step import Ccid, ChainOfThought, Mcci, Prompt, Team
+from rexgot.programs.own import OwnModule, as_given, as_program, import_program, names_code
 from rexgot.programs.program import Program
 from rexgot.programs.rex_got import ReXGoT
-from rexgot.programs.settings import Origin, Settings
-from rexgot.question import Question
-from rexgot.signatures import Verdict
-from rexgot.storage import Stored, read_json, unwritable, write_json
+from rexgot.programs.saving import ProgramFile
+from rexgot.programs.settings import Settings
+from rexgot.storage import unwritable, write_atomically
 
 PROGRAM_FILE = "program.json"
 PROGRAMS: dict[str, type[Program]] = {
@@ -30,90 +27,80 @@ PROGRAMS: dict[str, type[Program]] = {
         *(WithoutExclusion, WithoutGraph, WithoutCombination),
     )
 }
+_KEEP: Any = ...
 
 
-class _Demo(Question):
-    """A labelled question, or one step's inputs and outputs."""
+def load_program(
+    name: str | Path | dspy.Module = "rexgot",
+    *,
+    state: str | Path | None = None,
+    reasoning: str | None = _KEEP,
+    effort: str = _KEEP,
+    paths: int | None = _KEEP,
+    vote: str = _KEEP,
+    threshold: float = _KEEP,
+    temperature: float | None = _KEEP,
+    seed: int = _KEEP,
+    early_stop: float | None = _KEEP,
+    focus: float | None = _KEEP,
+    steps: Any = _KEEP,
+    rule: Any = _KEEP,
+    weights: Any = _KEEP,
+) -> Any:
+    """A program by its name, or from a saved file or fine-tuned folder. The settings that are given replace its own.
 
-    model_config = ConfigDict(extra="ignore")
-
-    exclusions: str | None = None
-    analysis: str | None = None
-    verdicts: list[Verdict] | None = None
-    reason: str | None = None
-
-    @field_validator("verdicts")
-    @classmethod
-    def _one_per_option(cls, verdicts: list[Verdict] | None, info: Any) -> list[Verdict] | None:
-        if verdicts is not None and len(verdicts) != len(info.data.get("options", verdicts)):
-            raise ValueError("there must be one per option")
-        return verdicts
-
-
-class _Prompts(BaseModel):
-    instructions: str
-    demos: list[_Demo]
-
-
-class ProgramFile(Stored):
-    """All that decides a program's answers, but for the model. Holds no key and no address to call."""
-
-    program: str
-    settings: Settings
-    steps: dict[str, _Prompts]
-    origin: Origin | None = None
-
-    @classmethod
-    def of(cls, program: Program) -> "ProgramFile":
-        steps = {
-            step.name: _Prompts(
-                instructions=step.predict.signature.instructions,
-                demos=[_Demo.model_validate(dict(demo.items())) for demo in step.predict.demos],
-            )
-            for step in program.steps
-        }
-        return cls(program=program.name, settings=program.settings, steps=steps, origin=program.origin)
-
-    def with_weights_in(self, folder: str) -> "ProgramFile":
-        weights = self.settings.weights and self.settings.weights.model_copy(update={"folder": folder})
-        return self.model_copy(update={"settings": self.settings.model_copy(update={"weights": weights})})
-
-    def build(self, place: Path) -> Program:
-        if self.program not in PROGRAMS:
-            raise InputError(f"{place}: unknown program {self.program!r}; upgrade rexgot")
-        program = PROGRAMS[self.program](**dict(self.settings))
-        if set(self.steps) != {step.name for step in program.steps}:
-            raise InputError(f"{place}: its steps are not those of {self.program}; restore or recompile the file")
-        for step in program.steps:
-            prompts = self.steps[step.name]
-            step.predict.signature = step.predict.signature.with_instructions(prompts.instructions)
-            step.predict.demos = [demo.model_dump(exclude_none=True) for demo in prompts.demos]
-        program.tuning.origin = self.origin
-        return program
+    Your own program is named as `FILE.py:Class` or `module:Class`, or passed in, and `state` is its saved file.
+    """
+    settings = {key: value for key, value in locals().items() if key in Settings.model_fields and value is not _KEEP}
+    return as_given(open_program(name, state, **settings))
 
 
-def load_program(name: str | Path = "rexgot", **settings: Any) -> Program:
-    """A program by its name or from a saved file or fine-tuned folder, with any `settings` changed."""
-    if isinstance(name, str) and name in PROGRAMS:
-        return PROGRAMS[name](**settings)
-    path = Path(name)
-    if not path.exists() and not path.suffix:
-        raise InputError(f"unknown program {str(name)!r}; use a file, a folder or one of {', '.join(PROGRAMS)}")
-    path = path / PROGRAM_FILE if path.is_dir() else path
-    file = read_json(path, ProgramFile)
-    if file.settings.weights:
-        file = file.with_weights_in(str((path.parent / file.settings.weights.folder).resolve()))
-    program = file.build(path).with_settings(**settings)
+def open_program(name: str | Path | dspy.Module, state: str | Path | None = None, **settings: Any) -> Program:
+    if isinstance(name, dspy.Module):
+        program = as_program(name.deepcopy())
+    elif isinstance(name, str) and (name in PROGRAMS or (names_code(name) and not Path(name).exists())):
+        program = PROGRAMS[name]() if name in PROGRAMS else import_program(name)
+    elif state or not (Path(name).exists() or Path(name).suffix):
+        fix = f"use one of {', '.join(PROGRAMS)}, FILE.py:Class{'' if state else ', or a saved file or folder'}"
+        raise InputError(f"unknown program {str(name)!r}; {fix}")
+    else:
+        program, state = _stock_program_of(_file_at(name)), name
+    if state:
+        ProgramFile.read(_file_at(state)).apply(program, state)
+    if isinstance(program, OwnModule) and (unused := sorted(settings.keys() - {"seed"})):
+        raise InputError(f"{program.name} is a plain dspy.Module, and has no setting {unused[0]}; leave it out")
+    program = program.with_settings(**settings)
     if program.settings.weights:
         program.settings.weights.verify()
     return program
 
 
+def _file_at(name: str | Path) -> Path:
+    return Path(name) / PROGRAM_FILE if Path(name).is_dir() else Path(name)
+
+
+def _stock_program_of(path: Path) -> Program:
+    """Code is never imported from a name in a file."""
+    file = ProgramFile.read(path)
+    if file.program in PROGRAMS:
+        return PROGRAMS[file.program]()
+    # DSPy's own `save` named no program in format version 1.
+    if file.format_version == 1 and file.program is None:
+        for program in (each() for each in PROGRAMS.values()):
+            stock = version1.INSTRUCTIONS[program.steps[0].name] in json.dumps(file.parameters)
+            if {name for name, _ in program.named_predictors()} == set(file.parameters) and (
+                stock or program.steps[1:]
+            ):
+                return program
+    name = file.program or "Class"
+    raise InputError(f"{path}: holds a program of your own; open it with --program FILE.py:{name} --state {path}")
+
+
 def check_destination(path: Path) -> None:
     """Before a long search: its result must be writable, and may replace only another program."""
     try:
-        if path.exists():
-            read_json(path, ProgramFile)
+        if path.exists() and not ProgramFile.read(path).program:
+            raise InputError(path)
         path.parent.mkdir(parents=True, exist_ok=True)
     except InputError:
         raise InputError(f"{path}: exists and is not a saved program; choose another --out") from None
@@ -121,9 +108,9 @@ def check_destination(path: Path) -> None:
         raise unwritable(path, error) from None
 
 
-def save_program(program: Program, path: str | Path) -> None:
-    """Write a program as JSON that `load_program` and `--program` open. It names its weights by a relative path."""
-    file = ProgramFile.of(program)
+def save_program(program: dspy.Module, path: str | Path) -> None:
+    """Write JSON that `load_program`, `--program` and DSPy's `load` open. It names its weights by a relative path."""
+    file = ProgramFile.of(as_program(program))
     if weights := file.settings.weights:
         file = file.with_weights_in(Path(os.path.relpath(weights.folder, Path(path).resolve().parent)).as_posix())
-    write_json(Path(path), file)
+    write_atomically(Path(path), json.dumps(file.as_state(), indent=2, ensure_ascii=False, default=str) + "\n")

@@ -1,55 +1,48 @@
-"""How the steps' scores add up to a probability per option, with nothing fitted."""
+"""How readings add up to a probability per option."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean, median
-from typing import Self
+from typing import NamedTuple
 
-# No single reading counts for more than this many log-odds against the other options.
+# No single step counts for more than this many log-odds against the other options.
 _SATURATION = 2.0
-# A yes or no counts in absolute terms only beyond 90%: below that, it is mostly the prompt's bias.
-_SURE = 2.2
-_SURE_WEIGHT = 3.0
+# A yes or no counts in absolute terms only beyond 90%, and then threefold: below that, it is mostly the prompt's bias.
+_SURE, _SURE_WEIGHT = 2.2, 3.0
+# Log-odds for each unit of summed evidence.
 _SLOPE = 0.5
+# Steps I and III both rank a list, so step II counts double.
+_STEP_WEIGHTS = {"analyse": 2.0}
+
+
+class Reading(NamedTuple):
+    """One option's log-odds under one template. `trained` says that fine-tuned weights gave them."""
+
+    step: str
+    template: str
+    log_odds: float
+    weight: float
+    yes_no: bool
+    trained: bool
 
 
 def sigmoid(log_odds: float) -> float:
     return 0.5 * (1 + math.tanh(log_odds / 2))
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """`relative` ranks the options against each other; `absolute` lets all of them, or none, be right."""
-
-    relative: tuple[float, ...]
-    absolute: tuple[float, ...]
-
-    @classmethod
-    def none(cls, options: int) -> Self:
-        return cls((0.0,) * options, (0.0,) * options)
-
-    def plus(self, log_odds: Sequence[float], weight: float, yes_no: bool) -> "Evidence":
-        mean = fmean(log_odds)
-        relative = [weight * _SATURATION * math.tanh((value - mean) / _SATURATION) for value in log_odds]
-        # A lone option has no other to be ranked against.
-        sure = _SURE if len(log_odds) > 1 else 0.0
-        absolute = [_SURE_WEIGHT * math.copysign(max(0.0, abs(value) - sure), value) * yes_no for value in log_odds]
-        return Evidence(_added(self.relative, relative), _added(self.absolute, absolute))
-
-    def plus_trained(self, log_odds: Sequence[float], weight: float) -> "Evidence":
-        """A fine-tuned step was trained to give log-odds, so they count as they are."""
-        return Evidence(self.relative, _added(self.absolute, [weight * value / _SLOPE for value in log_odds]))
-
-    @property
-    def probabilities(self) -> list[float]:
-        """One half falls midway between the mean and the median, so one standout does not push out a runner-up."""
-        centre = (fmean(self.relative) + median(self.relative)) / 2
-        return [
-            sigmoid(_SLOPE * (relative - centre + absolute))
-            for relative, absolute in zip(self.relative, self.absolute, strict=True)
-        ]
-
-
-def _added(first: Sequence[float], second: Sequence[float]) -> tuple[float, ...]:
-    return tuple(one + other for one, other in zip(first, second, strict=True))
+def probabilities(readings: Sequence[Sequence[Reading]]) -> list[float]:
+    """From each option's readings. One half falls midway between the mean and the median of the ranking evidence."""
+    relative, absolute = [0.0] * len(readings), [0.0] * len(readings)
+    # A lone option has no other to be ranked against.
+    sure = _SURE if len(readings) > 1 else 0.0
+    for step, kind in {reading.step: reading for reading in readings[0]}.items():
+        values = [fmean(reading.log_odds for reading in own if reading.step == step) for own in readings]
+        weight, mean = kind.weight * _STEP_WEIGHTS.get(step, 1.0), fmean(values)
+        for index, value in enumerate(values):
+            if kind.trained:
+                absolute[index] += kind.weight * value / _SLOPE
+                continue
+            relative[index] += weight * _SATURATION * math.tanh((value - mean) / _SATURATION)
+            absolute[index] += kind.yes_no * _SURE_WEIGHT * math.copysign(max(0.0, abs(value) - sure), value)
+    centre = (fmean(relative) + median(relative)) / 2
+    return [sigmoid(_SLOPE * (rank - centre + level)) for rank, level in zip(relative, absolute, strict=True)]

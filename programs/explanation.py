@@ -2,26 +2,24 @@
 
 from collections.abc import Sequence
 
-from rexgot.lm.model import current_lm
-from rexgot.programs.prompting.adapter import Draw, StepPredict
-from rexgot.programs.prompting.wording import Wording
+import dspy
+
+from rexgot.lm.model import is_local
+from rexgot.programs.reasoning import Written
+from rexgot.programs.templates import EXPLAIN
 from rexgot.question import Question
 from rexgot.signatures import ExplainOption
 from rexgot.threads import fan_out
 
-_WORDING = Wording(
-    'Premise: "{dialogue}"\nQuestion: {question_on_target}\nHypothesis: "{option}"\n'
-    "Is the hypothesis plausible? The answer is {verdict}.\nExplain why in one sentence:",
-    max_tokens=64,
-)
 
-
-def explain_answer(question: Question, answer: Sequence[int]) -> list[str]:
+def explain_answer(question: Question, answer: Sequence[int], lm: dspy.BaseLM) -> list[str]:
     """One reason per option. The predictor is no part of a program, so optimizers and fine-tuning leave it alone."""
-    predict, draw = StepPredict(ExplainOption), Draw(_WORDING, scored=False, temperature=0, seed=0)
+    predict = dspy.Predict(ExplainOption, temperature=0.0)
+    context = question.model_dump(include={"dialogue", "target", "question"})
 
     def explain(index: int) -> str:
-        inputs = question.inputs() | {"option": question.options[index], "right": index in answer}
-        return str(predict.ask(draw, current_lm(), **inputs).reason)
+        reply = predict(**context, option=question.options[index], right=index in answer)
+        return str(reply.reason) + " [cut]" * bool(reply.get("cut"))
 
-    return fan_out(explain, range(len(question.options)))
+    with dspy.context(lm=lm, adapter=Written(is_local(lm)).adapter(EXPLAIN, ExplainOption.instructions, ())):
+        return fan_out(explain, range(len(question.options)))

@@ -1,14 +1,16 @@
 """Plain few-shot: labelled questions as demonstrations, which each step renders in its own form."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import Any
 
 import dspy
 
 from rexgot.errors import InputError
+from rexgot.programs.own import as_given, as_program
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin
-from rexgot.question import INPUT_FIELDS, Question, fingerprint
+from rexgot.question import INPUT_FIELDS, Question, as_questions, fingerprint
 
 
 def as_example(question: Question) -> dspy.Example:
@@ -26,22 +28,23 @@ def length(question: Question) -> int:
     return sum(map(len, question.dialogue + question.options))
 
 
-def most_demos(program: Program) -> int:
-    return max(len(step.predict.demos) for step in program.steps)
+def most_demos(program: dspy.Module) -> int:
+    return max((len(predictor.demos) for predictor in program.predictors()), default=0)
 
 
 def few_shot(
-    program: Program, train: Sequence[Question], shots: int, *, evaluated: Iterable[Question] = (), seed: int = 0
-) -> Program:
+    program: dspy.Module, train: Iterable[Any], shots: int, *, evaluated: Iterable[Any] = (), seed: int = 0
+) -> Any:
     """A copy of `program` with `shots` demonstrations, from as many dialogues, none of them in `evaluated`.
 
     They are drawn from the shorter half, since every prompt pays for them.
     """
-    program = program.deepcopy()
+    given, program = program, as_program(program).deepcopy()
     if not shots:
-        return program
+        return given.deepcopy()
     rng = random.Random(seed)
-    usable = [question for question in from_other_dialogues(train, evaluated) if question.answer is not None]
+    apart = from_other_dialogues(as_questions(train), as_questions(evaluated))
+    usable = [question for question in apart if question.answer is not None]
     pool = list({question.dialogue_key: question for question in rng.sample(usable, len(usable))}.values())
     if len(pool) < shots:
         raise InputError(
@@ -49,9 +52,9 @@ def few_shot(
             "use other training data or fewer shots"
         )
     chosen = rng.sample(sorted(pool, key=length)[: max(shots, len(pool) // 2)], shots)
-    for step in program.steps:
-        step.predict.demos = [as_example(question) for question in chosen]
+    for predictor in program.predictors():
+        predictor.demos = [as_example(question) for question in chosen]
     dialogues = [question.dialogue_key for question in chosen]
     origin = program.origin or Origin(method="few-shot", data_hash=fingerprint(chosen), dialogues=[])
-    program.tuning.origin = origin.model_copy(update={"dialogues": sorted({*origin.dialogues, *dialogues})})
-    return program
+    program.origin = origin.model_copy(update={"dialogues": sorted({*origin.dialogues, *dialogues})})
+    return program if isinstance(given, Program) else as_given(program)

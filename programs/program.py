@@ -1,94 +1,133 @@
-"""What every program does around its steps: draw paths, vote and decide."""
+"""What every program has around its steps: settings, paths, the vote, and saving."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path as FilePath
 from typing import Any, ClassVar, Self
 
 import dspy
 
-from rexgot.errors import InputError, QuestionError, RexgotWarning
+from rexgot.errors import InputError, RexgotWarning
+from rexgot.lm.adapter import DefaultAdapter
+from rexgot.lm.calls import sharing_scores
+from rexgot.lm.metering import counting_plain_models
 from rexgot.lm.model import current_lm, describe, is_local
 from rexgot.lm.usage import Meter
-from rexgot.programs.effort import PLANS, Plan
+from rexgot.programs import paths as drawing
 from rexgot.programs.explanation import explain_answer
-from rexgot.programs.graph import Graph, Path, StepResult
-from rexgot.programs.prompting.adapter import UnparsedReplyError
-from rexgot.programs.settings import Origin, Settings, Tuning
-from rexgot.programs.step import Focus, Step, Walk
-from rexgot.programs.vote import contested, selected, settled, vote
+from rexgot.programs.graph import Path
+from rexgot.programs.reasoning import Plan, Written, reasoning_for
+from rexgot.programs.saving import ProgramFile, Tuning
+from rexgot.programs.settings import Origin, Settings
+from rexgot.programs.step import Step
+from rexgot.programs.vote import decide
 from rexgot.question import Question
 from rexgot.storage import validated
-from rexgot.threads import fan_out
+from rexgot.threads import BlockingForward
 
 _SAMPLING_TEMPERATURE = 0.7
 
 
-class NoVoteError(QuestionError):
-    """No path's replies could be read."""
+class Program(BlockingForward, dspy.Module):
+    """Answers a select-all-that-apply question by voting over paths through its steps."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        super().__init__(f"none of {len(paths)} paths gave a vote; the first: {paths[0].error}")
-        self.unparsed = len(paths)
-
-
-class Program(dspy.Module):
-    """Answers a select-all-that-apply question. Keyword arguments are the fields of `Settings`."""
-
-    name: ClassVar[str]
+    name: str
     several_paths: ClassVar[bool] = False
 
-    def __init__(self, **settings: Any) -> None:
+    def __init_subclass__(cls) -> None:
+        # A user's subclass is another program, and must not be saved under its parent's name.
+        if not cls.__module__.startswith("rexgot."):
+            cls.name = cls.__name__
+
+    def __init__(self) -> None:
         super().__init__()
-        self.tuning = Tuning(validated("settings", Settings, settings))
-        for attribute, step in self.make_steps().items():
-            setattr(self, attribute, step)
+        self.settings = Settings()
+        self.origin: Origin | None = None
 
-    def make_steps(self) -> dict[str, Step]:
-        """The steps, by the attribute that will hold each."""
-        raise NotImplementedError
+    def __call__(self, *arguments: Any, **named: Any) -> dspy.Prediction:
+        with _answering() as meter:
+            return _warned(super().__call__(*arguments, **named), meter)
 
-    def walk(self, walk: Walk) -> Iterator[StepResult]:
-        """Run one path, yielding each step's result. The last must have a node for every option."""
-        raise NotImplementedError
+    async def acall(self, *arguments: Any, **named: Any) -> dspy.Prediction:
+        with _answering() as meter:
+            return _warned(await super().acall(*arguments, **named), meter)
+
+    def sample_paths(self, reason: Callable[..., dspy.Prediction], question: Question) -> list[Path]:
+        tuned_for = self.origin and self.origin.lm and self.origin.lm["model"]
+        if tuned_for and not self.settings.weights and tuned_for != (used := describe(self.main_lm())["model"]):
+            warnings.warn(f"this program was tuned for {tuned_for}, not {used}", RexgotWarning, stacklevel=1)
+        # Each step resolves the reasoning for its own model.
+        settings = self.resolved_settings().model_copy(update={"reasoning": self.settings.reasoning})
+        return drawing.sample_paths(reason, question, settings, self.reasoning().fewest_contested)
+
+    def vote(self, question: Question, paths: list[Path], explain: bool) -> dspy.Prediction:
+        graph = decide(question, paths, self.resolved_settings())
+        if explain and graph.reasoning == "scored":
+            graph.explanations = explain_answer(question, graph.answer, self.main_lm())
+        return dspy.Prediction(answer=graph.answer, probabilities=graph.probabilities, graph=graph, warnings=[])
 
     @property
-    def settings(self) -> Settings:
-        return self.tuning.settings
+    def module(self) -> dspy.Module:
+        """What the user passed in."""
+        return self
 
-    @property
-    def origin(self) -> Origin | None:
-        return self.tuning.origin
+    def accepted(self, asked: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of a question's inputs that `module` takes."""
+        return dict(asked)
 
     @property
     def steps(self) -> list[Step]:
-        return [value for value in vars(self).values() if isinstance(value, Step)]
+        return list(self.named_steps().values())
+
+    def named_steps(self) -> dict[str, Step]:
+        return dict(_steps_in(self.module, ""))
+
+    def main_lm(self) -> dspy.BaseLM:
+        """The model of the step that gives the answer."""
+        return current_lm(next(reversed([step.predictor for step in self.steps] or self.predictors()), None))
+
+    def reasoning(self, local: bool | None = None) -> Written:
+        """The last step's way of reasoning: on its model or, given `local`, on one of that kind."""
+        local = is_local(self.main_lm()) if local is None else local
+        return reasoning_for(local, self.settings.reasoning, self.steps[-1].templates if self.steps else None)
+
+    def checked(self, settings: Mapping[str, Any]) -> Settings:
+        """Valid settings, which name only this program's steps and their templates."""
+        checked, steps = validated("settings", Settings, settings), {step.name: step for step in self.steps}
+        named = {}
+        for name, own in checked.steps.items():
+            if name not in steps:
+                raise InputError(f"settings: {self.name} has no step {name!r}; use one of {', '.join(steps)}")
+            templates = own.templates and [steps[name].templates.named(each).name for each in own.templates]
+            named[name] = own.model_copy(update={"templates": templates})
+        return checked.model_copy(update={"steps": named})
 
     def with_settings(self, **changes: Any) -> Self:
         """A copy with some settings changed. `paths` alone draws exactly that many; `effort` replaces tuned paths."""
         if changes.get("paths") is not None or changes.get("effort", "default") != "default":
             changes = dict.fromkeys(Plan._fields) | changes
         copy: Self = self.deepcopy()
-        copy.tuning.settings = validated("settings", Settings, dict(self.settings) | changes)
+        copy.settings = self.checked(dict(self.settings) | changes)
         return copy
 
-    def resolved_settings(self, local: bool) -> Settings:
-        """The settings with the defaults for this kind of model filled in."""
-        reasoning = self.settings.reasoning or ("scored" if local else "written")
-        filled: dict[str, Any] = {"reasoning": reasoning}
+    def resolved_settings(self, local: bool | None = None) -> Settings:
+        """The settings with the defaults for the model filled in."""
+        reasoning = self.reasoning(local)
+        filled: dict[str, Any] = {"reasoning": reasoning.name}
         if self.settings.paths is None:
             single = self.settings.effort == "default" and not self.several_paths
-            plan = PLANS[reasoning]["low" if single else self.settings.effort]
+            plan = reasoning.plans["low" if single else self.settings.effort]
             filled |= plan._asdict() | self.settings.model_dump(include=set(Plan._fields), exclude_none=True)
         if self.settings.temperature is None:
             draws = [self.settings.paths or filled["paths"], *(step.samples for step in self.settings.steps.values())]
             filled["temperature"] = _SAMPLING_TEMPERATURE if max(draws) > 1 else 0.0
         return self.settings.model_copy(update=filled)
 
-    def samples_at_random(self, local: bool) -> bool:
+    def samples_at_random(self, local: bool | None = None) -> bool:
         """Whether the seed can change an answer."""
-        settings = self.resolved_settings(local)
-        thinks = any(wording.thinking for step in self.steps for wording in step.wordings.scored)
-        return bool(settings.temperature) and (settings.reasoning == "written" or thinks or not local)
+        random = any(self.reasoning(local).is_random(step.templates) for step in self.steps)
+        return random and bool(self.resolved_settings(local).temperature)
 
     def load_weights(self) -> None:
         """Bring the steps' local models into memory now, so that a run's time leaves the loading out."""
@@ -96,85 +135,39 @@ class Program(dspy.Module):
             if is_local(lm := step.lm_for(self.settings)):
                 lm.engine.load()
 
-    def forward(
-        self, dialogue: Sequence[str], question: str, options: Sequence[str], target: str = "", explain: bool = False
-    ) -> dspy.Prediction:
-        """Returns `answer` (indexes from 0), `probabilities`, `graph` and `warnings`.
+    def named_parameters(self) -> list[tuple[str, Any]]:
+        """The predictors, and then all else that a module around this one must save."""
+        return [*super().named_parameters(), ("tuning", Tuning(self))]
 
-        Raises:
-            QuestionError: If no path gave a vote, or the model failed on this question.
-        """
-        if isinstance(dialogue, str) or isinstance(options, str):
-            raise InputError("dialogue and options must be lists of strings")
-        asked = Question.checked("question", dialogue=dialogue, target=target, question=question, options=options)
-        lm = current_lm()
-        self._warn_if_tuned_for_another(lm)
-        settings = self.resolved_settings(is_local(lm))
-        with Meter().running() as meter:
-            graph = _decide(asked, self._draw_paths(asked, settings), settings)
-            if explain and settings.reasoning == "scored":
-                graph.explanations = explain_answer(asked, graph.answer)
-        return dspy.Prediction(
-            answer=graph.answer, probabilities=graph.probabilities, graph=graph, warnings=sorted(meter.warnings)
-        )
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        return ProgramFile.of(self).as_state()
 
-    def _draw_paths(self, question: Question, settings: Settings) -> list[Path]:
-        def draw(index: int, focus: Focus | None = None) -> Path:
-            return self._draw_path(Walk(question, index, settings.reasoning == "scored", settings, focus))
+    def load_state(self, state: Mapping[str, Any], **_: Any) -> None:
+        ProgramFile.parse("the state", state).apply(self, "the state")
 
-        indexes = range(settings.paths or 1)
-        if settings.early_stop is None:
-            return fan_out(draw, indexes)
-        # A path adds about 0.5 at most to a lead, so this many are needed whatever they say.
-        paths = fan_out(draw, indexes[: max(1, int(2 * settings.early_stop))])
-        while len(paths) < len(indexes) and not settled(_ballots(paths), settings.threshold, settings.early_stop):
-            paths.append(draw(len(paths), _focus(paths, settings)))
-        return paths
-
-    def _draw_path(self, walk: Walk) -> Path:
-        path = Path()
-        try:
-            for result in self.walk(walk):
-                path.steps.append(result)
-        except UnparsedReplyError as error:
-            path.error = str(error)
-            return path
-        path.probabilities = [node.probability for node in path.steps[-1].nodes if node]
-        path.answer = selected(path.probabilities, walk.settings.threshold)
-        return path
-
-    def _warn_if_tuned_for_another(self, lm: dspy.BaseLM) -> None:
-        tuned_for = self.origin and self.origin.lm and self.origin.lm["model"]
-        if tuned_for and not self.settings.weights and tuned_for != (used := describe(lm)["model"]):
-            warnings.warn(f"this program was tuned for {tuned_for}, not {used}", RexgotWarning, stacklevel=1)
+    def load(self, path: str | FilePath, allow_pickle: bool = False, allow_unsafe_lm_state: bool = False) -> None:
+        if FilePath(path).suffix == ".pkl":
+            super().load(path, allow_pickle)
+        else:
+            ProgramFile.read(FilePath(path)).apply(self, path)
 
 
-def _ballots(paths: Sequence[Path]) -> list[list[float]]:
-    return [path.probabilities for path in paths if path.probabilities is not None]
+@contextmanager
+def _answering() -> Iterator[Meter]:
+    adapter = dspy.settings.adapter or DefaultAdapter()
+    with Meter().running() as meter, counting_plain_models(), sharing_scores(), dspy.context(adapter=adapter):
+        yield meter
 
 
-def _focus(paths: Sequence[Path], settings: Settings) -> Focus | None:
-    if settings.focus is None or not (ballots := _ballots(paths)):
-        return None
-    # Scores rank options against each other, which takes two.
-    options = contested(ballots, settings.threshold, settings.focus, 2 if settings.reasoning == "scored" else 1)
-    return Focus(options, next(path for path in paths if path.error is None))
+def _warned(result: dspy.Prediction, meter: Meter) -> dspy.Prediction:
+    if isinstance(result, dspy.Prediction):
+        result.warnings = sorted(meter.warnings)
+    return result
 
 
-def _decide(question: Question, paths: list[Path], settings: Settings) -> Graph:
-    if not (ballots := _ballots(paths)):
-        raise NoVoteError(paths)
-    outcome = vote(ballots, settings.vote, settings.threshold)
-    answer, probabilities = outcome.answer, outcome.probabilities
-    if settings.rule:
-        answer, probabilities = settings.rule.decide(probabilities)
-    return Graph(
-        question=question.question,
-        options=question.options,
-        reasoning=settings.reasoning or "scored",
-        paths=paths,
-        vote=outcome,
-        answer=answer,
-        probabilities=probabilities,
-        learned_rule=settings.rule is not None,
-    )
+def _steps_in(module: dspy.Module, prefix: str) -> Iterator[tuple[str, Step]]:
+    for name, value in vars(module).items():
+        if isinstance(value, Step):
+            yield prefix + name, value
+        elif isinstance(value, dspy.Module):
+            yield from _steps_in(value, f"{prefix}{name}.")

@@ -5,9 +5,43 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from rexgot.programs.graph import Vote, VoteMethod
+from rexgot.errors import QuestionError
+from rexgot.programs.graph import Graph, Path, Vote, VoteMethod
+from rexgot.programs.settings import Settings
+from rexgot.question import Question
 
 Ballot = Sequence[float]
+
+
+class NoVoteError(QuestionError):
+    """No path's replies could be read."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        super().__init__(f"none of {len(paths)} paths gave a vote; the first: {paths[0].error}")
+        self.unparsed = len(paths)
+
+
+def decide(question: Question, paths: list[Path], settings: Settings) -> Graph:
+    if not ballots(paths):
+        raise NoVoteError(paths)
+    outcome = vote(ballots(paths), settings.vote, settings.threshold)
+    answer, probabilities = outcome.answer, outcome.probabilities
+    if settings.rule:
+        answer, probabilities = settings.rule.decide(probabilities)
+    return Graph(
+        question=question.question,
+        options=question.options,
+        reasoning=settings.reasoning or "scored",
+        paths=paths,
+        vote=outcome,
+        answer=answer,
+        probabilities=probabilities,
+        learned_rule=settings.rule is not None,
+    )
+
+
+def ballots(paths: Sequence[Path]) -> list[list[float]]:
+    return [path.probabilities for path in paths if path.probabilities is not None]
 
 
 def selected(probabilities: Ballot, threshold: float) -> list[int]:
@@ -37,18 +71,18 @@ def vote(ballots: Sequence[Ballot], method: VoteMethod = "option", threshold: fl
 
 
 def settled(ballots: Sequence[Ballot], threshold: float, margin: float) -> bool:
-    """Whether every option's summed lead over the threshold, or its deficit, has reached `margin`."""
-    return bool(ballots) and min(_leads(ballots, threshold)) >= margin
+    """Whether every option's summed margin over the threshold, or its deficit, has reached `margin`."""
+    return bool(ballots) and min(_margins(ballots, threshold)) >= margin
 
 
 def contested(ballots: Sequence[Ballot], threshold: float, margin: float, at_least: int) -> list[int]:
-    """The options whose lead is below `margin`, made up to `at_least` with the next closest."""
-    leads = _leads(ballots, threshold)
-    closest = sorted(range(len(leads)), key=leads.__getitem__)
-    return sorted(closest[: max(at_least, sum(lead < margin for lead in leads))])
+    """The options whose margin is below `margin`, made up to `at_least` with the next closest."""
+    margins = _margins(ballots, threshold)
+    closest = sorted(range(len(margins)), key=margins.__getitem__)
+    return sorted(closest[: max(at_least, sum(each < margin for each in margins))])
 
 
-def _leads(ballots: Sequence[Ballot], threshold: float) -> list[float]:
+def _margins(ballots: Sequence[Ballot], threshold: float) -> list[float]:
     return [round(abs(mean - threshold) * len(ballots), 9) for mean in _means(ballots)]
 
 

@@ -10,10 +10,10 @@ from rexgot.signatures.baselines import (
     WriteAnswers,
 )
 from rexgot.signatures.fields import Verdict
-from rexgot.signatures.steps import AnalyseOptions, CombineInformation, ExcludeOptions, ExplainOption
+from rexgot.signatures.steps import AnalyseOption, CombineInformation, ExcludeOptions, ExplainOption
 
 __all__ = [
-    "AnalyseOptions",
+    "AnalyseOption",
     "AnswerByNumber",
     "AnswerDirectly",
     "AnswerStepByStep",

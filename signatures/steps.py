@@ -2,24 +2,32 @@
 
 import dspy
 
-from rexgot.signatures.fields import Context, Judgement
+from rexgot.signatures.fields import Choices, Context, Verdict
 
 
-class ExcludeOptions(Judgement):
+class ExcludeOptions(Choices):
     """Use common sense to rule out the options that cannot answer the question about the dialogue."""
 
-
-class AnalyseOptions(Judgement):
-    """Examine one option at a time, and judge whether it is a reasonable answer to the question about the dialogue."""
-
-    exclusions: str = dspy.InputField(desc="what the exclusion step wrote; empty when it passed on scores")
+    reason: str = dspy.OutputField(desc="why those options are unreasonable, in a few sentences")
+    excluded: list[str] = dspy.OutputField(desc="the letters of the unreasonable options; may be empty")
 
 
-class CombineInformation(Judgement):
+class AnalyseOption(Choices):
+    """Examine one option, and judge whether it is a reasonable answer to the question about the dialogue."""
+
+    exclusions: list[Verdict] = dspy.InputField(default=[], desc="an earlier pass over the options, which may err")
+    option: str = dspy.InputField(desc="the option to examine")
+    reason: str = dspy.OutputField(desc="why it is reasonable or not, in a few sentences")
+    right: bool = dspy.OutputField(desc="whether it is a reasonable answer")
+
+
+class CombineInformation(Choices):
     """Weigh what is known about the options, and decide which answer the question about the dialogue."""
 
-    exclusions: str = dspy.InputField(desc="what the exclusion step wrote; empty when it passed on scores")
-    analysis: str = dspy.InputField(desc="what the analysis step wrote; empty when it passed on scores")
+    exclusions: list[Verdict] = dspy.InputField(default=[], desc="a first pass, which ruled options out")
+    analysis: list[Verdict] = dspy.InputField(default=[], desc="a second pass, which examined each option")
+    reason: str = dspy.OutputField(desc="how the passes add up, in a few sentences")
+    answer: list[str] = dspy.OutputField(desc="the letters of all the right options; may be empty")
 
 
 class ExplainOption(Context):

@@ -47,8 +47,34 @@ def last_request(prompt):
     return prompt.split("\n\n")[-1]
 
 
+def field(prompt, name):
+    """An input's value in a prompt of DSPy's default adapter."""
+    return re.search(rf"<{name}>\n(.*?)\n</{name}>", prompt, re.DOTALL)[1]
+
+
+def typed_oracle(prompt):
+    """A right reply to a prompt of DSPy's default adapter, with the outputs that it asks for."""
+    wanted = re.findall(r"^<(\w+)>$", prompt.partition("Output format")[2], re.MULTILINE)
+
+    def items(kind, texts=False):
+        options = json.loads(field(prompt, "options"))
+        pairs = zip(options, options, strict=True) if texts else options.items()
+        return "".join(f"<item>{name}</item>" for name, text in pairs if f"{kind} thing" in text)
+
+    def value(name):
+        if name in ("answer", "numbers", "texts", "excluded"):
+            return items("odd" if name == "excluded" else "apt", texts=name == "texts")
+        if name in ("reason", "plan", "reasoning"):
+            return "That follows from the greeting."
+        return "apt thing" in field(prompt, "option")
+
+    return "\n".join(f"<{name}>\n{value(name)}\n</{name}>" for name in wanted if name != "item")
+
+
 def oracle(prompt):
     """The written reply of a model that is always right."""
+    if "Output format" in prompt:
+        return typed_oracle(prompt)
     prompt = last_request(prompt)
     listed = LISTED.findall(prompt)
     apt, odd = ([name for name, kind in listed if kind == wanted] for wanted in ("apt", "odd"))
@@ -99,7 +125,7 @@ class FakeEngine:
 
     def read(self, prompt, asked):
         if asked["labels"] == ["yes", "no"]:
-            kinds = [OPTION.findall(lead or prompt)[-1][0] for lead in asked["leads"]]
+            kinds = [OPTION.findall(prefix or prompt)[-1][0] for prefix in asked["leads"]]
             return [[self.lean(prompt, kind, place), 0.0] for place, kind in enumerate(kinds)]
         return [[self.lean(prompt, kind, name) for name, kind in LISTED.findall(last_request(prompt))]]
 
@@ -126,8 +152,8 @@ def fake_lm(engine=None, cache=False, **spec):
 class Server:
     """An OpenAI-compatible server on loopback.
 
-    `fault(body)` may return (status, message, headers), "drop", "hang" or "garble"; `logprobs(text)` gives the
-    alternatives to the reply's first token.
+    `write(prompt)` gives the reply, or the reply and its finish reason. `fault(body)` may return (status, message,
+    headers), "drop", "hang" or "garble"; `logprobs(text)` gives the alternatives to the reply's first token.
     """
 
     def __init__(self):
@@ -147,7 +173,8 @@ class Server:
 
     def completion(self, body):
         text = self.write(body["messages"][-1]["content"])
-        choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        text, finish = text if isinstance(text, tuple) else (text, "stop")
+        choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish}
         if self.logprobs and body.get("logprobs"):
             top = [{"token": token, "logprob": value} for token, value in self.logprobs(text).items()]
             choice["logprobs"] = {"content": [{**top[0], "top_logprobs": top}]}

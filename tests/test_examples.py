@@ -18,13 +18,13 @@ def run(monkeypatch, capsys, example, *models):
 def guessing(monkeypatch, engine):
     """A fast model for the bundled questions, which hold no apt or odd thing."""
     engine.read = lambda prompt, asked: [
-        [-(len(prompt + lead) * place % 7) for place in range(len(asked["labels"]))] for lead in asked["leads"]
+        [-(len(prompt + prefix) * place % 7) for place in range(len(asked["labels"]))] for prefix in asked["leads"]
     ]
     monkeypatch.setattr(rexgot, "load_lm", lambda name: fake_lm(engine), raising=False)
 
 
 def test_swapping_a_local_model_for_an_api(monkeypatch, capsys, server):
-    server.write = lambda prompt: "Answer: yes" if "Answer: yes" in prompt else "Answer: A, C"
+    server.write = lambda prompt: "Answer: yes" if "<right>" in prompt else "Answer: A, C"
     local, api = run(monkeypatch, capsys, "swap_lm.py", "flan-t5-small", "api").splitlines()
     assert local.startswith("flan-t5-small: [") and api == "api: [0, 2] [1.0, 0.0, 1.0]"
 

@@ -15,21 +15,25 @@ from rexgot.data.sources import is_name
 from rexgot.errors import InputError
 from rexgot.eval.compare.published import PublishedSet
 from rexgot.lm.config import DEFAULT_LM, ModelSpec, name_for_base, resolve
-from rexgot.programs.catalog import PROGRAMS, load_program
-from rexgot.programs.effort import Effort
+from rexgot.programs.catalog import PROGRAMS, open_program
 from rexgot.programs.few_shot import few_shot, most_demos
 from rexgot.programs.graph import Reasoning, VoteMethod
 from rexgot.programs.program import Program
+from rexgot.programs.settings import Effort
 from rexgot.question import Question, digest
 from rexgot.storage import read_toml, validated
 
 
 class Entry(BaseModel):
-    """A program in the grid. `sample` gives a slow one part of the others' questions."""
+    """A program in the grid. `sample` gives a slow one part of the others' questions.
+
+    `program` may be a user's own class, as `FILE.py:Class`, and `state` its saved file.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
     program: str
+    state: str | None = None
     label: str = ""
     reasoning: Reasoning | None = None
     effort: Effort | None = None
@@ -40,7 +44,7 @@ class Entry(BaseModel):
     @model_validator(mode="after")
     def _labelled(self) -> Self:
         changes = " ".join(f"--{name} {value}" for name, value in self.settings.items())
-        self.label = self.label or f"{Path(self.program).name} {changes}".strip()
+        self.label = self.label or f"{Path(self.state or self.program).name} {changes}".strip()
         return self
 
     @property
@@ -93,7 +97,12 @@ class Experiment(BaseModel):
         experiment.data = [beside(name) for name in experiment.data]
         experiment.train = experiment.train and beside(experiment.train)
         for entry in experiment.programs:
-            entry.program = entry.program if entry.program in PROGRAMS else beside(entry.program)
+            source, colon, attribute = entry.program.partition(".py:")
+            if colon:
+                entry.program = f"{beside(f'{source}.py')}:{attribute}"
+            elif entry.program not in PROGRAMS:
+                entry.program = beside(entry.program)
+            entry.state = entry.state and beside(entry.state)
         return validated(path, cls, dict(experiment) | {key: value for key, value in overrides.items() if value})
 
 
@@ -149,7 +158,7 @@ class _Pairing(NamedTuple):
 def _programs_on_models(experiment: Experiment, config: Path | None) -> Iterator[_Pairing]:
     """A fine-tuned program runs once, on its own base model."""
     for entry in experiment.programs:
-        program = load_program(entry.program, **entry.settings)
+        program = open_program(entry.program, entry.state, **entry.settings)
         weights = program.settings.weights
         for lm in [name_for_base(weights.base, experiment.lms, config)] if weights else experiment.lms:
             yield _Pairing(entry, program, lm, resolve(lm, config)[1])

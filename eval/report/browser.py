@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rexgot.dialogue import target_turn
 from rexgot.eval.records import Record
 from rexgot.eval.report.labels import step_title, verdict_word, vote_title
 from rexgot.eval.run_folder import Run
 from rexgot.programs.graph import Graph, Node, StepResult
-from rexgot.programs.prompting.wording import target_turn
 
 
 def browser_data(runs: Mapping[str, Run]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from rexgot.eval.compile_record import CompileRecord, front
 from rexgot.eval.report import charts
 from rexgot.eval.report.page import Page, Section, settings_table
 from rexgot.eval.statistics import HEADLINE
-from rexgot.programs.catalog import ProgramFile
+from rexgot.programs.saving import ProgramFile
 
 
 def held_out_table(record: CompileRecord) -> list[Table]:
@@ -42,7 +42,11 @@ def front_table(record: CompileRecord) -> list[Table]:
 
 def compile_page(file: ProgramFile, record: CompileRecord, title: str) -> Page:
     chosen = file.settings.model_dump() | {
-        "demonstrations": {name: len(step.demos) for name, step in file.steps.items()}
+        "demonstrations": {
+            name.removesuffix(".predict"): len(state["demos"])
+            for name, state in file.parameters.items()
+            if "demos" in state
+        }
     }
     sections = [Section("Outcome", record.notes, held_out_table(record))]
     finished = [trial for trial in record.trials if trial.score is not None]

@@ -9,7 +9,7 @@ from rexgot.eval.report.comparison_page import comparison_page
 from rexgot.eval.report.compile_page import compile_page
 from rexgot.eval.report.run_page import run_page
 from rexgot.eval.run_folder import Run
-from rexgot.programs.catalog import ProgramFile
+from rexgot.programs.saving import ProgramFile
 from rexgot.storage import read_json, validated, write_atomically
 
 
@@ -19,7 +19,7 @@ def write_report(source: Path, against: Path | None = None) -> Path:
         raise InputError(f"{source}: --against compares two run folders, and this is not one; leave the flag out")
     out = source / "report.html"
     if source.is_file():
-        file = read_json(source, ProgramFile)
+        file = ProgramFile.read(source)
         if not (file.origin and file.origin.report):
             raise InputError(f"{source}: this program was not compiled, so there is nothing to report")
         page = compile_page(file, validated(source, CompileRecord, file.origin.report), source.name)

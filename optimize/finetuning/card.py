@@ -30,7 +30,7 @@ def tables(record: TrainingRecord) -> list[Table]:
 def model_card(record: TrainingRecord) -> str:
     facts = record.setup | {
         "training questions": record.training_questions,
-        "questions that gave no lesson": record.untaught,
+        "questions that gave no example": record.untaught,
         "training seconds": round(record.history.seconds),
     }
     setup = Table("Training.", ["Setting", "Value"], [[name, str(value)] for name, value in facts.items()])

@@ -17,20 +17,23 @@ from rexgot.eval.records import answer_all, answered
 from rexgot.eval.run_folder import locked
 from rexgot.eval.runs import describe_setup
 from rexgot.eval.statistics import intervals
-from rexgot.lm.model import NamedLM, current_lm, describe, is_local
+from rexgot.lm.model import NamedLM, describe, is_local
 from rexgot.lm.weights import Weights, checksum
 from rexgot.optimize.calibration import fit_rule
 from rexgot.optimize.finetuning.card import model_card
-from rexgot.optimize.finetuning.curriculum import lessons_for, taught_wordings, varied
-from rexgot.optimize.finetuning.learner import Learner
-from rexgot.optimize.finetuning.losses import Exercise
+from rexgot.optimize.finetuning.examples import taught_templates, training_examples, varied
+from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.memory import check_memory
 from rexgot.optimize.finetuning.recipe import Recipe
-from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord, resumed
+from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord, resumed, stored_record
+from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer
 from rexgot.optimize.split import split
+from rexgot.programs import version1
 from rexgot.programs.catalog import PROGRAM_FILE, load_program, save_program
+from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
+from rexgot.programs.rule import Metric
 from rexgot.programs.settings import Origin, StepSettings
 from rexgot.question import Question
 from rexgot.storage import validated, write_atomically, write_json
@@ -48,18 +51,32 @@ def finetune(
     out: str | Path,
     *,
     progress: Callable[..., None] | None = None,
-    **recipe: Any,
+    steps: Sequence[str] | None = None,
+    full: bool = False,
+    rank: int = 16,
+    depth: float | None = None,
+    epochs: int = 1,
+    learning_rate: float | None = None,
+    batch: int = 4,
+    drop_options: float = 0.3,
+    held_out: float = 0.1,
+    seed: int = 0,
+    metric: Metric = "em",
+    count_prior: bool = True,
 ) -> Program:
-    """Train the local model of the current `dspy.context` on `program`'s prompts, and return the tuned program.
+    """Train `program`'s local model on its prompts, and return the tuned program.
 
     A second call resumes an interrupted training, and only refits the rule of a finished one.
 
     Args:
         out: The folder to write, which `load_program` opens.
         progress: Called with the work done, the work to do and a label.
-        recipe: The fields of `Recipe`.
+
+    The other arguments are the fields of `Recipe`.
     """
-    lm = current_lm()
+    recipe = {name: value for name, value in locals().items() if name in Recipe.model_fields and value is not None}
+    program = as_program(program)
+    lm = program.main_lm()
     if not is_local(lm):
         raise InputError(f"{describe(lm)['name']} is an API model; fine-tune a local one, or use `rexgot compile`")
     job = _Finetuning(program, trainset, Path(out).resolve(), validated("finetune", Recipe, recipe), lm)
@@ -70,7 +87,7 @@ def finetune(
         job.train(accelerator, report)
         tuned = job.finish(report) if main else None
     accelerator.wait_for_everyone()
-    return tuned or load_program(job.folder)
+    return tuned or load_program(program, state=job.folder)
 
 
 def _with_step_settings(program: Program, name: str, **changes: Any) -> Program:
@@ -82,21 +99,26 @@ class _Finetuning:
     def __init__(self, program: Program, trainset: Iterable[Any], folder: Path, recipe: Recipe, lm: NamedLM) -> None:
         self.folder, self._recipe, self._lm = folder, recipe, lm
         self._steps = recipe.steps_of(program)
+        stored = stored_record(folder)
+        if released := bool(stored and stored.format_version == 1):
+            program = version1.as_released(program)
         self._program = program.with_settings(reasoning=program.resolved_settings(local=True).reasoning, rule=None)
         self._questions = load_data(trainset, labelled=True)
         self._held_out, self._train = split(self._questions, recipe.held_out, recipe.seed)
-        described = describe_setup(self._program, lm, self._questions)
+        described = describe_setup(self._program, self._questions)
         setup = {
             "base model": lm.spec.source,
             "revision": described.lm["revision"],
             "program": program.name,
             "reasoning": described.settings["reasoning"],
-            "prompts hash": described.program_hash,
+            "prompts hash": version1.program_hash(self._program) if released else described.program_hash,
             "data hash": described.data_hash,
             **recipe.model_dump(exclude={"metric", "count_prior"}),
             "steps": self._steps,
-            "wordings": taught_wordings(self._program, self._steps),
+            "templates": taught_templates(self._program, self._steps),
         }
+        if released:
+            del setup["templates"]
         self._record = TrainingRecord(
             setup=setup, training_questions=len(self._train), held_out_questions=len(self._held_out)
         )
@@ -105,8 +127,8 @@ class _Finetuning:
         self.folder.mkdir(parents=True, exist_ok=True)
         record = self._record = resumed(self.folder, self._record, chosen=self._recipe.model_fields_set)
         self._recipe = self._recipe.model_copy(update={"depth": record.setting("depth")})
-        for name, wordings in record.setting("wordings").items():
-            self._program = _with_step_settings(self._program, name, wordings=wordings)
+        for name, templates in record.setting("templates").items():
+            self._program = _with_step_settings(self._program, name, templates=templates)
         recipe, engine = self._recipe, self._lm.engine
         if record.checksum:
             return
@@ -116,30 +138,30 @@ class _Finetuning:
         accelerator.wait_for_everyone()
         if accelerator.is_main_process:
             write_json(self.folder / TRAINING_FILE, record)
-        batches, held_out = self._exercises()
-        learner = Learner(engine, recipe, accelerator.device)
+        batches, held_out = self._examples()
+        trainable = TrainableModel(engine, recipe, accelerator.device)
         width = getattr(engine.checkpoint.config, "d_model", _WIDTH)
         rate = recipe.learning_rate or (_FULL_RATE if recipe.full else _LORA_RATE) * _WIDTH / width
-        trainer = Trainer(learner, accelerator, rate, self.folder / _CHECKPOINT)
+        trainer = Trainer(trainable, accelerator, rate, self.folder / _CHECKPOINT)
         record.history = trainer.train(batches, held_out, _CHECKS_PER_EPOCH * recipe.epochs, progress)
         if accelerator.is_main_process:
-            learner.save(self.folder)
+            trainable.save(self.folder)
             record.checksum = checksum(self.folder)
             write_json(self.folder / TRAINING_FILE, record)
 
-    def _exercises(self) -> tuple[list[list[Exercise]], list[Exercise]]:
-        """Every batch of every epoch, and the held-out exercises."""
+    def _examples(self) -> tuple[list[list[EncodedExample]], list[EncodedExample]]:
+        """Every batch of every epoch, and the held-out examples."""
 
-        def exercises(questions: Sequence[Question]) -> list[list[Exercise]]:
-            lessons = lessons_for(self._program, self._steps, questions)
-            return [[Exercise.of(lesson, self._lm.engine.vocabulary) for lesson in each] for each in lessons if each]
+        def examples(questions: Sequence[Question]) -> list[list[EncodedExample]]:
+            found, vocabulary = training_examples(self._program, self._steps, questions), self._lm.engine.vocabulary
+            return [[EncodedExample.of(example, vocabulary) for example in each] for each in found if each]
 
         recipe, rng = self._recipe, random.Random(self._recipe.seed)
         order = [question for _ in range(recipe.epochs) for question in rng.sample(self._train, len(self._train))]
-        taught = exercises([varied(question, recipe.drop_options, rng) for question in order])
-        held_out = list(chain.from_iterable(exercises(self._held_out)))
+        taught = examples([varied(question, recipe.drop_options, rng) for question in order])
+        held_out = list(chain.from_iterable(examples(self._held_out)))
         if not taught or not held_out:
-            raise InputError("no question gave a lesson; raise max_input_tokens, or use --reasoning scored")
+            raise InputError("no question gave a training example; raise max_input_tokens, or use --reasoning scored")
         self._record.untaught = len(order) - len(taught)
         if self._record.untaught:
             message = f"{self._record.untaught} questions were not trained on: too long, or a frozen step was unparsed"
@@ -169,7 +191,7 @@ class _Finetuning:
         return tuned
 
     def _tuned_program(self) -> Program:
-        """A trained step keeps to the wording that it learned."""
+        """A trained step keeps to the template that it learned."""
         base = self._lm.spec.source
         weights = Weights(folder=str(self.folder), base=base, checksum=self._record.checksum or "", steps=self._steps)
         weights.verify()
@@ -177,11 +199,13 @@ class _Finetuning:
         for step in self._program.steps:
             if step.name in self._steps:
                 own = tuned.settings.steps.get(step.name, StepSettings())
-                tuned = _with_step_settings(tuned, step.name, weight=1.0, wordings=(own.wordings or [0])[: own.samples])
+                tuned = _with_step_settings(
+                    tuned, step.name, weight=1.0, templates=(own.templates or [0])[: own.samples]
+                )
             else:
                 tuned = _with_step_settings(tuned, step.name, weight=_FROZEN_STEP_WEIGHT)
         earlier = self._program.origin.dialogues if self._program.origin else ()
-        tuned.tuning.origin = Origin(
+        tuned.origin = Origin(
             method="finetune",
             lm=describe(self._lm),
             data_hash=self._record.setup["data hash"],

@@ -1,4 +1,4 @@
-"""Lessons as token ids, and what a model loses on them."""
+"""Training examples as token ids, and what a model loses on them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from rexgot.lm.local.jobs import ScoreJob
 from rexgot.lm.local.tokens import Vocabulary
-from rexgot.programs.prompting.lessons import Lesson
+from rexgot.optimize.finetuning.examples import TrainingExample
 
 
 class _ReplyJob(ScoreJob):
@@ -21,20 +21,22 @@ class _ReplyJob(ScoreJob):
 
 
 @dataclass(frozen=True)
-class Exercise:
-    lesson: Lesson
+class EncodedExample:
+    """A training example with its tokens."""
+
+    source: TrainingExample
     job: ScoreJob
 
     @classmethod
-    def of(cls, lesson: Lesson, vocabulary: Vocabulary) -> Self:
-        if not lesson.reply:
-            return cls(lesson, vocabulary.score_job(lesson.prompt, lesson.leads, lesson.labels))
-        reply = (*vocabulary.encode(lesson.reply), vocabulary.tokenizer.eos_token_id)
-        return cls(lesson, _ReplyJob(vocabulary.encode(lesson.prompt, whole=True), ((),), (reply,)))
+    def of(cls, source: TrainingExample, vocabulary: Vocabulary) -> Self:
+        if not source.reply:
+            return cls(source, vocabulary.score_job(source.prompt, [source.prefix], source.labels))
+        reply = (*vocabulary.encode(source.reply), vocabulary.tokenizer.eos_token_id)
+        return cls(source, _ReplyJob(vocabulary.encode(source.prompt, whole=True), ((),), (reply,)))
 
     def loss(self, scores: Tensor) -> Tensor:
         """Cross-entropy on the log-odds that the step will read, or per token of the reply."""
-        if self.lesson.reply:
+        if self.source.reply:
             return -scores.sum() / len(self.job.labels[0])
-        log_odds = scores[:, 0] - scores[:, 1] if self.lesson.yes_no else scores[0] - scores[0].mean()
-        return functional.binary_cross_entropy_with_logits(log_odds, torch.tensor(self.lesson.right).to(log_odds))
+        log_odds = scores[:, 0] - scores[:, 1] if self.source.yes_no else scores[0] - scores[0].mean()
+        return functional.binary_cross_entropy_with_logits(log_odds, torch.tensor(self.source.right).to(log_odds))

@@ -3,12 +3,14 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 from rexgot.errors import InputError
+from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
 from rexgot.programs.rule import Metric
 
 
 class Recipe(BaseModel):
-    """
+    """How to fine-tune.
+
     Attributes:
         steps: The steps to train. None means all in scored reasoning, and the last in written reasoning.
         full: Train every weight, rather than a LoRA adapter of `rank`.
@@ -36,10 +38,13 @@ class Recipe(BaseModel):
     count_prior: bool = True
 
     def steps_of(self, program: Program) -> list[str]:
-        """Written steps before the last pass reasons on, and there are no gold reasons to teach them."""
+        """The names of the steps to train."""
+        if isinstance(program, OwnModule):
+            raise InputError(f"{program.name} is a plain dspy.Module; fine-tune a subclass of ReXGoT, or compile it")
         if program.settings.weights:
             raise InputError("this program is fine-tuned already; start from a program's name or a compiled file")
         names = [step.name for step in program.steps]
+        # Written steps before the last pass reasons on, and there are no gold reasons to teach them.
         trainable = names if program.resolved_settings(local=True).reasoning == "scored" else names[-1:]
         if unknown := [name for name in self.steps or () if name not in trainable]:
             raise InputError(f"--steps: {program.name} cannot train {unknown[0]!r}; choose from {', '.join(trainable)}")

@@ -4,15 +4,15 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from rexgot.errors import InputError
 from rexgot.eval.statistics import Estimates
 from rexgot.storage import Stored, read_json
 
 TRAINING_FILE = "training.json"
-# A folder that names neither setting has every layer adapted, and each step's first wording.
-_WHEN_UNNAMED: dict[str, Any] = {"depth": 1.0, "wordings": {}}
+# A folder that names neither setting has every layer adapted, and each step's first template.
+_WHEN_UNNAMED: dict[str, Any] = {"depth": 1.0, "templates": {}}
 
 
 class Check(BaseModel):
@@ -37,7 +37,7 @@ class History(BaseModel):
 class TrainingRecord(Stored):
     """`setup` is all that decides the weights. `checksum` is set once they are written, and `scores` last.
 
-    `untaught` counts the questions that gave no lesson, over all epochs.
+    `untaught` counts the questions that gave no training example, over all epochs.
     """
 
     setup: dict[str, Any]
@@ -50,8 +50,18 @@ class TrainingRecord(Stored):
     failed: int = 0
     count_prior: bool = False
 
+    @field_validator("setup")
+    @classmethod
+    def _renamed(cls, setup: dict[str, Any]) -> dict[str, Any]:
+        """Format version 1 has `wordings`, which are the templates' places."""
+        return {"templates" if name == "wordings" else name: value for name, value in setup.items()}
+
     def setting(self, name: str) -> Any:
         return self.setup.get(name, _WHEN_UNNAMED.get(name))
+
+
+def stored_record(folder: Path) -> TrainingRecord | None:
+    return read_json(folder / TRAINING_FILE, TrainingRecord) if (folder / TRAINING_FILE).exists() else None
 
 
 def resumed(folder: Path, fresh: TrainingRecord, chosen: Collection[str]) -> TrainingRecord:
@@ -59,11 +69,10 @@ def resumed(folder: Path, fresh: TrainingRecord, chosen: Collection[str]) -> Tra
 
     A setting that the folder does not name has to match only if it is one of those `chosen` by the caller.
     """
-    if not (folder / TRAINING_FILE).exists():
+    if (stored := stored_record(folder)) is None:
         if any(not path.name.startswith(".") for path in folder.iterdir()):
             raise InputError(f"{folder}: is not empty, and holds no training; choose another --out")
         return fresh
-    stored = read_json(folder / TRAINING_FILE, TrainingRecord)
     for key, value in fresh.setup.items():
         if (key in stored.setup or key in chosen) and stored.setting(key) != value:
             raise InputError(

@@ -14,9 +14,9 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from rexgot.errors import InputError, ModelError
-from rexgot.optimize.finetuning.learner import Learner
-from rexgot.optimize.finetuning.losses import Exercise
+from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.record import Check, History
+from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.storage import replacing, unwritable
 
 SAVE_SECONDS = 60.0
@@ -25,17 +25,19 @@ _LARGEST_GRADIENT = 1.0
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
-def _steps_in(exercises: Sequence[Exercise]) -> float:
-    return sum(exercise.lesson.share for exercise in exercises)
+def _steps_in(examples: Sequence[EncodedExample]) -> float:
+    return sum(example.source.share for example in examples)
 
 
 class Trainer:
     """Each process takes its share of every batch, so their number does not change the result."""
 
-    def __init__(self, learner: Learner, accelerator: Accelerator, learning_rate: float, checkpoint: Path) -> None:
-        self._learner, self._accelerator = learner, accelerator
+    def __init__(
+        self, trainable: TrainableModel, accelerator: Accelerator, learning_rate: float, checkpoint: Path
+    ) -> None:
+        self._trainable, self._accelerator = trainable, accelerator
         self._learning_rate, self._checkpoint = learning_rate, checkpoint
-        self._optimizer = torch.optim.AdamW(learner.weights.values(), learning_rate, weight_decay=0, foreach=True)
+        self._optimizer = torch.optim.AdamW(trainable.weights.values(), learning_rate, weight_decay=0, foreach=True)
         self._history = History()
         self._best: dict[str, Tensor] = {}
         if checkpoint.exists():
@@ -43,12 +45,12 @@ class Trainer:
 
     def train(
         self,
-        batches: Sequence[Sequence[Exercise]],
-        held_out: Sequence[Exercise],
+        batches: Sequence[Sequence[EncodedExample]],
+        held_out: Sequence[EncodedExample],
         checks: int,
         progress: Callable[..., None],
     ) -> History:
-        """Leaves the learner with the weights of the best of `checks` evenly spaced checkpoints."""
+        """Leaves the trainable with the weights of the best of `checks` evenly spaced checkpoints."""
         history, total = self._history, len(batches)
         check_at = {math.ceil(total * (number + 1) / checks) for number in range(checks)}
         clock = saved = time.monotonic()
@@ -71,10 +73,10 @@ class Trainer:
         warmup = max(1, round(_WARMUP_SHARE * total))
         return self._learning_rate * min((update + 1) / warmup, (total - update) / max(1, total - warmup))
 
-    def _update(self, batch: Sequence[Exercise], rate: float) -> float:
-        weights = list(self._learner.weights.values())
+    def _update(self, batch: Sequence[EncodedExample], rate: float) -> float:
+        weights = list(self._trainable.weights.values())
         sums, loss, steps = [torch.zeros_like(weight) for weight in weights], 0.0, _steps_in(batch)
-        for part_loss, gradients in self._learner.losses(self._share(batch), learn=True):
+        for part_loss, gradients in self._trainable.losses(self._share(batch), learn=True):
             loss += part_loss
             for total, gradient in zip(sums, gradients, strict=True):
                 if gradient is not None:
@@ -89,32 +91,34 @@ class Trainer:
         self._optimizer.zero_grad()
         return loss
 
-    def _check(self, held_out: Sequence[Exercise]) -> None:
+    def _check(self, held_out: Sequence[EncodedExample]) -> None:
         history = self._history
-        loss = self._summed(sum(loss for loss, _ in self._learner.losses(self._share(held_out), learn=False)))
+        loss = self._summed(sum(loss for loss, _ in self._trainable.losses(self._share(held_out), learn=False)))
         check = Check(
             update=history.update, training_loss=fmean(history.recent_losses), held_out_loss=loss / _steps_in(held_out)
         )
         history.checks.append(check)
         history.recent_losses = []
         if history.best is check:
-            self._best = {name: weight.detach().to("cpu", copy=True) for name, weight in self._learner.weights.items()}
+            self._best = {
+                name: weight.detach().to("cpu", copy=True) for name, weight in self._trainable.weights.items()
+            }
 
-    def _share(self, exercises: Sequence[Exercise]) -> Sequence[Exercise]:
-        return exercises[self._accelerator.process_index :: self._accelerator.num_processes]
+    def _share(self, examples: Sequence[EncodedExample]) -> Sequence[EncodedExample]:
+        return examples[self._accelerator.process_index :: self._accelerator.num_processes]
 
     def _summed(self, value: float) -> float:
         return float(self._accelerator.reduce(torch.tensor(float(value), device=self._accelerator.device), "sum"))
 
     def _assign(self, values: dict[str, Tensor]) -> None:
         with torch.no_grad():
-            for name, weight in self._learner.weights.items():
+            for name, weight in self._trainable.weights.items():
                 weight.copy_(values[name])
 
     def _save(self) -> None:
         """One safetensors file, since Accelerate's own checkpoints are pickles."""
         tensors = {f"best/{name}": value for name, value in self._best.items()}
-        for name, weight in self._learner.weights.items():
+        for name, weight in self._trainable.weights.items():
             tensors[f"weight/{name}"] = weight.detach()
             tensors |= {f"{moment}/{name}": self._optimizer.state[weight][moment] for moment in _MOMENTS}
         with replacing(self._checkpoint) as draft:
@@ -124,7 +128,7 @@ class Trainer:
                 raise unwritable(self._checkpoint, error) from None
 
     def _resume(self) -> None:
-        names = list(self._learner.weights)
+        names = list(self._trainable.weights)
         try:
             with safe_open(self._checkpoint, "pt") as file:
                 self._history = History.model_validate_json(file.metadata()["history"])

@@ -1,55 +1,65 @@
-"""The loop that Forward and Backward share."""
+"""Forward and Backward, which pick one option a round."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import dspy
+
+from rexgot import signatures
+from rexgot.programs import templates as stock
 from rexgot.programs.baselines.single_step import SingleStep
 from rexgot.programs.graph import Node, StepResult
-from rexgot.programs.step import Walk
+from rexgot.programs.paths import current_path
 
 _NUDGE = 1e-3
 
 
 class Rounds(SingleStep):
-    """Picks one of the remaining options a round, and asks again without it.
-
-    Written, it stops when the model names none. Scored, each round picks by its own reading, and the loop stops
-    at a pick that the first round's probability, the only one over the whole list, puts on the other side.
-    """
+    """Picks one of the remaining options, and asks again without it, until a pick is of the other kind."""
 
     picks_right: ClassVar[bool]
 
-    def walk(self, walk: Walk) -> Iterator[StepResult]:
-        options = walk.question.options
-        remaining = list(range(len(options)))
-        first: list[float] = []
+    def reason(self, **asked: Any) -> dspy.Prediction:
+        path, options, reasoning = current_path(), asked["options"], self.reasoning()
+        everyone, threshold = range(len(options)), path.settings.threshold
+        remaining, first = list(everyone), list[float]()
         while remaining:
-            question = walk.question.model_copy(update={"options": [options[index] for index in remaining]})
-            finding = self.step(replace(walk, question=question))
-            first = first or finding.probabilities
-            nodes = dict(zip(remaining, finding.nodes, strict=True))
-            yield StepResult(
-                name=f"{finding.result.name} {len(options) - len(remaining) + 1}",
-                nodes=[nodes.get(index) for index in range(len(options))],
-                reason=finding.result.reason,
-            )
-            pick = remaining[finding.probabilities.index((max if self.picks_right else min)(finding.probabilities))]
-            right = first[pick] > walk.settings.threshold if walk.scored else nodes[pick].right
-            if right != self.picks_right:
+            self.step(**asked | {"options": [options[index] for index in remaining]})
+            result = path.steps[-1]
+            nodes = {index: node for index, node in zip(remaining, result.nodes, strict=True) if node}
+            result.name += f" {len(options) - len(remaining) + 1}"
+            result.nodes = [nodes.get(index) for index in everyone]
+            first = first or [node.probability for node in nodes.values()]
+            pick = (max if self.picks_right else min)(nodes, key=lambda index: nodes[index].probability)
+            if reasoning.keeps_pick(first[pick], nodes[pick].right, threshold) != self.picks_right:
                 break
             remaining.remove(pick)
-        verdicts = [(index not in remaining) == self.picks_right for index in range(len(options))]
-        yield StepResult(
-            name="result",
-            nodes=[_node(right, start, walk) for right, start in zip(verdicts, first, strict=True)],
-        )
+        right = [(index not in remaining) == self.picks_right for index in everyone]
+        closing = [
+            Node(right=each, probability=_beside(each, start, threshold))
+            for each, start in zip(right, first, strict=True)
+        ]
+        path.steps.append(StepResult(name="result", nodes=list(closing)))
+        return dspy.Prediction(verdicts=[signatures.Verdict(right=each) for each in right])
 
 
-def _node(right: bool, first_probability: float, walk: Walk) -> Node:
-    """Keeps the first round's probability, moved to the side of the threshold that the loop chose."""
-    if not walk.scored:
-        return Node(right=right, probability=float(right))
-    threshold = walk.settings.threshold
-    probability = max(first_probability, threshold + _NUDGE) if right else min(first_probability, threshold - _NUDGE)
-    return Node(right=right, probability=probability)
+def _beside(right: bool, probability: float, threshold: float) -> float:
+    """The first round's probability, moved to the side of the threshold that the loop chose."""
+    if probability in (0, 1):
+        return float(right)
+    return max(probability, threshold + _NUDGE) if right else min(probability, threshold - _NUDGE)
+
+
+class Forward(Rounds):
+    """Takes the most plausible remaining option until no right one is left."""
+
+    name = "forward"
+    asks = ("take", signatures.PickMostPlausible, stock.MOST_PLAUSIBLE, stock.BEST_ANSWER)
+    picks_right = True
+
+
+class Backward(Rounds):
+    """Removes the most wrong remaining option until no wrong one is left."""
+
+    name = "backward"
+    asks = ("remove", signatures.PickMostWrong, stock.MOST_WRONG, stock.BEST_ANSWER)
+    picks_right = False

@@ -1,18 +1,72 @@
-"""The base of the baselines that ask one thing."""
+"""The baselines that ask one thing."""
 
-from collections.abc import Iterator
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
-from rexgot.programs.graph import StepResult
+import dspy
+
+from rexgot import signatures
+from rexgot.adapters.template import StepTemplates, Template
+from rexgot.programs import templates as stock
 from rexgot.programs.program import Program
-from rexgot.programs.step import Step, Walk
+from rexgot.programs.step import Step
+from rexgot.question import asked_question
+
+
+class BaselineStep(Step):
+    def __init__(self, name: str, signature: type[dspy.Signature], written: Template, *scored: Template) -> None:
+        self.name, self.signature = name, signature
+        self.templates = StepTemplates(instructions=signature.instructions, written=written, scored=list(scored))
+        super().__init__()
 
 
 class SingleStep(Program):
-    step_type: ClassVar[type[Step]]
+    asks: ClassVar[tuple[Any, ...]]
 
-    def make_steps(self) -> dict[str, Step]:
-        return {"step": self.step_type()}
+    def __init__(self) -> None:
+        super().__init__()
+        self.step = BaselineStep(*self.asks)
 
-    def walk(self, walk: Walk) -> Iterator[StepResult]:
-        yield self.step(walk).result
+    def forward(
+        self, dialogue: Sequence[str], question: str, options: Sequence[str], target: str = "", explain: bool = False
+    ) -> dspy.Prediction:
+        asked = asked_question(dialogue, question, options, target)
+        return self.vote(asked, self.sample_paths(self.reason, asked), explain)
+
+    def reason(self, **asked: Any) -> dspy.Prediction:
+        return self.step(**asked)
+
+
+class Prompt(SingleStep):
+    """One call that asks which options are right."""
+
+    name = "prompt"
+    asks = ("answer", signatures.AnswerDirectly, stock.WHICH_CORRECT, stock.BEST_ANSWER)
+
+
+class ChainOfThought(SingleStep):
+    """Thinks step by step, then answers."""
+
+    name = "cot"
+    asks = ("think", signatures.AnswerStepByStep, stock.STEP_BY_STEP, stock.AFTER_RATIONALE)
+
+
+class Team(SingleStep):
+    """TEAM (Ghosal et al., EMNLP 2022): a yes or no for each option, which sees no other option."""
+
+    name = "team"
+    asks = ("classify", signatures.ClassifyOption, stock.IS_CORRECT, stock.ENTAILED)
+
+
+class Ccid(SingleStep):
+    """CCID: writes the right answers out, and matches them to options. That leaves no probability to read."""
+
+    name = "ccid"
+    asks = ("write", signatures.WriteAnswers, stock.WRITE_OUT)
+
+
+class Mcci(SingleStep):
+    """MCCI (Shen et al., 2022): gives the numbers of the right options, in the input format of its checkpoint."""
+
+    name = "mcci"
+    asks = ("number", signatures.AnswerByNumber, stock.NUMBERED, stock.NUMBERED)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -123,6 +123,23 @@ class Question(BaseModel):
     def inputs(self) -> dict[str, Any]:
         """The keyword arguments of a program."""
         return {name: getattr(self, name) for name in INPUT_FIELDS}
+
+
+def asked_question(dialogue: Sequence[str], question: str, options: Sequence[str], target: str) -> Question:
+    """A program's arguments, checked."""
+    if isinstance(dialogue, str) or isinstance(options, str):
+        raise InputError("dialogue and options must be lists of strings")
+    return Question.checked("question", dialogue=dialogue, target=target, question=question, options=options)
+
+
+def as_questions(rows: Iterable[Any]) -> Iterator[Question]:
+    """Questions from `Question`s, or from `dspy.Example`s with the same fields."""
+    for number, row in enumerate(rows, start=1):
+        if isinstance(row, Question):
+            yield row
+        else:
+            fields = {name: value for name, value in row.items() if name in Question.model_fields}
+            yield Question.checked(f"example {number}", **fields)
 
 
 def fingerprint(questions: Iterable[Question]) -> str:

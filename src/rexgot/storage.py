@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from rexgot.errors import InputError, describe_invalid, first_line
 from rexgot.text_files import open_text, unreadable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -68,12 +68,19 @@ def write_json(path: Path, document: BaseModel) -> None:
     write_atomically(path, document.model_dump_json(indent=2) + "\n")
 
 
-def read_json(path: Path, model: type[Model]) -> Model:
-    """Read a stored document, refusing one from a newer release."""
+def parse_json(path: Path) -> Any:
     try:
-        content = json.loads(read_text(path))
+        return json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON ({first_line(error)}); restore or recreate the file") from None
+
+
+def read_json(path: Path, model: type[Model]) -> Model:
+    return versioned(path, model, parse_json(path))
+
+
+def versioned(path: Path | str, model: type[Model], content: Any) -> Model:
+    """Validate a stored document, refusing one from a newer release."""
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{path}: has no format_version, so rexgot did not write it; check the path")

@@ -1,16 +1,26 @@
 """Concurrency that carries `dspy.context` and the usage meters along."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LOOKAHEAD = 4
+
+
+class BlockingForward:
+    """Gives a `dspy.Module` its `acall`, by running `forward` in a thread."""
+
+    forward: Callable[..., Any]
+
+    async def aforward(self, *arguments: Any, **named: Any) -> Any:
+        return await asyncio.to_thread(type(self).forward, self, *arguments, **named)
 
 
 def fan_out(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -8,7 +8,6 @@ import rexgot
 from rexgot.cli import startup
 from rexgot.eval.compare.experiment import Experiment
 from rexgot.lm.config import resolve
-from rexgot.programs.catalog import PROGRAMS
 from rexgot.programs.few_shot import few_shot
 from tests.conftest import ROOT
 from tests.fakes import FakeEngine, fake_lm, questions, write_questions
@@ -106,11 +105,11 @@ def test_a_label_stays_text_in_every_table(cli, loaded):
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.toml")), ids=lambda path: path.name)
 def test_the_shipped_experiments_name_real_programs_and_models(path):
     shipped = Experiment.read(path)
-    assert {entry.program for entry in shipped.programs} <= set(PROGRAMS)
+    assert all(rexgot.load_program(entry.program) for entry in shipped.programs)
     assert [resolve(name)[0] for name in shipped.lms] == shipped.lms
 
 
 def test_the_quick_experiment_runs(cli, server):
-    server.write = lambda prompt: "Answer: yes" if "Answer: yes" in prompt else "Answer: A"
+    server.write = lambda prompt: "Answer: yes" if "<right>" in prompt else "Answer: A"
     outcome = cli("compare", ROOT / "configs/quick.toml", "--lm", "api", "--limit", 2, "--out", "out", "--json")
     assert [row["shots"] for row in json.loads(outcome.out)["rows"]] == [0, 1, 0, 1]

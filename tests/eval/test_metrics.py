@@ -6,10 +6,8 @@ from sklearn import metrics
 
 import rexgot
 from rexgot.eval.metrics import Outcome, score
-from tests.conftest import ROOT
 from tests.fakes import question, questions
 
-CICERO = ROOT.parent / "shared/data/cicero-v2"
 LABELS = st.lists(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=8), min_size=1, max_size=6)
 
 
@@ -33,20 +31,11 @@ def test_mcci_f1_is_the_harmonic_mean_of_mean_precision_and_recall():
     assert scores.mcci_f1 == pytest.approx(200 * precision * recall / (precision + recall))
 
 
-@pytest.mark.skipif(not CICERO.exists(), reason="CICERO is not part of the repository")
-@pytest.mark.parametrize(
-    ("name", "everything", "first_two"),
-    [
-        ("val", (34.47, 0.00), (48.67, 13.57)),
-        ("test-a", (35.87, 0.25), (47.58, 7.31)),
-        ("test-a-varied", (35.35, 0.00), (48.03, 11.43)),
-    ],
-)
-def test_rules_without_a_model_score_as_known(name, everything, first_two):
-    rows = rexgot.load_data(CICERO / f"{name}.jsonl")
-    for most, expected in ((26, everything), (2, first_two)):
-        scores = score([Outcome(row.answer, range(len(row.options))[:most], len(row.options)) for row in rows])
-        assert (round(scores.f1, 2), round(scores.em, 2)) == expected
+def test_a_worked_example():
+    """3 hits, 2 false alarms, 1 miss and 4 rejections."""
+    scores = score([Outcome([0, 1], [0, 1], 4), Outcome([0, 2], [0, 1], 3), Outcome([], [2], 3)])
+    assert (scores.micro_f1, scores.em) == pytest.approx((100 * 6 / 9, 100 / 3))
+    assert scores.f1 == pytest.approx(50 * (6 / 9 + 8 / 11))
 
 
 def test_the_metrics_serve_dspy(engine):

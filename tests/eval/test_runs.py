@@ -86,7 +86,7 @@ def test_only_failed_questions_are_retried(engine):
     assert (first.failed, first.unparsed_paths) == (1, 1)
     engine.write = oracle
     second = evaluate(reasoning="written").summary
-    assert (second.failed, second.usage.calls, second.usage.fresh_calls, len(engine.requests)) == (0, 12, 13, 13)
+    assert (second.failed, second.usage.calls, second.usage.fresh_calls, len(engine.requests)) == (0, 12, 14, 14)
 
 
 def test_a_folder_refuses_other_settings_data_or_models(engine):

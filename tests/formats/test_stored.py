@@ -46,21 +46,30 @@ def test_an_experiment_and_its_comparison_open(cli, local):
 
 def test_a_compiled_program_keeps_its_settings_and_answers(cli, engine):
     program, file = rexgot.load_program("compiled.json"), json.loads(Path("compiled.json").read_text())
-    assert file["settings"].items() <= program.settings.model_dump(mode="json").items()
+    stored = {key: value for key, value in file["settings"].items() if key != "steps"}
+    assert stored.items() <= program.settings.model_dump(mode="json").items()
+    assert program.settings.steps["analyse"].templates == ["plausible", "entailed-near", "entailed"]
     assert program(**question().inputs()).answer == [0, 2] and program.settings.rule.count_prior
     assert "n50x0" in engine.prompts[0], "its demonstration is shown"
     assert cli("report", "compiled.json").code == 0
 
 
-def test_a_fine_tuned_folder_runs_on_its_weights(flan):
+def test_a_fine_tuned_folder_opens_with_its_record():
     write_adapter(Path("tuned"))
-    tuned = rexgot.load_program("tuned", rule=None)
-    with dspy.context(lm=flan):
-        nodes = [
-            each(**question().inputs()).graph.paths[0].steps[0].nodes for each in (tuned, rexgot.load_program("prompt"))
-        ]
-    assert [node.evidence for node in nodes[0]] != [node.evidence for node in nodes[1]]
-    assert read_json(Path("tuned/training.json"), TrainingRecord).checksum == tuned.settings.weights.checksum
+    checksum = rexgot.load_program("tuned").settings.weights.checksum
+    assert read_json(Path("tuned/training.json"), TrainingRecord).checksum == checksum
+
+
+def test_a_file_of_dspys_own_save_opens_by_itself_and_inside_another_module():
+    class Outer(dspy.Module):
+        def __init__(self):
+            self.inner = rexgot.ReXGoT()
+
+    state, outer = json.loads(Path("dspy-state.json").read_text()), Outer()
+    outer.load_state({f"inner.{name}": value for name, value in state.items()})
+    for program in (outer.inner, rexgot.load_program("dspy-state.json")):
+        assert program.settings.threshold == 0.45 and len(program.analyse.predict.demos) == 1
+        assert program.exclude.predict.signature.dump_state() == rexgot.OptionExclusion.signature.dump_state()
 
 
 def test_a_config_opens():

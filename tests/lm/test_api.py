@@ -29,6 +29,7 @@ def test_a_server_that_refuses_a_parameter_still_gives_five_votes(server, parame
     server.fault = lambda body: (400, f"Unsupported parameter: {parameter}", {}) if parameter in body else None
     result = ask(paths=5, reasoning="scored")
     assert (result.answer, result.graph.vote.voters) == ([0, 2], 5)
+    assert parameter not in server.bodies[-1] and any(parameter in warning for warning in result.warnings)
 
 
 def test_logprobs_are_read_where_given_and_votes_where_not(server):

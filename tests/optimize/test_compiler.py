@@ -9,7 +9,7 @@ import pytest
 import rexgot
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.eval.compile_record import CompileRecord, TrialResult, front
-from rexgot.optimize.demonstrations import bootstrap
+from rexgot.optimize.search.demonstrations import bootstrap
 from rexgot.optimize.split import split
 from tests.conftest import ROOT
 from tests.fakes import OPTION, FakeEngine, fake_lm, question, questions
@@ -90,7 +90,7 @@ def test_without_a_gain_the_baseline_is_kept(engine):
 
 def test_only_calls_that_agree_with_the_labels_become_demonstrations(engine):
     engine.lean = lambda prompt, kind, place: (1 if kind == "apt" else -1) * (-1 if "Dialogue:" in prompt else 4)
-    demos = bootstrap(rexgot.ReXGoT(paths=1), questions(3), dspy.settings.lm)
+    demos = bootstrap(rexgot.ReXGoT(paths=1), questions(3))
     assert {name: len(found) for name, found in demos.items()} == {"exclude": 0, "analyse": 3, "combine": 3}
 
 
@@ -140,7 +140,8 @@ def test_a_model_that_is_never_right_keeps_the_baseline_and_says_why(engine):
     engine.skill = -4
     program, record = compiled()
     assert record.kept_baseline and program.settings.rule is None
-    assert record.notes[0].startswith("No demonstration was found")
+    assert record.notes[0].startswith("No demonstration was found") and "never right" in record.notes[1]
+    assert record.trials == []
 
 
 def test_overlap_and_another_model_are_warned_of(noisy):

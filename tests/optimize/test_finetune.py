@@ -18,12 +18,12 @@ import rexgot
 from rexgot.errors import InputError, ModelError
 from rexgot.lm.local.tokens import Vocabulary
 from rexgot.optimize.finetuning import memory, trainer
-from rexgot.optimize.finetuning.curriculum import lessons_for, varied
-from rexgot.optimize.finetuning.learner import Learner
-from rexgot.optimize.finetuning.losses import Exercise
+from rexgot.optimize.finetuning.examples import training_examples, varied
+from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.recipe import Recipe
+from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.split import split
-from rexgot.programs.analysis import ErrorAnalysis
+from rexgot.programs.steps import ErrorAnalysis
 from tests.fakes import question, questions, write_questions
 
 ROWS = questions(12)
@@ -36,18 +36,20 @@ def train(base, out="tuned", program="rexgot", progress=None, **recipe):
 
 @pytest.mark.parametrize("reasoning", ["scored", "written"])
 @pytest.mark.parametrize("name", ["rexgot", "prompt", "cot", "team", "ccid", "mcci"])
-def test_the_lessons_are_the_prompts_that_the_program_sends(engine, name, reasoning):
+def test_the_examples_are_the_prompts_that_the_program_sends(engine, name, reasoning):
     program = rexgot.few_shot(rexgot.load_program(name, reasoning=reasoning, paths=1), questions(2, start=50), 1)
     program(**question().inputs())
     sent = engine.prompts
-    (lessons,) = lessons_for(program, Recipe().steps_of(program), [question()])
-    assert lessons and sorted(lesson.prompt for lesson in lessons) == sorted(sent[-len(lessons) :])
+    (examples,) = training_examples(program, Recipe().steps_of(program), [question()])
+    assert examples and (taught := {example.prompt for example in examples}) == set(sent[-len(taught) :])
 
 
 def test_the_tuned_program_sends_the_prompts_that_it_was_taught(tiny, monkeypatch):
     base, taught, sent = tiny(), [], []
-    exercise, score_job = Exercise.of, Vocabulary.score_job
-    monkeypatch.setattr(Exercise, "of", lambda lesson, words: taught.append(lesson.prompt) or exercise(lesson, words))
+    encode, score_job = EncodedExample.of, Vocabulary.score_job
+    monkeypatch.setattr(
+        EncodedExample, "of", lambda example, words: taught.append(example.prompt) or encode(example, words)
+    )
     tuned = train(base).with_settings(paths=1)
     monkeypatch.setattr(
         Vocabulary, "score_job", lambda self, prompt, *rest: sent.append(prompt) or score_job(self, prompt, *rest)
@@ -59,14 +61,14 @@ def test_the_tuned_program_sends_the_prompts_that_it_was_taught(tiny, monkeypatc
 
 
 def test_a_step_with_a_prompt_per_option_weighs_as_much_as_the_others(engine):
-    program = rexgot.ReXGoT(steps={"analyse": {"wordings": [1]}})
-    (lessons,) = lessons_for(program, ["exclude", "analyse"], [question("++--")])
-    assert [lesson.share for lesson in lessons] == [1, 0.25, 0.25, 0.25, 0.25]
+    program = rexgot.ReXGoT(steps={"analyse": {"templates": ["entailed-near"]}})
+    (examples,) = training_examples(program, ["exclude", "analyse"], [question("++--")])
+    assert sorted(example.share for example in examples) == [0.25, 0.25, 0.25, 0.25, 1]
 
 
 @pytest.mark.parametrize(("depth", "lowest"), [(0.01, 7), (0.5, 4), (1, 0)])
 def test_depth_chooses_the_encoder_layers(flan, depth, lowest):
-    names = Learner(flan.engine, Recipe(depth=depth), torch.device("cpu")).weights
+    names = TrainableModel(flan.engine, Recipe(depth=depth), torch.device("cpu")).weights
     layers = {
         stack: {int(found[1]) for name in names if (found := re.search(rf"{stack}\.block\.(\d+)", name))}
         for stack in ("encoder", "decoder")
@@ -74,11 +76,11 @@ def test_depth_chooses_the_encoder_layers(flan, depth, lowest):
     assert layers == {"encoder": set(range(lowest, 8)), "decoder": set(range(8))}
 
 
-def test_a_lessons_labels_follow_the_order_shown(engine):
-    (lessons,) = lessons_for(rexgot.ReXGoT(), ["exclude", "combine"], [question("++-")])
-    assert [lesson.right for lesson in lessons] == [[True, True, False], [False, True, True]]
-    (lessons,) = lessons_for(rexgot.ReXGoT(reasoning="written"), ["combine"], [question("+-+")])
-    assert lessons[0].reply == "(A), (C)" and "(B) is unreasonable" in lessons[0].prompt
+def test_an_examples_labels_follow_the_order_shown(engine):
+    (examples,) = training_examples(rexgot.ReXGoT(), ["exclude", "combine"], [question("++-")])
+    assert [example.right for example in examples] == [[False, True, True], [True, True, False]]
+    (examples,) = training_examples(rexgot.ReXGoT(reasoning="written"), ["combine"], [question("+-+")])
+    assert examples[0].reply == "(A), (C)" and "(B) is unreasonable" in examples[0].prompt
 
 
 def test_shuffling_and_dropping_keep_the_labels_and_vary_the_count():
@@ -92,46 +94,64 @@ def test_shuffling_and_dropping_keep_the_labels_and_vary_the_count():
 
 def test_the_fast_kernels_give_the_gradients_of_peft_itself(flan):
     with dspy.context(lm=flan):
-        (lessons,) = lessons_for(rexgot.ReXGoT(), ["exclude", "analyse"], rexgot.load_data("sample", limit=1))
-    exercises = [Exercise.of(lesson, flan.engine.vocabulary) for lesson in lessons]
+        (examples,) = training_examples(rexgot.ReXGoT(), ["exclude", "analyse"], rexgot.load_data("sample", limit=1))
+    examples = [EncodedExample.of(example, flan.engine.vocabulary) for example in examples]
     plain = rexgot.load_lm("flan-t5-small", precision="float32").engine
     plain.packable = False
 
     def gradient(engine):
-        parts = Learner(engine, Recipe(), torch.device("cpu")).losses(exercises, learn=True)
+        parts = TrainableModel(engine, Recipe(), torch.device("cpu")).losses(examples, learn=True)
         return sum(torch.cat([each.flatten() for each in gradients]) for _, gradients in parts)
 
-    assert torch.cosine_similarity(gradient(flan.engine), gradient(plain), dim=0) > 0.9
+    expected, exact = gradient(plain), rexgot.load_lm("flan-t5-small", precision="float32").engine
+    assert (gradient(exact) - expected).norm() < 0.01 * expected.norm()
+    assert (gradient(flan.engine) - expected).norm() < 0.4 * expected.norm()
 
 
 def test_flan_t5_is_the_same_after_a_full_save_and_load(flan):
-    Learner(flan.engine, Recipe(full=True), torch.device("cpu")).save(Path("saved"))
+    TrainableModel(flan.engine, Recipe(full=True), torch.device("cpu")).save(Path("saved"))
     checkpoint, tokens = flan.engine.checkpoint, torch.tensor([[37, 5, 1]])
     models = checkpoint.load_model(torch.float32, "cpu"), checkpoint.load_tuned("saved", torch.float32, "cpu")
     torch.testing.assert_close(*(model(tokens, decoder_input_ids=tokens).logits for model in models))
 
 
-def test_the_loss_falls_and_a_new_process_gives_the_same_answers(cli, tiny):
+@pytest.fixture
+def trained(cli, tiny):
+    """Trains into `first`, and gives the command and its record."""
     rows = write_questions(Path("rows.jsonl"), ROWS)
     command = ["finetune", rows, "--lm", tiny(), "--out", "first", "--epochs", 4, "--learning-rate", 0.003, "--json"]
-    record = json.loads(cli(*command).out)
+    return command, json.loads(cli(*command).out)
+
+
+def test_the_loss_falls_and_the_folder_says_what_it_was_trained_on(trained):
+    _, record = trained
     first, *_, last = record["history"]["checks"]
     assert last["training_loss"] < 0.8 * first["training_loss"] and last["held_out_loss"] < first["held_out_loss"]
     assert record["setup"]["data hash"] in Path("first/README.md").read_text()
     assert {path.suffix for path in Path("first").glob("[!.]*")} == {".json", ".md", ".safetensors"}
-    here = cli("predict", rows, "--program", "first", "--no-cache").out
-    assert here != cli("predict", rows, "--lm", "tiny").out
-    shutil.copytree("first", "moved")
-    arguments = [sys.executable, "-m", "rexgot", "predict", rows, "--program", "moved"]
+
+
+def test_a_moved_folder_gives_the_same_answers_in_a_new_process(cli, trained):
+    here = cli("predict", "rows.jsonl", "--program", "first", "--no-cache").out
+    assert here != cli("predict", "rows.jsonl", "--lm", "tiny").out
+    shutil.move("first", "moved")
+    arguments = [sys.executable, "-m", "rexgot", "predict", "rows.jsonl", "--program", "moved"]
     there = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout
     for ours, theirs in zip(*(map(json.loads, text.splitlines()) for text in (here, there)), strict=True):
         assert ours["answer"] == theirs["answer"]
         assert ours["probabilities"] == pytest.approx(theirs["probabilities"], abs=0.01)
-    assert "fine-tuned, learned answer count" in cli("eval", rows, "--program", "moved").out
+
+
+def test_a_finished_training_only_refits_its_rule(cli, trained):
+    command, record = trained
+    assert "fine-tuned, learned answer count" in cli("eval", "rows.jsonl", "--program", "first").out
     refitted = json.loads(cli(*command, "--no-count-prior").out)
     assert (refitted["history"], refitted["count_prior"]) == (record["history"], False)
     assert rexgot.load_program("first").settings.rule.count_prior is None
-    Path("grid.toml").write_text('programs = ["moved"]\ndata = ["rows.jsonl"]')
+
+
+def test_a_grid_runs_a_folder_on_its_own_base_model(cli, trained):
+    Path("grid.toml").write_text('programs = ["first"]\ndata = ["rows.jsonl"]')
     assert json.loads(cli("compare", "grid.toml", "--out", "grid", "--json").out)["rows"][0]["lm"].endswith("tiny")
 
 
@@ -153,7 +173,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tiny, monkeypatch):
     torch.testing.assert_close(*(load_file(f"{name}/adapter_model.safetensors") for name in ("unbroken", "tuned")))
 
 
-def test_a_folder_that_names_no_depth_or_wordings_resumes_with_its_own(tiny, monkeypatch):
+def test_a_folder_that_names_no_depth_or_templates_resumes_with_its_own(tiny, monkeypatch):
     monkeypatch.setattr(trainer, "SAVE_SECONDS", 0)
     base = tiny(transformers.T5Config(d_model=16, d_ff=16, d_kv=8, num_heads=2, num_layers=2, decoder_start_token_id=0))
 
@@ -161,14 +181,16 @@ def test_a_folder_that_names_no_depth_or_wordings_resumes_with_its_own(tiny, mon
         raise KeyboardInterrupt
 
     with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
-        earlier.setattr(ErrorAnalysis, "taught_wording", 0)
+        earlier.setattr(ErrorAnalysis, "templates", ErrorAnalysis.templates.model_copy(update={"taught": "plausible"}))
         train(base, progress=interrupt, depth=1)
     record = json.loads(Path("tuned/training.json").read_text())
-    del record["setup"]["depth"], record["setup"]["wordings"]
+    del record["setup"]["depth"], record["setup"]["templates"]
+    record["format_version"] = 1
+    record["setup"]["prompts hash"] = "88da9d78322e70d7"
     Path("tuned/training.json").write_text(json.dumps(record))
     with pytest.raises(InputError, match="another depth"):
         train(base, depth=0.5)
-    assert train(base).settings.steps["analyse"].wordings == [0]
+    assert train(base).settings.steps["analyse"].templates == ["plausible"]
     assert any("encoder.block.0" in name for name in load_file("tuned/adapter_model.safetensors"))
 
 

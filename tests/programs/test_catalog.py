@@ -10,7 +10,9 @@ from tests.fakes import question, questions
 
 @pytest.fixture
 def program():
-    tuned = rexgot.ReXGoT(paths=2, threshold=0.45, steps={"analyse": {"samples": 2, "wordings": [2, 0]}})
+    tuned = rexgot.ReXGoT(
+        paths=2, threshold=0.45, steps={"analyse": {"samples": 2, "templates": ["entailed", "plausible"]}}
+    )
     tuned.combine.predict.signature = tuned.combine.predict.signature.with_instructions("Be generous.")
     return rexgot.few_shot(tuned, questions(2, start=100), 1)
 
@@ -33,7 +35,7 @@ def test_our_file_and_dspys_own_both_keep_settings_and_prompts(program, engine):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"format_version": 2}, "format_version 2 is newer"),
+        ({"format_version": 3}, "format_version 3 is newer"),
         ({"format_version": None}, "no format_version"),
         ({"program": "team"}, "its steps are not those of team"),
         ({"settings": {"paths": -1}}, "settings.paths"),

@@ -102,7 +102,7 @@ def test_scored_paths_differ_by_wording_and_order(engine):
 
 def test_an_unparsed_path_casts_no_vote_and_with_no_vote_the_question_fails(engine):
     calls = count()
-    engine.write = lambda prompt: "I don't know" if next(calls) == 0 else oracle(prompt)
+    engine.write = lambda prompt: "I don't know" if "so far" in prompt or next(calls) == 0 else oracle(prompt)
     graph = ask("prompt", reasoning="written", paths=3).graph
     assert (graph.vote.voters, graph.unparsed, graph.answer) == (2, 1, [0, 2])
     engine.write = lambda prompt: ""

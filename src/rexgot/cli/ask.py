@@ -44,7 +44,7 @@ def ask(
     for warning in record.warnings:
         terminal.say(f"warning: {warning}")
     if json:
-        print(record.model_dump_json(exclude={"index", "id", "seconds"}, ensure_ascii=True))
+        print(record.model_dump_json(exclude={"index", "id", "seconds", "models"}, ensure_ascii=True))
     elif mermaid:
         print(to_mermaid(record.graph))
     else:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -27,6 +27,7 @@ def compile_program(
     max_calls_per_question: Annotated[float | None, Option(help="Choose a program that averages no more.")] = None,
     storage: Annotated[str | None, Option(metavar="URL", help="An Optuna storage. Default: FILE.study.db.")] = None,
     program: flags.Program = "rexgot",
+    state: flags.State = None,
     reasoning: flags.Reasoning = None,
     paths: flags.Paths = None,
     json: flags.Json = False,
@@ -46,9 +47,9 @@ def compile_program(
 
     questions = read(train, reading, labelled=True).questions()
     held_out = read_beside(val, reading) if val else None
-    student = startup.make_program(flags.Method(program, reasoning, paths=paths, seed=reading.seed))
+    student = startup.make_program(flags.Method(program, reasoning, paths=paths, seed=reading.seed, state=state))
     check_destination(out)
-    given = {
+    given: dict[str, Any] = {
         "optimizer": optimizer,
         "metric": metric,
         "count_prior": not no_count_prior,
@@ -70,7 +71,7 @@ def compile_program(
         with dspy.context(lm=startup.make_lm(model, student)):
             compiled = compiler.compile(student, trainset=questions, valset=held_out)
     save_program(compiled, out)
-    record = CompileRecord.model_validate(compiled.origin and compiled.origin.report)
+    record = CompileRecord.model_validate(compiled.origin.report)
     if json:
         print(record.model_dump_json(indent=2))
         return

@@ -9,7 +9,7 @@ from rexgot.eval.compare.estimate import Forecast, forecast
 from rexgot.eval.compare.experiment import Cell
 from rexgot.eval.compare.tables import Table
 
-_CAPTION = "A rough estimate, for an empty cache and with every path drawn. Local times assume 2 CPU cores."
+_CAPTION = "A rough estimate, for an empty cache and paths that agree. Local times assume 2 CPU cores."
 
 
 def show(cells: Sequence[Cell], as_json: bool) -> None:

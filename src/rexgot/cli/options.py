@@ -10,7 +10,10 @@ DATA_HELP = "A file, a datasets folder, -, sample, cicero:SPLIT, cicero-v2:SPLIT
 
 Data = Annotated[str, Argument(metavar="DATA", help=DATA_HELP, show_default=False)]
 TrainData = Annotated[str, Argument(metavar="TRAIN", help=DATA_HELP, show_default=False)]
-Program = Annotated[str, Option("--program", help="A program's name, a compiled file or a fine-tuned folder.")]
+Program = Annotated[
+    str, Option("--program", help="A name, a compiled file, a fine-tuned folder, or your own FILE.py:Class.")
+]
+State = Annotated[Path | None, Option("--state", help="The compiled file or fine-tuned folder of your own class.")]
 Reasoning = Annotated[
     Literal["written", "scored"] | None,
     Option("--reasoning", help="Default: scored on a local model, written on an API."),
@@ -65,6 +68,7 @@ class Method:
     shots: Annotated[int, Option(min=0, help="Demonstrations per step, taken from --train.")] = 0
     train: Train = None
     seed: Seed = None
+    state: State = None
 
 
 @dataclass(frozen=True)

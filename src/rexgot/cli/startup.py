@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
+from pathlib import Path
 
 import dspy
 
@@ -13,8 +14,9 @@ from rexgot.eval.cluster import Cluster
 from rexgot.lm.config import name_for_base
 from rexgot.lm.model import NamedLM, load_lm
 from rexgot.lm.usage import Meter
-from rexgot.programs.catalog import load_program
+from rexgot.programs.catalog import open_program
 from rexgot.programs.few_shot import few_shot
+from rexgot.programs.own import names_code
 from rexgot.programs.program import Program
 from rexgot.question import Question
 
@@ -25,8 +27,12 @@ def make_program(
     method: flags.Method, questions: Iterable[Question] = (), reading: flags.Reading | None = None
 ) -> Program:
     """Flags left at None keep the program's own settings. No demonstration comes from a dialogue of `questions`."""
+    if names_code(method.program):
+        # As under `python`, a module may lie in the working folder.
+        sys.path.append(str(Path.cwd()))
     settings = {name: getattr(method, name) for name in ("reasoning", "effort", "paths", "vote", "seed")}
-    program = load_program(method.program, **{name: value for name, value in settings.items() if value is not None})
+    given = {name: value for name, value in settings.items() if value is not None}
+    program = open_program(method.program, method.state, **given)
     if not method.shots:
         return program
     if method.train is None:
@@ -38,8 +44,7 @@ def make_program(
 def make_lm(model: flags.Model, program: Program | None = None) -> NamedLM:
     """Without `--lm`, a tuned program runs on the model that it was tuned for."""
     # DSPy would keep a million replies in memory.
-    if hasattr(dspy.cache.memory_cache, "maxsize"):
-        dspy.cache.memory_cache = type(dspy.cache.memory_cache)(_REPLIES_IN_MEMORY)
+    dspy.configure_cache(enable_disk_cache=dspy.cache.enable_disk_cache, memory_max_entries=_REPLIES_IN_MEMORY)
     name = model.lm
     if name is None and program and program.origin and program.origin.lm:
         name, weights = program.origin.lm["name"], program.settings.weights

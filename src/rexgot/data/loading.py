@@ -2,7 +2,7 @@
 
 import random
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext, suppress
 from itertools import islice
 from pathlib import Path
@@ -155,7 +155,13 @@ def load_data(
     seed: int = 0,
     labelled: bool = False,
     skip_invalid: bool = False,
-    **layout: Any,
+    columns: Mapping[str, str | list[str]] = {},
+    question: str | None = None,
+    options: list[str] | None = None,
+    answers_as: str | None = None,
+    answer_base: int | None = None,
+    turn_base: int | None = None,
+    sheet: str | None = None,
 ) -> list[Question]:
     """Read and check questions.
 
@@ -167,8 +173,10 @@ def load_data(
         seed: Seeds the sample.
         labelled: Refuse a question that has no gold answer.
         skip_invalid: Leave bad rows out, with a warning that counts them.
-        layout: The fields of `Layout`, such as `columns={"dialogue": "body"}`.
+
+    The other arguments are the fields of `Layout`, such as `columns={"dialogue": "body"}`.
     """
+    layout = {name: value for name, value in locals().items() if name in Layout.model_fields}
     checked = validated("load_data", Layout, layout)
     data = Data(source, checked, limit=limit, sample=sample, seed=seed, labelled=labelled, skip_invalid=skip_invalid)
     data.warn_of_skipped()

@@ -63,6 +63,7 @@ class ApiEngine:
         self._refused = set(_OPTIONAL_PARAMETERS) if self._reasons_natively else set()
         if not spec.logprobs:
             self._refused.add("logprobs")
+        self._never_sent = frozenset(self._refused)
         self._prices = prices(spec)
         self._slots = threading.Semaphore(spec.concurrency)
         self._fatal: str | None = None
@@ -82,6 +83,9 @@ class ApiEngine:
         with self._slots:
             usage.admit_call()
             response = self._send_with_retries(request)
+            for name in sorted(self._refused - self._never_sent):
+                if getattr(request.config, name) is not None:
+                    usage.warn(f"{self._server} refused {name}, so it was left out")
             sent, received = response.usage.input_tokens or 0, response.usage.output_tokens or 0
             cost = sent * self._prices[0] + received * self._prices[1] if self._prices else 0.0
             usage.record(
@@ -94,7 +98,7 @@ class ApiEngine:
         while self._fatal is None:
             prepared = self._prepare(request)
             try:
-                with dspy.context(disable_history=True, usage_tracker=None):
+                with dspy.context(disable_history=True, usage_tracker=None, callbacks=[]):
                     return self._client(prepared)
             except exceptions.LMError as error:
                 if self._learn_refusal(prepared, error):

@@ -1,50 +1,23 @@
-"""The two things that a program asks of any model: write some text, or weigh a few labels."""
+"""The two things that an adapter asks of any model: write some text, or weigh a few labels."""
 
 import re
-from collections.abc import Iterator, Sequence
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import dspy
 from dspy.adapters import Prompt
 from dspy.clients.requests import build_request
 from dspy.lm15 import Message, Response
-from dspy.utils.exceptions import LMError
-
-from rexgot.errors import RexgotError
-from rexgot.lm import usage
-from rexgot.lm.model import NamedLM, is_local
 
 _TOP_LOGPROBS = 20
 _LABEL_TOKENS = 8
 # How far below the least likely listed token an unlisted label is taken to lie.
 _UNLISTED_GAP = 1.0
-
-Memo = dict[tuple[str, "Conversation", str], Response]
-_memo: ContextVar[Memo | None] = ContextVar("rexgot_memo", default=None)
-
-
-@dataclass(frozen=True)
-class Conversation:
-    """A request, after optional instructions and (request, reply) examples."""
-
-    request: str
-    instructions: str = ""
-    examples: tuple[tuple[str, str], ...] = ()
-
-    @property
-    def text(self) -> str:
-        """All of it as one text, for models that do not chat."""
-        parts = [self.instructions, *(f"{request} {reply}" for request, reply in self.examples), self.request]
-        return "\n\n".join(filter(None, parts))
-
-    def as_prompt(self, chat: bool) -> Prompt:
-        if not chat:
-            return Prompt(messages=(Message.user(self.text),))
-        turns = [turn for ask, reply in self.examples for turn in (Message.user(ask), Message.assistant(reply))]
-        return Prompt(messages=(*turns, Message.user(self.request)), system=self.instructions or None)
 
 
 @dataclass(frozen=True)
@@ -54,41 +27,70 @@ class Reply:
     logprobs: list[float] | None = None
 
 
+@dataclass
+class _SharedScores:
+    locks: defaultdict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
+    scores: dict[str, list[list[float]]] = field(default_factory=dict)
+
+
+_shared: ContextVar[_SharedScores | None] = ContextVar("rexgot_shared_scores", default=None)
+
+
 @contextmanager
-def remembering(memo: Memo) -> Iterator[None]:
-    """Answer repeated requests from `memo`, whether or not the model's cache is on."""
-    token = _memo.set(memo)
+def sharing_scores() -> Iterator[None]:
+    """Inside, identical scoring requests are sent and counted once."""
+    token = _shared.set(_shared.get() or _SharedScores())
     try:
         yield
     finally:
-        _memo.reset(token)
+        _shared.reset(token)
 
 
-def write(lm: dspy.BaseLM, conversation: Conversation, *, max_tokens: int, temperature: float, seed: int) -> Reply:
-    response = _send(lm, conversation, {"max_tokens": max_tokens, **_sampling(temperature, seed)})
+def plain_prompt(request: str, instructions: str = "", examples: Sequence[tuple[str, str]] = ()) -> Prompt:
+    """One text, for a model that does not chat: instructions, then (request, reply) examples, then the request."""
+    parts = [instructions, *(f"{ask} {reply}" for ask, reply in examples), request]
+    return Prompt(messages=(Message.user("\n\n".join(filter(None, parts))),))
+
+
+def chat_prompt(request: str, instructions: str = "", examples: Sequence[tuple[str, str]] = ()) -> Prompt:
+    turns = [turn for ask, reply in examples for turn in (Message.user(ask), Message.assistant(reply))]
+    return Prompt(messages=(*turns, Message.user(request)), system=instructions or None)
+
+
+def text_of(prompt: Prompt) -> str:
+    return "\n\n".join(filter(None, [prompt.system, *(message.text for message in prompt.messages)]))
+
+
+def write(lm: dspy.BaseLM, prompt: Prompt, config: Mapping[str, Any]) -> Reply:
+    """`config` is a predictor's: `temperature`, `max_tokens` and so on."""
+    response = _send(lm, prompt, config)
     return Reply((response.text or "").strip(), cut=response.finish_reason == "length")
 
 
 def score(
-    lm: dspy.BaseLM, conversation: Conversation, labels: Sequence[str], leads: Sequence[str]
+    lm: dspy.BaseLM, prompt: Prompt, labels: Sequence[str], prefixes: Sequence[str], config: Mapping[str, Any] = {}
 ) -> list[list[float]]:
-    """A local model's log-probability of each label, after its reply has begun with each lead."""
-    response = _send(lm, conversation, {"labels": list(labels), "leads": list(leads)})
-    return list(response.provider_data["logprobs"])
+    """A local model's log-probability of each label, after its reply has begun with each prefix."""
+    # Users' caches are keyed by the name `leads`. No sampling setting can change a score.
+    options = {"labels": list(labels), "leads": list(prefixes), "cache": config.get("cache")}
+    shared, key = _shared.get() or _SharedScores(), repr((lm.model, text_of(prompt), options))
+    with shared.locks[key]:
+        if key not in shared.scores:
+            shared.scores[key] = list(_send(lm, prompt, options).provider_data["logprobs"])
+        return shared.scores[key]
 
 
-def choose(
-    lm: dspy.BaseLM, conversation: Conversation, labels: Sequence[str], *, temperature: float, seed: int
-) -> Reply:
+def choose(lm: dspy.BaseLM, prompt: Prompt, labels: Sequence[str], config: Mapping[str, Any]) -> Reply:
     """A chat model's short reply, with each label's log-probability if the server gives them."""
-    options = {"max_tokens": _LABEL_TOKENS, "logprobs": True, "top_logprobs": _TOP_LOGPROBS}
-    response = _send(lm, conversation, options | _sampling(temperature, seed))
+    response = _send(
+        lm, prompt, {**token_limit(lm, _LABEL_TOKENS), "logprobs": True, "top_logprobs": _TOP_LOGPROBS, **config}
+    )
     return Reply((response.text or "").strip(), logprobs=_label_logprobs(response, labels))
 
 
-def _sampling(temperature: float, seed: int) -> dict[str, Any]:
-    # Greedy requests carry no seed, so that they share cache entries.
-    return {"temperature": temperature, "seed": seed} if temperature else {"temperature": 0.0}
+def token_limit(lm: dspy.BaseLM, tokens: int) -> dict[str, int]:
+    """A limit on the reply, unless the model was given its own."""
+    return {} if lm.kwargs.get("max_tokens") or "max_completion_tokens" in lm.kwargs else {"max_tokens": tokens}
 
 
 def _bare(token: str) -> str:
@@ -108,25 +110,6 @@ def _label_logprobs(response: Response, labels: Sequence[str]) -> list[float] | 
     ]
 
 
-def _send(lm: dspy.BaseLM, conversation: Conversation, options: dict[str, Any]) -> Response:
-    memo, key = _memo.get(), (lm.model, conversation, repr(options))
-    response = None if memo is None else memo.get(key)
-    if response is None:
-        # A plain dspy.LM is the caller's to configure: its own token limit wins.
-        if not isinstance(lm, NamedLM) and (lm.kwargs.get("max_tokens") or "max_completion_tokens" in lm.kwargs):
-            options = {name: value for name, value in options.items() if name != "max_tokens"}
-        try:
-            response = lm(build_request(lm, conversation.as_prompt(chat=not is_local(lm)), options))
-        except LMError as error:
-            # DSPy wraps whatever an engine raises.
-            if isinstance(error.__cause__, RexgotError):
-                raise error.__cause__ from None
-            raise
-        if memo is not None:
-            memo[key] = response
-    if is_local(lm):
-        for warning in response.provider_data["warnings"]:
-            usage.warn(warning)
-    spent = response.usage
-    usage.record(usage.Usage(calls=1, input_tokens=spent.input_tokens or 0, output_tokens=spent.output_tokens or 0))
-    return response
+def _send(lm: dspy.BaseLM, prompt: Prompt, config: Mapping[str, Any]) -> Response:
+    execution = {name: config[name] for name in ("cache", "rollout_id") if config.get(name) is not None}
+    return lm(build_request(lm, prompt, dict(config)), **execution)

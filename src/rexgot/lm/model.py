@@ -1,11 +1,17 @@
 """`load_lm`, and the `dspy.LM` that it returns."""
 
+import asyncio
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import dspy
+from dspy.lm15 import Response
+from dspy.utils.exceptions import LMError
 
-from rexgot.errors import InputError
+from rexgot.errors import InputError, RexgotError
+from rexgot.lm import metering, usage
 from rexgot.lm.api import ApiEngine
 from rexgot.lm.config import ModelSpec, resolve
 from rexgot.lm.weights import Weights
@@ -18,6 +24,8 @@ _API_INPUT_TOKENS = 12_000
 class NamedLM(dspy.LM):
     """A `dspy.LM` over one of our engines, which remembers the name and settings that it was loaded with."""
 
+    counts_itself = True
+
     def __init__(self, name: str, spec: ModelSpec, engine: Any, cache: bool = True) -> None:
         super().__init__(engine.identity, engine=engine, cache=cache, num_retries=0)
         self.name = name
@@ -25,19 +33,75 @@ class NamedLM(dspy.LM):
         self.base: NamedLM | None = None
         self.tuned: dict[str, NamedLM] = {}
 
+    def __call__(self, prompt: Any = None, **options: Any) -> Any:
+        remembered = None if options else (metering.memo.get() or {}).get(repr(prompt))
+        try:
+            response = remembered or super().__call__(prompt, **options)
+        except LMError as error:
+            # DSPy wraps whatever an engine raises.
+            if isinstance(error.__cause__, RexgotError):
+                raise error.__cause__ from None
+            raise
+        metering.record(self.name, prompt, response)
+        if isinstance(response, Response):
+            for warning in (response.provider_data or {}).get("warnings", ()):
+                usage.warn(warning)
+        return response
+
+    async def acall(self, prompt: Any = None, **options: Any) -> Any:
+        return await asyncio.to_thread(self, prompt, **options)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "NamedLM":
+        """Copies of a program share their model, and so its history and fine-tuned weights."""
+        return self
+
+    def dump_state(self) -> None:
+        """A saved program names no model to load and no address to call."""
+
 
 def load_lm(
-    name: str | None = None, *, config: str | Path | None = None, cache: bool = True, **settings: Any
+    name: str | None = None,
+    *,
+    config: str | Path | None = None,
+    cache: bool = True,
+    model: str | None = None,
+    max_input_tokens: int | None = None,
+    revision: str | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    api_base: str | None = None,
+    api_key_env: str | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    logprobs: bool | None = None,
+    input_price: float | None = None,
+    output_price: float | None = None,
 ) -> NamedLM:
-    """Load a model for `dspy.context(lm=...)`.
+    """Load a model for `dspy.context(lm=...)` or `set_lm`.
 
     Args:
         name: A preset, a name in `rexgot.toml`, a hub id or a folder. Default: flan-t5-base.
         config: The configuration file, if not `./rexgot.toml`.
         cache: Whether to reuse and store the model's replies.
-        settings: Any key of an `[lm.NAME]` table, such as `precision` or `api_base`.
+
+    The other arguments replace the keys of the model's `[lm.NAME]` table.
     """
-    return build_lm(*resolve(name, config, **settings), cache)
+    keys = {key: value for key, value in locals().items() if key in ModelSpec.model_fields and value is not None}
+    lm = build_lm(*resolve(name, config, **keys), cache)
+    if is_local(lm):
+        _set_default_adapter()
+    return lm
+
+
+def _set_default_adapter() -> None:
+    """DSPy has no adapter per model, so a bare `dspy.Predict` reaches a local one only through the global setting."""
+    from rexgot.lm.adapter import DefaultAdapter
+
+    # DSPy lets only the first thread that configures it do so again.
+    if dspy.settings.adapter is None and threading.current_thread() is threading.main_thread():
+        with suppress(RuntimeError):
+            dspy.configure(adapter=DefaultAdapter())
 
 
 def build_lm(name: str, spec: ModelSpec, cache: bool) -> NamedLM:
@@ -63,10 +127,11 @@ def untuned(lm: dspy.BaseLM) -> dspy.BaseLM:
     return lm.base if isinstance(lm, NamedLM) and lm.base else lm
 
 
-def current_lm() -> dspy.BaseLM:
-    if dspy.settings.lm is None:
+def current_lm(predictor: dspy.Predict | None = None) -> dspy.BaseLM:
+    """The predictor's own model, or else that of the current `dspy.context`."""
+    if (lm := (predictor and predictor.lm) or dspy.settings.lm) is None:
         raise InputError("no model is set; call the program inside `with dspy.context(lm=rexgot.load_lm(...))`")
-    return dspy.settings.lm
+    return lm
 
 
 def is_local(lm: dspy.BaseLM) -> bool:

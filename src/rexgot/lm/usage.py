@@ -34,7 +34,8 @@ class Meter:
 
     def __init__(self, max_calls: int | None = None, max_cost: float | None = None) -> None:
         self.usage = Usage()
-        self.warnings: list[str] = []
+        self.warnings: set[str] = set()
+        self.models: set[str] = set()
         self._max_calls, self._max_cost = max_calls, max_cost
         self._started = 0
 
@@ -80,15 +81,15 @@ def charge(usage: Usage) -> None:
                 meter._check()
 
 
-def record(usage: Usage) -> None:
+def record(usage: Usage, model: str | None = None) -> None:
     with _lock:
         for meter in _meters.get():
             meter.usage += usage
+            meter.models.update([model] if model else [])
 
 
 def warn(message: str) -> None:
     """Attach a warning to the question being answered."""
     with _lock:
-        for meter in _meters.get()[-1:]:
-            if message not in meter.warnings:
-                meter.warnings.append(message)
+        for meter in _meters.get():
+            meter.warnings.add(message)

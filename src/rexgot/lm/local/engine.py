@@ -29,7 +29,7 @@ _loading = threading.Lock()
 
 
 class LocalEngine:
-    """Generates text or, when a request's extensions hold `labels` and `leads`, scores labels."""
+    """Generates text or, when a request's extensions hold `labels`, scores them after each of `leads`."""
 
     def __init__(self, spec: ModelSpec) -> None:
         self.device = hardware.choose_device(spec.device)
@@ -105,7 +105,8 @@ class LocalEngine:
             if not logprobs.isfinite().all():
                 raise QuestionError("the model produced NaN logits; use precision float32")
             data["logprobs"] = logprobs.tolist()
-            reply, written, cut = "", 0, False
+            # For `inspect_history`: the likeliest label after each prefix.
+            reply, written, cut = ", ".join(extensions["labels"][row.argmax()] for row in logprobs), 0, False
         else:
             prompt = self.vocabulary.encode(text, whole=True)
             job = GenerateJob(

@@ -23,14 +23,14 @@ class Vocabulary:
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
 
-    def score_job(self, prompt: str, leads: Sequence[str], labels: Sequence[str]) -> ScoreJob:
-        """Tokens that all labels start with, such as a bracket, become part of each lead."""
+    def score_job(self, prompt: str, prefixes: Sequence[str], labels: Sequence[str]) -> ScoreJob:
+        """Tokens that all labels start with, such as a bracket, become part of each prefix."""
         encoded = [self.encode(label) for label in labels]
         columns = zip(*(label[:-1] for label in encoded), strict=False)
         shared = tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
         return ScoreJob(
             self.encode(prompt, whole=True),
-            tuple(self.encode(lead) + shared for lead in leads),
+            tuple(self.encode(prefix) + shared for prefix in prefixes),
             tuple(label[len(shared) :] for label in encoded),
         )
 

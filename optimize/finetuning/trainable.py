@@ -1,0 +1,102 @@
+"""A model being trained: its trainable weights, and their gradients on some examples."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from rexgot.errors import ModelError
+from rexgot.lm.local import hardware
+from rexgot.lm.local.checkpoint import quietly
+from rexgot.lm.local.engine import LocalEngine
+from rexgot.lm.local.jobs import Runner
+from rexgot.lm.local.packed import PackedT5
+from rexgot.lm.local.padded import PaddedSeq2Seq
+from rexgot.optimize.finetuning.lora_kernels import LoraLinear
+from rexgot.optimize.finetuning.losses import EncodedExample
+from rexgot.optimize.finetuning.recipe import Recipe
+from rexgot.storage import unwritable
+
+# Cross-attention's keys and values are left alone: the packed runner often skips those products.
+_T5_LAYERS = r".*\.(SelfAttention\.[qkvo]|EncDecAttention\.[qo]|DenseReluDense\.(wi|wi_0|wi_1|wo))"
+# T5's weights are large, so a usual alpha would barely move them. Its queries are the exception.
+_T5_ALPHA_PER_RANK, _ALPHA_PER_RANK = 8, 2
+_PACKED_TOKENS, _PADDED_TOKENS = 400, 1024
+
+
+class TrainableModel:
+    """Computes losses and gradients. Dropout stays off, so that resuming changes no result."""
+
+    def __init__(self, engine: LocalEngine, recipe: Recipe, device: torch.device) -> None:
+        packed = engine.packable and device.type == "cpu" and not recipe.full
+        # Updates are too small for bfloat16 weights; PEFT keeps adapters in float32 by itself.
+        dtype = torch.float32 if packed or recipe.full else engine.dtype
+        model = engine.checkpoint.load_model(dtype, "cpu").to(device)
+        torch.manual_seed(recipe.seed)
+        self._model = model if recipe.full else peft.get_peft_model(model, _lora(model.config, recipe)).eval()
+        self.weights = {name: weight for name, weight in self._model.named_parameters() if weight.requires_grad}
+        self._runner: Runner = PaddedSeq2Seq(model)
+        self._autocast = partial(
+            torch.autocast, device.type, torch.bfloat16, enabled=not packed and engine.dtype == torch.bfloat16
+        )
+        self._tokens, self._workers, self._threads = _PADDED_TOKENS, 1, torch.get_num_threads()
+        if packed:
+            linear = partial(LoraLinear, precision=engine.precision, dtype=engine.dtype)
+            self._runner = PackedT5(model, linear, engine.dtype)
+            self._tokens, (self._workers, self._threads) = _PACKED_TOKENS, hardware.cpu_workers()
+            hardware.keep_freed_memory()
+
+    def losses(
+        self, examples: Sequence[EncodedExample], learn: bool
+    ) -> Iterator[tuple[float, Sequence[Tensor | None]]]:
+        """The summed loss of one part of the examples after another and, with `learn`, its gradients."""
+        with ThreadPoolExecutor(self._workers, initializer=torch.set_num_threads, initargs=(self._threads,)) as pool:
+            run = partial(self._loss, learn=learn)
+            # One at a time, a part's gradients are freed before the next are made.
+            yield from (pool.map if self._workers > 1 else map)(run, self._parts(examples))
+
+    def save(self, folder: Path) -> None:
+        try:
+            with quietly():
+                self._model.save_pretrained(folder)
+        except (OSError, SafetensorError) as error:
+            raise unwritable(folder, error) from None
+
+    def _parts(self, examples: Sequence[EncodedExample]) -> list[list[EncodedExample]]:
+        """Longest first, so that the workers finish together."""
+        parts: list[list[EncodedExample]] = []
+        for example in sorted(examples, key=lambda each: -each.job.size):
+            if not parts or sum(each.job.size for each in [*parts[-1], example]) > self._tokens:
+                parts.append([])
+            parts[-1].append(example)
+        return parts
+
+    def _loss(self, part: Sequence[EncodedExample], learn: bool) -> tuple[float, Sequence[Tensor | None]]:
+        try:
+            with torch.set_grad_enabled(learn), self._autocast():
+                scores = self._runner.score([example.job for example in part])
+                pairs = zip(part, scores, strict=True)
+                loss = torch.stack([each.source.share * each.loss(score) for each, score in pairs]).sum()
+            gradients = torch.autograd.grad(loss, list(self.weights.values()), allow_unused=True) if learn else ()
+        except torch.OutOfMemoryError:
+            raise ModelError("training ran out of memory; lower max_input_tokens, or use a smaller model") from None
+        return loss.item(), gradients
+
+
+def _lora(config: Any, recipe: Recipe) -> peft.LoraConfig:
+    rank = recipe.rank
+    if config.model_type != "t5":
+        return peft.LoraConfig(r=rank, lora_alpha=_ALPHA_PER_RANK * rank, target_modules="all-linear")
+    adapted = "|".join(map(str, range(int(config.num_layers * (1 - recipe.depth)), config.num_layers)))
+    return peft.LoraConfig(
+        r=rank,
+        lora_alpha=_T5_ALPHA_PER_RANK * rank,
+        alpha_pattern={"q": _ALPHA_PER_RANK * rank},
+        target_modules=rf"(encoder\.block\.({adapted})|decoder)\.{_T5_LAYERS}",
+    )

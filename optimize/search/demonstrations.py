@@ -1,0 +1,77 @@
+"""Bootstrapping demonstrations from traces."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import dspy
+from dspy.predict.predict import serialize_object
+from dspy.utils.exceptions import AdapterParseError
+
+from rexgot.adapters.forms import Form, options_in
+from rexgot.errors import QuestionError
+from rexgot.lm.model import questions_at_once
+from rexgot.programs.few_shot import length
+from rexgot.programs.program import Program
+from rexgot.question import Question, digest
+from rexgot.threads import stream
+
+Demo = dict[str, Any]
+
+_MOST_QUESTIONS = 32
+_MOST_PER_PREDICTOR = 6
+
+
+def predictors_by_name(program: Program) -> dict[str, dspy.Predict]:
+    """A step's predictor goes by the step's name, and any other by its attribute path."""
+    names = [step.name for step in program.steps]
+    steps = {id(step.predictor): step.name for step in program.steps if names.count(step.name) == 1}
+    return {steps.get(id(predictor), path): predictor for path, predictor in program.named_predictors()}
+
+
+def bootstrap(
+    program: Program, questions: Sequence[Question], teacher: dspy.BaseLM | None = None
+) -> dict[str, list[Demo]]:
+    """For each predictor, its shortest calls that agree with the gold labels.
+
+    A step's call agrees if its own verdicts do, whatever the final answer was. Any other needs a right final answer.
+    """
+    if teacher:
+        program = program.with_settings(weights=None)
+        program.set_lm(teacher)
+    # Steps reorder the options, so a verdict is matched to its label by text, which must then be unique.
+    usable = [question for question in questions if len(set(question.options)) == len(question.options)]
+    shortest = enumerate(sorted(usable, key=length)[:_MOST_QUESTIONS])
+    found: dict[str, list[Demo]] = {name: [] for name in predictors_by_name(program)}
+    workers = questions_at_once(program.main_lm())
+    for demos in stream(lambda pair: _agreeing_calls(program, pair[1], pair[0] % 2 == 0), shortest, workers):
+        for name, demo in demos.items():
+            found[name].append(demo)
+    return {name: demos[:_MOST_PER_PREDICTOR] for name, demos in found.items()}
+
+
+def _agreeing_calls(program: Program, question: Question, say_yes: bool) -> dict[str, Demo]:
+    """`say_yes` alternates, so that the demonstrations of a yes-or-no step do not all say the same."""
+    trace: list[Any] = []
+    solved = False
+    with dspy.context(trace=trace, disable_history=True), suppress(QuestionError, AdapterParseError):
+        solved = getattr(program(**question.inputs()), "answer", None) == question.gold
+    forms = {id(step.predictor): step.form for step in program.steps}
+    demos = {}
+    for name, predictor in predictors_by_name(program).items():
+        form, fields = forms.get(id(predictor)), predictor.signature.fields
+        agreeing = [
+            serialize_object({key: value for key, value in {**inputs, **reply}.items() if key in fields})
+            for called, inputs, reply in trace
+            if called is predictor and (_agrees(form, inputs, reply, question) if form else solved)
+        ]
+        if agreeing:
+            # Paths run concurrently, so the order of the trace must not decide.
+            demos[name] = min(agreeing, key=lambda demo: (demo.get("right", say_yes) != say_yes, digest(repr(demo))))
+    return demos
+
+
+def _agrees(form: Form, inputs: Demo, reply: dspy.Prediction, question: Question) -> bool:
+    options = [inputs["option"]] if form.kind == "yes/no" else options_in(inputs)
+    right = {question.options[index] for index in question.gold}
+    return not reply.get("cut") and form.verdicts(reply[form.field], options) == [each in right for each in options]

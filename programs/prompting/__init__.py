@@ -1,1 +1,0 @@
-"""How a signature becomes prompts, and how replies become verdicts."""

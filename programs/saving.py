@@ -1,0 +1,139 @@
+"""A program as stored: DSPy's own state of each predictor, beside all else that decides its answers."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import dspy
+from dspy.predict.parameter import Parameter
+from dspy.utils.saving import get_dependency_versions
+from pydantic import BaseModel
+
+from rexgot.adapters.template import StepTemplates
+from rexgot.errors import InputError
+from rexgot.programs import version1
+from rexgot.programs.settings import Origin, Settings
+from rexgot.storage import Stored, parse_json, validated, versioned
+
+if TYPE_CHECKING:
+    from rexgot.programs.program import Program
+
+# A predictor's other config could hold a key or an address.
+_STORED_CONFIG = ("temperature", "max_tokens", "top_p", "top_k", "stop", "seed", "n", "reasoning_effort")
+
+
+class _Field(BaseModel):
+    prefix: str
+    description: str
+
+
+class _Signature(BaseModel):
+    instructions: str
+    fields: list[_Field]
+
+
+class _Predictor(BaseModel):
+    signature: _Signature
+    demos: list[dict[str, Any]]
+
+
+class ProgramFile(Stored):
+    """All that decides a program's answers, but for the model and a user's own code.
+
+    `parameters` is DSPy's state by attribute path, and is stored at the top level, where DSPy looks for it.
+    """
+
+    program: str | None = None
+    settings: Settings = Settings()
+    origin: Origin | None = None
+    templates: dict[str, StepTemplates] = {}
+    configs: dict[str, dict[str, Any]] = {}
+    parameters: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, program: "Program") -> Self:
+        parameters = {name: _dumped(each) for name, each in program.named_parameters() if name != "tuning"}
+        return cls(
+            program=program.name,
+            settings=program.settings,
+            origin=program.origin,
+            templates={name: step.templates for name, step in program.named_steps().items()},
+            configs={name: _stored(each.config) for name, each in program.named_predictors() if each.config},
+            parameters=parameters,
+        )
+
+    @classmethod
+    def parse(cls, place: Path | str, content: Any) -> Self:
+        """From what `save_program` or DSPy's `save` wrote, in any format version."""
+        if not isinstance(content, Mapping):
+            return versioned(place, cls, content)
+        content = version1.upgraded(place, content)
+        own = {name: value for name, value in content.items() if name in cls.model_fields}
+        parameters = {name: value for name, value in content.items() if name not in own and name != "metadata"}
+        # A plain module's file is DSPy's alone.
+        header = own or ({"format_version": cls().format_version} if "metadata" in content else {})
+        return versioned(place, cls, header | {"parameters": parameters})
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        file = cls.parse(path, parse_json(path))
+        weights = file.settings.weights
+        return file.with_weights_in(str((path.parent / weights.folder).resolve())) if weights else file
+
+    def as_state(self) -> dict[str, Any]:
+        versions = {"dependency_versions": get_dependency_versions()}
+        return self.model_dump(mode="json", exclude={"parameters"}) | self.parameters | {"metadata": versions}
+
+    def with_weights_in(self, folder: str) -> Self:
+        weights = self.settings.weights and self.settings.weights.model_copy(update={"folder": folder})
+        return self.model_copy(update={"settings": self.settings.model_copy(update={"weights": weights})})
+
+    def apply(self, program: "Program", place: Path | str) -> None:
+        """Make `program` the stored one. Its predictors keep the models that they are bound to."""
+        for name, step in program.named_steps().items():
+            if f"{name}.predict.predict" in self.parameters and isinstance(step.predict, dspy.Predict):
+                step.predict = dspy.ChainOfThought(step.predict.signature)
+        parameters = {name: each for name, each in program.named_parameters() if name != "tuning"}
+        if set(parameters) != set(self.parameters):
+            raise InputError(f"{place}: its steps are not those of {program.name}; restore or recompile the file")
+        for name, each in parameters.items():
+            if isinstance(each, dspy.Predict):
+                state, lm = validated(f"{place}: {name}", _Predictor, self.parameters[name]).model_dump(), each.lm
+                each.load_state(state | {"lm": None, "fields": self.parameters[name].get("fields", {})}).lm = lm
+            else:
+                each.load_state(self.parameters[name])
+        self.apply_tuning(program)
+
+    def apply_tuning(self, program: "Program") -> None:
+        if self.format_version == 1:
+            version1.restore(program)
+        for name, step in program.named_steps().items():
+            step.templates = self.templates.get(name, step.templates)
+        for name, predictor in program.named_predictors():
+            predictor.config = predictor.config | _stored(self.configs.get(name, {}))
+        program.settings, program.origin = program.checked(dict(self.settings)), self.origin
+
+
+class Tuning(Parameter):
+    """Lets DSPy save and load what a program holds besides its predictors, when it is part of another module."""
+
+    def __init__(self, program: "Program") -> None:
+        self._program = program
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        return ProgramFile.of(self._program).model_dump(mode="json", exclude={"parameters"})
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        versioned("tuning", ProgramFile, {"format_version": 1} | state).apply_tuning(self._program)
+
+    def reset(self) -> None:
+        """Optimizers reset a student to clear its demonstrations; its settings stay."""
+
+
+def _dumped(parameter: Any) -> Any:
+    state = parameter.dump_state(json_mode=True)
+    return state | {"lm": None} if isinstance(parameter, dspy.Predict) else state
+
+
+def _stored(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in config.items() if name in _STORED_CONFIG}

@@ -1,0 +1,20 @@
+from .data.loading import load_data as load_data
+from .errors import QuestionError as QuestionError
+from .errors import RexgotError as RexgotError
+from .eval.metrics import exact_match as exact_match
+from .eval.metrics import macro_f1 as macro_f1
+from .eval.runs import evaluate as evaluate
+from .lm.model import load_lm as load_lm
+from .optimize.compiler import Compiler as Compiler
+from .optimize.finetuning.finetune import finetune as finetune
+from .programs.catalog import load_program as load_program
+from .programs.catalog import save_program as save_program
+from .programs.few_shot import as_example as as_example
+from .programs.few_shot import few_shot as few_shot
+from .programs.rex_got import ReXGoT as ReXGoT
+from .programs.steps import Combination as Combination
+from .programs.steps import ErrorAnalysis as ErrorAnalysis
+from .programs.steps import OptionExclusion as OptionExclusion
+from .question import Question as Question
+
+__version__: str

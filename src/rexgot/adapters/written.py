@@ -1,0 +1,98 @@
+"""The adapters of written reasoning. Each asks once more if a reply gives no verdict."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import dspy
+from dspy.lm15 import Message
+from dspy.utils.exceptions import AdapterParseError
+
+from rexgot.adapters import replies
+from rexgot.adapters.base import TemplateAdapter, read_reply, with_reason
+from rexgot.adapters.budget import within_budget
+from rexgot.adapters.forms import Form, form_of, options_in
+from rexgot.adapters.template import Template
+from rexgot.dialogue import one_line
+from rexgot.lm import calls
+from rexgot.lm.adapter import BlockingCall, Fields, Signature
+
+_CHAT_TOKENS = 1024
+_VERDICT_TOKENS = 16
+
+
+class ProseAdapter(TemplateAdapter):
+    """For a local model: the template's prompt, and a reply that ends with `Answer:`."""
+
+    def __call__(
+        self, lm: dspy.BaseLM, lm_kwargs: Fields, signature: Signature, demos: list[Any], inputs: Fields
+    ) -> list[Fields]:
+        prompt, form = self.prompt(lm, signature, demos, inputs), form_of(signature)
+        reply = calls.write(lm, prompt, {"max_tokens": self.template.max_tokens} | lm_kwargs)
+        # Letters in an unfinished reason are options under discussion, not an answer.
+        if not (reply.cut and form and form.kind == "letters" and not replies.has_answer_line(reply.text)):
+            with suppress(AdapterParseError):
+                return [self.parse(signature, reply.text) | {"cut": reply.cut}]
+        again = f"{calls.text_of(prompt)}\nReasoning so far: {reply.text}\nNow give the final answer only."
+        verdict = calls.write(lm, calls.plain_prompt(again), {"max_tokens": _VERDICT_TOKENS, "temperature": 0.0})
+        reason = with_reason(signature, replies.reason_in(reply.text))
+        return [self.parse(signature, verdict.text) | reason | {"cut": reply.cut}]
+
+    def reply(self, form: Form, demo: Fields, right: Sequence[bool]) -> str:
+        if form.kind == "texts":
+            return " | ".join(map(one_line, form.as_output(options_in(demo), right))) or "none"
+        if form.kind == "yes/no":
+            answer = "yes" if right[0] else "no"
+        else:
+            names = form.as_output(options_in(demo), right)[: 1 if self.template.single else None]
+            answer = ", ".join(f"({name})" for name in names) or "none"
+        return f"{one_line(demo['reason'])}\nAnswer: {answer}" if demo.get("reason") else answer
+
+
+class TypedAdapter(BlockingCall, dspy.XMLAdapter):
+    """For a chat model: DSPy's default prompt and typed outputs. A reply in the agreed prose is read too."""
+
+    def __init__(self, template: Template, implied: str, options: Sequence[str]) -> None:
+        # DSPy's fallback would repair broken JSON, and so guess.
+        super().__init__(use_json_adapter_fallback=False)
+        self.single, self.options = template.single, options
+
+    def __call__(
+        self, lm: dspy.BaseLM, lm_kwargs: Fields, signature: Signature, demos: list[Any], inputs: Fields
+    ) -> list[Fields]:
+        form, config = form_of(signature), calls.token_limit(lm, _CHAT_TOKENS) | lm_kwargs
+        if form and self.single:
+            demos = [{**demo, form.field: demo[form.field][:1]} for demo in demos]
+        system = self.format_system_message(signature)
+        demos, inputs = within_budget(lm, lambda *fields: system + json.dumps(fields, default=str), demos, inputs)
+        prompt = self.format(signature, demos, inputs)
+        reply = calls.write(lm, prompt, config)
+        if not (reply.cut and form):
+            with suppress(AdapterParseError):
+                return [self.parse(signature, reply.text) | {"cut": reply.cut}]
+        again = f"Now give <{list(signature.output_fields)[-1]}> alone, in the format that was asked for."
+        turns = (*prompt.messages, Message.assistant(reply.text or "..."), Message.user(again))
+        verdict = calls.write(lm, replace(prompt, messages=turns), config)
+        if verdict.cut:
+            raise AdapterParseError(type(self).__name__, signature, verdict.text)
+        return [self.parse(signature, verdict.text) | with_reason(signature, _reason(reply.text)) | {"cut": reply.cut}]
+
+    def parse(self, signature: Signature, completion: str) -> Fields:
+        completion, form = replies.without_thinking(completion), form_of(signature)
+        with suppress(AdapterParseError):
+            outputs = super().parse(signature, completion)
+            if form is None or form.verdicts(outputs[form.field], self.options) is not None:
+                return outputs
+        if form and len(tagged := re.findall(rf"<{form.field}>(.*?)</{form.field}>", completion, re.DOTALL)) == 1:
+            verdict = re.sub(r"</?item>", "\n", tagged[0]).strip() or "none"
+            return read_reply(signature, verdict, self.options) | with_reason(signature, _reason(completion))
+        return read_reply(signature, completion, self.options)
+
+
+def _reason(reply: str) -> str:
+    reply = replies.without_thinking(reply)
+    tagged = re.search(r"<reason>(.*?)(?:</reason>|$)", reply, re.DOTALL)
+    return one_line(tagged[1]) if tagged else replies.reason_in(re.sub(r"<(\w+)>.*</\1>", "", reply, flags=re.DOTALL))
