@@ -41,13 +41,18 @@ class Calibration(BaseModel):
 
 
 class Exclusions(BaseModel):
-    """Counted over every path's step I. `recovered` are right options that it excluded and the answer has."""
+    """Counted over every path's step I. `recovered` are right options that it excluded and the answer has.
+
+    `lost` is counted per question: the right options that every path excluded and the answer lacks, of `gold` in all.
+    """
 
     right_options: int = 0
     right_excluded: int = 0
     recovered: int = 0
     wrong_options: int = 0
     wrong_excluded: int = 0
+    lost: int = 0
+    gold: int = 0
 
 
 class Diagnostics(BaseModel):
@@ -106,7 +111,11 @@ def _exclusions(pairs: Pairs) -> Exclusions | None:
     seen: Counter[str] = Counter()
     for question, record in pairs:
         paths = record.graph.paths if record.graph else []
-        for step in (step for path in paths for step in path.steps if step.name == OptionExclusion.name):
+        steps = [step for path in paths for step in path.steps if step.name == OptionExclusion.name]
+        for index in question.gold if steps else ():
+            kept = any((node := step.nodes[index]) and node.right for step in steps)
+            seen.update(gold=1, lost=not kept and index not in (record.answer or ()))
+        for step in steps:
             for index, node in enumerate(step.nodes):
                 kind, excluded = "right" if index in question.gold else "wrong", bool(node and not node.right)
                 seen[f"{kind}_options"] += 1

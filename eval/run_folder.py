@@ -97,7 +97,7 @@ def _refuse_changes(folder: Path, stored: Setup, wanted: Setup) -> None:
         # A model's name is only a label for what it resolves to.
         lm = {f"lm {key}": value for key, value in setup.lm.items() if key != "name"}
         rest = setup.model_dump(exclude={"format_version", "lm", "settings"})
-        return {"program": setup.program, **lm, **setup.settings, **rest}
+        return {"program": setup.program, "select": None, **lm, **setup.settings, **rest}
 
     before, now = flat(stored), flat(wanted)
     for key, value in before.items():

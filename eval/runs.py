@@ -10,6 +10,7 @@ from typing import Any
 
 import dspy
 
+from rexgot.data.cicero import stated_select
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.eval.cluster import Cluster
 from rexgot.eval.records import Record, answer_all
@@ -19,7 +20,7 @@ from rexgot.lm.model import describe
 from rexgot.lm.usage import Usage
 from rexgot.programs import version1
 from rexgot.programs.few_shot import most_demos
-from rexgot.programs.own import as_program
+from rexgot.programs.own import OwnModule, as_program
 from rexgot.programs.program import Program
 from rexgot.programs.saving import ProgramFile
 from rexgot.question import Question, as_questions, digest, fingerprint
@@ -42,7 +43,8 @@ def evaluate(
     """Answer and score `questions`, which are `Question`s or `dspy.Example`s, with any module that returns `answer`.
 
     With `out`, each answer is saved as it arrives, and a second call asks only what is missing or failed.
-    `name` labels the data in the summary, and `skipped` counts the invalid rows that were left out of it.
+    `name` labels the data in the summary; that of a CICERO set, such as `cicero-v2:test`, also brings its `select`.
+    `skipped` counts the invalid rows that were left out of the data.
     """
     program, questions = as_program(program), list(as_questions(questions))
     if not questions or any(question.answer is None for question in questions):
@@ -50,6 +52,7 @@ def evaluate(
     stored = None if out is None else stored_setup(Path(out))
     if released := bool(stored and stored.format_version == 1):
         program = version1.as_released(program)
+    program = with_stated_select(program, name)
     setup = describe_setup(program, questions, explain)
     if stored and released:
         setup.format_version, setup.program_hash = 1, version1.program_hash(program) or setup.program_hash
@@ -82,6 +85,14 @@ def evaluate(
         if folder:
             folder.finish(summary)
     return Run(summary, list(questions), ordered)
+
+
+def with_stated_select(program: Program, data: str) -> Program:
+    """A named set's answer count applies, unless the program has its own, or does not use the decision rule."""
+    select = stated_select(data)
+    if select is None or program.settings.select or program.constants is None or isinstance(program, OwnModule):
+        return program
+    return program.with_settings(select=select)
 
 
 def _after(failed: Record | None, record: Record) -> Record:

@@ -4,7 +4,8 @@ import platform
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import metadata
-from typing import Any
+from statistics import fmean
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -25,6 +26,8 @@ class Scorecard(BaseModel):
     micro_f1: float | None = None
     mcci_f1: float | None = None
     em_with_failures: float
+    mean_selected: float | None = None
+    mean_right: float | None = None
     questions: int
     failed: int
     intervals: Estimates
@@ -52,11 +55,12 @@ class Setup(Stored):
 class Summary(Scorecard, Setup):
     """`cost` is in US dollars and leaves out cache hits; it is None if the model's price is unknown.
 
-    `models` names those that were really asked.
+    `models` names those that were really asked. `prior` is the decision rule's prior over answer counts.
     """
 
     data: str
     models: list[str] = []
+    prior: Literal["shipped", "learned", "none"] | None = None
     seconds: float
     unparsed_paths: int
     warned: int
@@ -72,6 +76,7 @@ class Summary(Scorecard, Setup):
             *([f"{self.shots}-shot"] if self.shots else []),
             *(["fine-tuned"] if self.settings["weights"] else []),
             *(["compiled"] if self.tuned_by not in (None, "few-shot", "finetune") else []),
+            *([f"select {self.settings['select']}"] if self.settings.get("select") else []),
             *(["learned answer count"] if self.count_prior else []),
         ]
         return f"{self.program} on {' and '.join(self.models) or self.lm['name']} ({', '.join(notes)})"
@@ -80,6 +85,9 @@ class Summary(Scorecard, Setup):
 def scorecard(questions: Sequence[Question], records: Sequence[Record]) -> Scorecard:
     pairs = answered(questions, records)
     scores = score([outcome(*pair) for pair in pairs]).model_dump() if pairs else {}
+    if pairs:
+        scores["mean_selected"] = fmean(len(record.answer or ()) for _, record in pairs)
+        scores["mean_right"] = fmean(len(question.gold) for question, _ in pairs)
     return Scorecard(
         **scores,
         em_with_failures=scores.get("em", 0) * len(pairs) / len(questions),
@@ -94,10 +102,12 @@ def summarise(
     setup: Setup, data: str, questions: Sequence[Question], records: Sequence[Record], skipped: int
 ) -> Summary:
     usage = sum((record.usage for record in records), Usage())
+    shipped = any(record.graph and record.graph.prior for record in records)
     return Summary(
         **dict(setup),
         **dict(scorecard(questions, records)),
         data=data,
+        prior="learned" if setup.count_prior else "shipped" if shipped else "none",
         models=sorted({name for record in records for name in record.models}),
         seconds=sum(record.seconds for record in records),
         unparsed_paths=sum(record.unparsed for record in records),

@@ -34,6 +34,7 @@ def load_program(
     name: str | Path | dspy.Module = "rexgot",
     *,
     state: str | Path | None = None,
+    select: str | int | None = _KEEP,
     reasoning: str | None = _KEEP,
     effort: str = _KEEP,
     paths: int | None = _KEEP,

@@ -1,9 +1,10 @@
-"""How readings add up to a probability per option."""
+"""The rule of format version 1, which selects about half of the options. Programs stored with it keep it."""
 
 import math
 from collections.abc import Sequence
 from statistics import fmean, median
-from typing import NamedTuple
+
+from rexgot.programs.constants import Reading
 
 # No single step counts for more than this many log-odds against the other options.
 _SATURATION = 2.0
@@ -13,17 +14,6 @@ _SURE, _SURE_WEIGHT = 2.2, 3.0
 _SLOPE = 0.5
 # Steps I and III both rank a list, so step II counts double.
 _STEP_WEIGHTS = {"analyse": 2.0}
-
-
-class Reading(NamedTuple):
-    """One option's log-odds under one template. `trained` says that fine-tuned weights gave them."""
-
-    step: str
-    template: str
-    log_odds: float
-    weight: float
-    yes_no: bool
-    trained: bool
 
 
 def sigmoid(log_odds: float) -> float:

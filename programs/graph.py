@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+from rexgot.programs.rule import ShippedPrior
 
 Reasoning = Literal["written", "scored"]
 VoteMethod = Literal["option", "path"]
@@ -37,6 +39,8 @@ class Path(BaseModel):
     probabilities: list[float] | None = None
     answer: list[int] | None = None
     error: str | None = None
+    scores: list[float | None] | None = Field(None, exclude=True)
+    prior: ShippedPrior | None = Field(None, exclude=True)
 
 
 class Vote(BaseModel):
@@ -51,7 +55,10 @@ class Vote(BaseModel):
 
 
 class Graph(BaseModel):
-    """`explanations` are written after the decision, one per option, and play no part in it."""
+    """`scores` and `prior` are what the decision rule was given. An option that step I excluded has no score.
+
+    `explanations` are written after the decision, one per option, and play no part in it.
+    """
 
     question: str
     options: list[str]
@@ -60,6 +67,8 @@ class Graph(BaseModel):
     vote: Vote
     answer: list[int]
     probabilities: list[float]
+    scores: list[float | None] | None = None
+    prior: ShippedPrior | None = None
     learned_rule: bool = False
     explanations: list[str] | None = None
 

@@ -7,11 +7,14 @@ import dspy
 
 from rexgot.errors import QuestionError
 from rexgot.programs.graph import Node, Path, StepResult
+from rexgot.programs.reasoning import Weighed
 from rexgot.programs.settings import Settings
 from rexgot.programs.vote import ballots, contested, selected, settled
 from rexgot.question import Question
 from rexgot.signatures import Verdict
 from rexgot.threads import fan_out
+
+_ABOVE = 0.501
 
 
 class UnparsedReplyError(QuestionError):
@@ -23,7 +26,7 @@ class UnparsedReplyError(QuestionError):
 
 @dataclass
 class PathContext:
-    """What the steps know of the path that they are on. Each adds its result to `steps`.
+    """What the steps know of the path that they are on. Each adds its result to `steps`, and sets `weighed`.
 
     With a `focus`, only those options are still contested, and the `earlier` path's nodes stand for the others.
     """
@@ -33,6 +36,7 @@ class PathContext:
     focus: list[int] | None = None
     earlier: Sequence[StepResult] = ()
     steps: list[StepResult] = field(default_factory=list)
+    weighed: Weighed | None = None
 
 
 def current_path() -> PathContext:
@@ -51,9 +55,7 @@ def sample_paths(
                 verdicts = reason(**question.inputs()).verdicts
         except UnparsedReplyError as error:
             return Path(steps=context.steps, error=str(error))
-        probabilities = [node.probability for node in _closing_nodes(context.steps, verdicts)]
-        answer = selected(probabilities, settings.threshold)
-        return Path(steps=context.steps, probabilities=probabilities, answer=answer)
+        return _closed(context, verdicts)
 
     most, margin = settings.paths or 1, settings.early_stop
     # A path adds about 0.5 at most to a margin, so this many are needed whatever they say.
@@ -68,13 +70,25 @@ def sample_paths(
     return paths
 
 
-def _closing_nodes(steps: list[StepResult], verdicts: Sequence[Verdict]) -> list[Node]:
-    """The last step's nodes. Verdicts that a program changed afterwards are certain, and shown as one more step."""
-    nodes = list(steps[-1].nodes) if steps and len(steps[-1].nodes) == len(verdicts) else [None] * len(verdicts)
-    closing = [
-        node if node and node.right == verdict.right else Node(right=verdict.right, probability=float(verdict.right))
-        for node, verdict in zip(nodes, verdicts, strict=True)
-    ]
-    if closing != nodes:
-        steps.append(StepResult(name="result", nodes=list(closing)))
-    return closing
+def _closed(context: PathContext, verdicts: Sequence[Verdict]) -> Path:
+    """A path's ballot is its last step's. Verdicts that a program changed afterwards are certain, and one more step."""
+    steps, weighed = context.steps, context.weighed
+    last = steps[-1].nodes if steps and len(steps[-1].nodes) == len(verdicts) else [None] * len(verdicts)
+    nodes = [node or Node(right=False, probability=0.0) for node in last]
+    changed = [index for index, verdict in enumerate(verdicts) if verdict.right != nodes[index].right]
+    for index in changed:
+        nodes[index] = Node(right=verdicts[index].right, probability=float(verdicts[index].right))
+    if changed:
+        steps.append(StepResult(name="result", nodes=list(nodes)))
+    probabilities = [node.probability for node in nodes]
+    path = Path(steps=steps, probabilities=probabilities, answer=selected(probabilities, context.settings.threshold))
+    if weighed and weighed.scores is not None and len(weighed.scores) == len(nodes):
+        path.answer = [index for index, node in enumerate(nodes) if node.right]
+        if not changed and list(weighed.right) == [node.right for node in nodes]:
+            path.scores, path.prior = list(weighed.scores), weighed.prior
+        else:
+            # The rule did not choose this set, so each probability moves to the side that was chosen.
+            path.probabilities = [
+                max(n.probability, _ABOVE) if n.right else min(n.probability, 1 - _ABOVE) for n in nodes
+            ]
+    return path

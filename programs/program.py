@@ -2,19 +2,20 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path as FilePath
 from typing import Any, ClassVar, Self
 
 import dspy
 
-from rexgot.errors import InputError, RexgotWarning
+from rexgot.errors import InputError, QuestionError, RexgotWarning
 from rexgot.lm.adapter import DefaultAdapter
 from rexgot.lm.calls import sharing_scores
 from rexgot.lm.metering import counting_plain_models
-from rexgot.lm.model import current_lm, describe, is_local
+from rexgot.lm.model import NamedLM, current_lm, describe, is_local
 from rexgot.lm.usage import Meter
 from rexgot.programs import paths as drawing
+from rexgot.programs.constants import RuleConstants
 from rexgot.programs.explanation import explain_answer
 from rexgot.programs.graph import Path
 from rexgot.programs.reasoning import Plan, Written, reasoning_for
@@ -46,14 +47,31 @@ class Program(BlockingForward, dspy.Module):
         self.origin: Origin | None = None
 
     def __call__(self, *arguments: Any, **named: Any) -> dspy.Prediction:
-        with _answering() as meter:
+        with self._answering() as meter:
             return _warned(super().__call__(*arguments, **named), meter)
 
     async def acall(self, *arguments: Any, **named: Any) -> dspy.Prediction:
-        with _answering() as meter:
+        with self._answering() as meter:
             return _warned(await super().acall(*arguments, **named), meter)
 
+    @contextmanager
+    def _answering(self) -> Iterator[Meter]:
+        # Any callback slows every DSPy call down, so ours is there only if a plain model may be asked.
+        stock = type(self.module).__module__.startswith("rexgot.")
+        counted = stock and all(isinstance(each.lm or dspy.settings.lm, NamedLM) for each in self.predictors())
+        with (
+            Meter().running() as meter,
+            nullcontext() if counted else counting_plain_models(),
+            sharing_scores(),
+            dspy.context(adapter=dspy.settings.adapter or DefaultAdapter()),
+        ):
+            yield meter
+
     def sample_paths(self, reason: Callable[..., dspy.Prediction], question: Question) -> list[Path]:
+        if self.settings.allowed.fewest > len(question.options):
+            raise QuestionError(
+                f"select {self.settings.select} needs more options than its {len(question.options)}; lower it"
+            )
         tuned_for = self.origin and self.origin.lm and self.origin.lm["model"]
         if tuned_for and not self.settings.weights and tuned_for != (used := describe(self.main_lm())["model"]):
             warnings.warn(f"this program was tuned for {tuned_for}, not {used}", RexgotWarning, stacklevel=1)
@@ -80,6 +98,10 @@ class Program(BlockingForward, dspy.Module):
     def steps(self) -> list[Step]:
         return list(self.named_steps().values())
 
+    @property
+    def constants(self) -> RuleConstants | None:
+        return self.steps[-1].constants if self.steps else None
+
     def named_steps(self) -> dict[str, Step]:
         return dict(_steps_in(self.module, ""))
 
@@ -90,7 +112,8 @@ class Program(BlockingForward, dspy.Module):
     def reasoning(self, local: bool | None = None) -> Written:
         """The last step's way of reasoning: on its model or, given `local`, on one of that kind."""
         local = is_local(self.main_lm()) if local is None else local
-        return reasoning_for(local, self.settings.reasoning, self.steps[-1].templates if self.steps else None)
+        templates = self.steps[-1].templates if self.steps else None
+        return reasoning_for(local, self.settings.reasoning, templates, self.constants)
 
     def checked(self, settings: Mapping[str, Any]) -> Settings:
         """Valid settings, which name only this program's steps and their templates."""
@@ -150,13 +173,6 @@ class Program(BlockingForward, dspy.Module):
             super().load(path, allow_pickle)
         else:
             ProgramFile.read(FilePath(path)).apply(self, path)
-
-
-@contextmanager
-def _answering() -> Iterator[Meter]:
-    adapter = dspy.settings.adapter or DefaultAdapter()
-    with Meter().running() as meter, counting_plain_models(), sharing_scores(), dspy.context(adapter=adapter):
-        yield meter
 
 
 def _warned(result: dspy.Prediction, meter: Meter) -> dspy.Prediction:

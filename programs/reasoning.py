@@ -1,6 +1,6 @@
-"""The two ways of reasoning, and the one place where a model gets its own."""
+"""The ways of reasoning, and the one place where a model gets its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,9 +12,12 @@ from rexgot.adapters.written import ProseAdapter, TypedAdapter
 from rexgot.lm import usage
 from rexgot.lm.adapter import callers_adapter
 from rexgot.programs import evidence
-from rexgot.programs.evidence import Reading
-from rexgot.programs.graph import Reasoning
-from rexgot.programs.settings import Effort, StepSettings
+from rexgot.programs.constants import Reading, RuleConstants
+from rexgot.programs.graph import Node, Reasoning
+from rexgot.programs.rule import Scores, ShippedPrior, unlearned_rule
+from rexgot.programs.settings import Effort, Settings, StepSettings
+from rexgot.question import LONGEST_LIST
+from rexgot.signatures import Verdict
 
 
 class Plan(NamedTuple):
@@ -33,13 +36,23 @@ class Sample(NamedTuple):
     rotation: int = 0
 
 
+class Weighed(NamedTuple):
+    """Where the options stand after a step. `scores` and `prior` are what the decision rule made that of."""
+
+    right: Sequence[bool]
+    probabilities: Sequence[float]
+    scores: Scores | None = None
+    prior: ShippedPrior | None = None
+
+
 class Written:
-    """The model writes a reason and a verdict. An option's probability is its share of the samples."""
+    """The model writes a reason and a verdict on every option. An option's probability is its share of the samples."""
 
     name: ClassVar[Reasoning] = "written"
     # A written path votes 0 or 1, so each adds 0.5 to a margin: these stop once the others cannot change the vote.
     plans: ClassVar[dict[Effort, Plan]] = {"low": Plan(1), "default": Plan(3, 1.0, 1.0), "high": Plan(5, 1.5, 1.5)}
     fewest_contested: ClassVar[int] = 1
+    longest_list = LONGEST_LIST
 
     def __init__(self, local: bool) -> None:
         self.local = local
@@ -54,21 +67,31 @@ class Written:
         """Whether temperature changes what a step says."""
         return True
 
-    def calls_per_option(self, template: Template) -> bool:
-        """Whether leaving an option out of a yes-or-no step saves a call."""
+    def can_focus(self, template: Template) -> bool:
+        """Whether a later path saves calls by leaving settled options out of a yes-or-no step."""
         return True
 
-    def weigh(self, votes: Sequence[Sequence[bool]], readings: Sequence[Sequence[Reading]]) -> list[tuple[bool, float]]:
-        """Each option's verdict and probability. Samples that split evenly go the way of the first."""
-        return [(own[0] if fmean(own) == 0.5 else fmean(own) > 0.5, fmean(own)) for own in votes]
+    def kept(self, model: str, logprobs: Mapping[int, float], settings: Settings) -> list[int] | None:
+        """The options that step I leaves in doubt; None if the later steps examine all."""
+        return None
 
-    def keeps_pick(self, first_probability: float, right_now: bool, threshold: float) -> bool:
-        """Whether a loop over the options takes its latest pick for a right one."""
-        return right_now
+    def examined(self, exclusions: Sequence[Verdict]) -> list[int]:
+        return list(range(len(exclusions)))
+
+    def weigh(
+        self, votes: Mapping[int, Sequence[bool]], readings: Sequence[Sequence[Reading]], settings: Settings
+    ) -> Weighed:
+        """`votes` are the step's own, on the options that it examined. An even split goes the way of the first."""
+        shares = [fmean(own) for own in votes.values()]
+        return Weighed([votes[at][0] if share == 0.5 else share > 0.5 for at, share in enumerate(shares)], shares)
+
+    def keeps_pick(self, first: Node, latest: Node, threshold: float) -> bool:
+        """Whether a loop over the options takes its pick for a right one, given its first and latest nodes."""
+        return latest.right
 
 
-class Scored(Written):
-    """The model's logits are read. An option's probability comes from all the readings of it so far."""
+class ScoredVersion1(Written):
+    """The model's logits are read, and added up by the rule of format version 1, which excludes nothing."""
 
     name = "scored"
     plans: ClassVar[dict[Effort, Plan]] = {"low": Plan(1), "default": Plan(2, 0.1, 0.15), "high": Plan(3, 0.3)}
@@ -84,26 +107,65 @@ class Scored(Written):
         """Successive samples take the next templates and, once those run out, rotate the options further."""
         rota: Sequence[Sequence[str | int]] = [[name] for name in own.templates] if own.templates else templates.rota
         rotation, place = divmod(number, len(rota))
-        return [Sample(number, templates.named(name), rotation) for name in rota[place]]
+        # An API has no fit that could weigh several templates, and each would cost a call.
+        return [Sample(number, templates.named(name), rotation) for name in rota[place][: None if self.local else 1]]
 
     def is_random(self, templates: StepTemplates) -> bool:
         return not self.local or any(template.rationale for template in templates.scored)
 
-    def calls_per_option(self, template: Template) -> bool:
+    def can_focus(self, template: Template) -> bool:
         return not self.local or "{option}" in template.text
 
-    def weigh(self, votes: Sequence[Sequence[bool]], readings: Sequence[Sequence[Reading]]) -> list[tuple[bool, float]]:
-        return [(probability > 0.5, probability) for probability in evidence.probabilities(readings)]
+    def weigh(
+        self, votes: Mapping[int, Sequence[bool]], readings: Sequence[Sequence[Reading]], settings: Settings
+    ) -> Weighed:
+        probabilities = evidence.probabilities(readings)
+        return Weighed([probability > 0.5 for probability in probabilities], probabilities)
 
-    def keeps_pick(self, first_probability: float, right_now: bool, threshold: float) -> bool:
+    def keeps_pick(self, first: Node, latest: Node, threshold: float) -> bool:
         """Only the first round's probability is over the whole list."""
-        return first_probability > threshold
+        return first.probability > threshold
 
 
-def reasoning_for(local: bool, wanted: Reasoning | None, templates: StepTemplates | None = None) -> Written:
+class Scored(ScoredVersion1):
+    """The model's logits are read, step I excludes, and the decision rule weighs all the readings so far."""
+
+    plans: ClassVar[dict[Effort, Plan]] = {"low": Plan(1), "default": Plan(2, 0.03), "high": Plan(3, 0.3)}
+
+    def __init__(self, local: bool, constants: RuleConstants) -> None:
+        super().__init__(local)
+        self.constants, self.longest_list = constants, constants.longest_list
+
+    def can_focus(self, template: Template) -> bool:
+        """A later path repeats the same yes-or-no requests, which are sent once."""
+        return False
+
+    def kept(self, model: str, logprobs: Mapping[int, float], settings: Settings) -> list[int] | None:
+        return self.constants.of(model).kept(logprobs, settings.allowed.fewest + 1)
+
+    def examined(self, exclusions: Sequence[Verdict]) -> list[int]:
+        # A written step I may exclude every option, and then a second look is due.
+        return [index for index, verdict in enumerate(exclusions) if verdict.right] or super().examined(exclusions)
+
+    def weigh(
+        self, votes: Mapping[int, Sequence[bool]], readings: Sequence[Sequence[Reading]], settings: Settings
+    ) -> Weighed:
+        scores, prior = self.constants.scores(readings, votes)
+        answer, probabilities = unlearned_rule(prior).decide(scores, prior, settings.allowed, settings.threshold)
+        return Weighed([index in answer for index in range(len(scores))], probabilities, scores, prior)
+
+    def keeps_pick(self, first: Node, latest: Node, threshold: float) -> bool:
+        return first.right
+
+
+def reasoning_for(
+    local: bool, wanted: Reasoning | None, templates: StepTemplates | None, constants: RuleConstants | None
+) -> Written:
     """Scored on a local model and written on an API, unless the settings or the caller's adapter say otherwise."""
     wanted = wanted or ("scored" if local and not _usable_adapter(local) else "written")
-    return Scored(local) if wanted == "scored" and (templates is None or templates.scored) else Written(local)
+    if wanted == "written" or (templates and not templates.scored):
+        return Written(local)
+    return Scored(local, constants) if constants else ScoredVersion1(local)
 
 
 def _usable_adapter(local: bool) -> dspy.Adapter | None:

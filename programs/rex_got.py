@@ -27,6 +27,7 @@ class ReXGoT(Program):
     def __init__(
         self,
         *,
+        select: str | int | None = None,
         reasoning: Reasoning | None = None,
         effort: Effort = "default",
         paths: int | None = None,

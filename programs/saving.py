@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from rexgot.adapters.template import StepTemplates
 from rexgot.errors import InputError
 from rexgot.programs import version1
+from rexgot.programs.constants import RuleConstants
 from rexgot.programs.settings import Origin, Settings
 from rexgot.storage import Stored, parse_json, validated, versioned
 
@@ -41,6 +42,7 @@ class ProgramFile(Stored):
     """All that decides a program's answers, but for the model and a user's own code.
 
     `parameters` is DSPy's state by attribute path, and is stored at the top level, where DSPy looks for it.
+    A program with steps and no `constants` decides by the rule of format version 1.
     """
 
     program: str | None = None
@@ -48,6 +50,7 @@ class ProgramFile(Stored):
     origin: Origin | None = None
     templates: dict[str, StepTemplates] = {}
     configs: dict[str, dict[str, Any]] = {}
+    constants: RuleConstants | None = None
     parameters: dict[str, Any] = {}
 
     @classmethod
@@ -59,6 +62,7 @@ class ProgramFile(Stored):
             origin=program.origin,
             templates={name: step.templates for name, step in program.named_steps().items()},
             configs={name: _stored(each.config) for name, each in program.named_predictors() if each.config},
+            constants=program.constants,
             parameters=parameters,
         )
 
@@ -108,7 +112,8 @@ class ProgramFile(Stored):
         if self.format_version == 1:
             version1.restore(program)
         for name, step in program.named_steps().items():
-            step.templates = self.templates.get(name, step.templates)
+            if name in self.templates:
+                step.templates, step.constants = self.templates[name], self.constants
         for name, predictor in program.named_predictors():
             predictor.config = predictor.config | _stored(self.configs.get(name, {}))
         program.settings, program.origin = program.checked(dict(self.settings)), self.origin

@@ -2,11 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt, field_validator
 
 from rexgot.lm.weights import Weights
 from rexgot.programs.graph import Reasoning, VoteMethod
-from rexgot.programs.rule import DecisionRule
+from rexgot.programs.rule import DecisionRule, Select
 
 Effort = Literal["low", "default", "high"]
 
@@ -34,17 +34,19 @@ class Settings(BaseModel):
 
     Attributes:
         reasoning: None means scored on a local model and written on an API.
+        select: How many options may be right: `1`, `0-2`, `2+` or `any`. None is any, unless the data states it.
         paths: The most paths to draw. None leaves this, `early_stop` and `focus` to `effort`.
         early_stop: Stop drawing paths once every option's summed margin reaches this; None draws them all.
         focus: With `early_stop`, later paths analyse only the options whose summed margin is below this.
         temperature: None means greedy for a single sample, and 0.7 for several.
-        rule: A learned rule, which replaces the threshold in choosing the answer.
+        rule: What labels taught the decision rule. It replaces the threshold in choosing the answer.
         weights: Fine-tuned weights, which some steps run on in place of the model's own.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     reasoning: Reasoning | None = None
+    select: str | None = None
     effort: Effort = "default"
     paths: int | None = Field(None, ge=1, le=64)
     early_stop: float | None = Field(None, ge=0)
@@ -56,6 +58,16 @@ class Settings(BaseModel):
     steps: dict[str, StepSettings] = {}
     rule: DecisionRule | None = None
     weights: Weights | None = None
+
+    @field_validator("select", mode="before")
+    @classmethod
+    def _a_range(cls, select: Any) -> str | None:
+        Select.parse(select)
+        return None if select is None else str(select)
+
+    @property
+    def allowed(self) -> Select:
+        return Select.parse(self.select)
 
 
 class Origin(BaseModel):

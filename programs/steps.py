@@ -1,14 +1,20 @@
 """The three steps of ReX-GoT. Each can be called alone, and returns `verdicts` and `reason`."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import dspy
 
 from rexgot.adapters.template import StepTemplates
+from rexgot.lm.model import source_of
 from rexgot.programs import templates as stock
+from rexgot.programs.asking import Asking, Said
 from rexgot.programs.step import Step
 from rexgot.signatures import AnalyseOption, CombineInformation, ExcludeOptions, Verdict
+
+# A round that keeps more than this share ends the rounds, so that their cost stays a multiple of the first.
+_WORTH_A_ROUND = 0.75
 
 
 class OptionExclusion(Step):
@@ -19,8 +25,24 @@ class OptionExclusion(Step):
     templates = StepTemplates(
         instructions=signature.instructions,
         scored=[stock.BEST_ANSWER, stock.SOMEONE_SAYS, stock.CONVERSATION_REVERSED],
+        rota=[[stock.BEST_ANSWER.name]],
         written=stock.WHICH_UNREASONABLE,
     )
+
+    def read(self, asking: Asking, left: Sequence[int]) -> tuple[dict[int, list[Said]], Sequence[int] | None]:
+        """Options that fill several lists go through rounds, in which the best of each list meet."""
+        said, model = dict[int, list[Said]](), source_of(self.lm_for(asking.path.settings))
+        while True:
+            said |= asking.read(left)
+            groups, kept = asking.groups(left), []
+            for group in groups:
+                logprobs = {index: fmean(each.raw for each in said[index]) for index in group}
+                if (best := asking.reasoning.kept(model, logprobs, asking.path.settings)) is None:
+                    return said, None
+                kept += best
+            if len(groups) == 1 or len(kept) > _WORTH_A_ROUND * len(left):
+                return said, kept
+            left = kept
 
 
 class ErrorAnalysis(Step):
@@ -30,9 +52,10 @@ class ErrorAnalysis(Step):
     signature = AnalyseOption
     templates = StepTemplates(
         instructions=signature.instructions,
-        scored=[stock.PLAUSIBLE, stock.ENTAILED_NEAR, stock.ENTAILED],
+        scored=[stock.PLAUSIBLE, stock.ENTAILED_NEAR, stock.ENTAILED, stock.FOLLOWS_NEAR, stock.CERTAIN_NEAR],
+        rota=[[stock.PLAUSIBLE.name, stock.FOLLOWS_NEAR.name, stock.CERTAIN_NEAR.name]],
         # A model learns more when its encoder reads the option.
-        taught=stock.ENTAILED_NEAR.name,
+        taught=stock.FOLLOWS_NEAR.name,
         written=stock.IS_REASONABLE,
     )
 
@@ -56,6 +79,7 @@ class Combination(Step):
     templates = StepTemplates(
         instructions=signature.instructions,
         scored=[stock.MOST_LIKELY_REVERSED, stock.MOST_LIKELY, stock.BEST_ANSWER_REVERSED],
+        rota=[[stock.BEST_ANSWER_REVERSED.name]],
         written=stock.WHICH_REASONABLE,
     )
 

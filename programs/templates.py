@@ -44,6 +44,11 @@ ENTAILED = Template(
     gain=0.4,
 )
 ENTAILED_NEAR = _variant(ENTAILED, "entailed-near", window=1)
+# One request gives two readings: yes against no, which ranks best, and against both other replies, which has a zero.
+FOLLOWS = _variant(ENTAILED, "follows", gain=1.0, labels=["yes", "it", "no"])
+CERTAIN = _variant(FOLLOWS, "certain", against_all=True)
+FOLLOWS_NEAR = _variant(FOLLOWS, "follows-near", window=1)
+CERTAIN_NEAR = _variant(CERTAIN, "certain-near", window=1)
 AFTER_RATIONALE = Template(
     name="after-rationale", text=_STEP_BY_STEP, rationale=_STEP_BY_STEP, prefix="{rationale} So the final answer is"
 )

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from rexgot.adapters.template import StepTemplates
+from rexgot.programs import templates
 from rexgot.question import Question, digest
 from rexgot.storage import validated
 
@@ -25,6 +27,13 @@ INSTRUCTIONS = {
     "classify": "Judge whether a single option answers the question about the dialogue.",
     "write": "Write out every right answer to the question about the dialogue.",
     "number": "Give the numbers of the options that answer the question about the dialogue.",
+}
+# The steps whose scored templates have changed since: the ones that took turns, and the place of the one taught.
+_TEMPLATES = {
+    "exclude": ([templates.BEST_ANSWER, templates.SOMEONE_SAYS, templates.CONVERSATION_REVERSED], 0),
+    "analyse": ([templates.PLAUSIBLE, templates.ENTAILED_NEAR, templates.ENTAILED], 1),
+    "combine": ([templates.MOST_LIKELY_REVERSED, templates.MOST_LIKELY, templates.BEST_ANSWER_REVERSED], 0),
+    "classify": ([templates.ENTAILED], 0),
 }
 
 
@@ -77,13 +86,18 @@ def upgraded(place: Path | str, content: Mapping[str, Any]) -> Mapping[str, Any]
 
 
 def restore(program: "Program") -> None:
-    """Make the program ask as that release did. Its stored field descriptions were those of other fields."""
+    """Make the program ask and decide as that release did. Its stored field descriptions were those of other fields."""
     for step in program.steps:
         instructions = step.predictor.signature.instructions
         stock = INSTRUCTIONS.get(step.name, instructions)
         implied = instructions == step.templates.instructions
         step.predictor.signature = step.signature.with_instructions(stock if implied else instructions)
-        step.templates = step.templates.model_copy(update={"instructions": stock})
+        scored, taught = _TEMPLATES.get(step.name, (step.templates.scored, 0))
+        written = step.templates.written
+        step.templates = StepTemplates(
+            instructions=stock, written=written, scored=scored, taught=(scored or [written])[taught].name
+        )
+        step.constants = None
 
 
 def as_released(program: "Program") -> "Program":

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from rexgot.errors import QuestionError
 from rexgot.programs.graph import Graph, Path, Vote, VoteMethod
+from rexgot.programs.rule import log_odds, unlearned_rule
 from rexgot.programs.settings import Settings
 from rexgot.question import Question
 
@@ -22,12 +23,22 @@ class NoVoteError(QuestionError):
 
 
 def decide(question: Question, paths: list[Path], settings: Settings) -> Graph:
-    if not ballots(paths):
+    """Count the vote, and let the decision rule choose the answer from the voters' mean scores."""
+    if not (voters := [path for path in paths if path.error is None]):
         raise NoVoteError(paths)
-    outcome = vote(ballots(paths), settings.vote, settings.threshold)
-    answer, probabilities = outcome.answer, outcome.probabilities
+    outcome = vote(ballots(voters), settings.vote, settings.threshold, [path.answer or [] for path in voters])
+    answer, probabilities, prior = outcome.answer, outcome.probabilities, voters[0].prior
+    counted = [path.scores for path in voters if settings.vote == "option" or path.answer == answer]
+    scored = [scores for scores in counted if scores is not None]
+    scores = list[float | None](log_odds(probabilities))
+    if len(scored) == len(counted):
+        # An option is excluded only if every path excluded it.
+        known = [[score for score in column if score is not None] for column in zip(*scored, strict=True)]
+        scores = [fmean(column) if column else None for column in known]
     if settings.rule:
-        answer, probabilities = settings.rule.decide(probabilities)
+        answer, probabilities = settings.rule.decide(scores, prior, settings.allowed)
+    elif len(scored) == len(counted) or not settings.allowed.fewest <= len(answer) <= settings.allowed.most:
+        answer, probabilities = unlearned_rule(prior).decide(scores, prior, settings.allowed, settings.threshold)
     return Graph(
         question=question.question,
         options=question.options,
@@ -36,6 +47,8 @@ def decide(question: Question, paths: list[Path], settings: Settings) -> Graph:
         vote=outcome,
         answer=answer,
         probabilities=probabilities,
+        scores=scores,
+        prior=prior,
         learned_rule=settings.rule is not None,
     )
 
@@ -48,13 +61,18 @@ def selected(probabilities: Ballot, threshold: float) -> list[int]:
     return [index for index, probability in enumerate(probabilities) if probability > threshold]
 
 
-def vote(ballots: Sequence[Ballot], method: VoteMethod = "option", threshold: float = 0.5) -> Vote:
-    """Count ballots, each a path's probability per option.
+def vote(
+    ballots: Sequence[Ballot],
+    method: VoteMethod = "option",
+    threshold: float = 0.5,
+    chosen: Sequence[Sequence[int]] = (),
+) -> Vote:
+    """Count ballots, each a path's probability per option. `chosen` are the paths' answers, if a rule chose them.
 
     `option` selects each option whose mean is above the threshold; on the threshold, the first path decides.
     `path` takes the answer that most paths gave; among equals, the one nearest the means, then the earliest.
     """
-    answers = [tuple(selected(ballot, threshold)) for ballot in ballots]
+    answers = [tuple(each) for each in chosen or (selected(ballot, threshold) for ballot in ballots)]
     means = _means(ballots)
     if method == "option":
         tied = {index for index, mean in enumerate(means) if math.isclose(mean, threshold, abs_tol=1e-12)}

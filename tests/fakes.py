@@ -124,9 +124,12 @@ class FakeEngine:
         return self.skill * (1 if kind == "apt" else -1) + random.Random(f"{prompt}{place}").gauss(0, self.noise)
 
     def read(self, prompt, asked):
-        if asked["labels"] == ["yes", "no"]:
+        if asked["labels"][0] == "yes":
             kinds = [OPTION.findall(prefix or prompt)[-1][0] for prefix in asked["leads"]]
-            return [[self.lean(prompt, kind, place), 0.0] for place, kind in enumerate(kinds)]
+            return [
+                [self.lean(prompt, kind, place), *[0.0] * (len(asked["labels"]) - 1)]
+                for place, kind in enumerate(kinds)
+            ]
         return [[self.lean(prompt, kind, name) for name, kind in LISTED.findall(last_request(prompt))]]
 
     def complete(self, request):

@@ -18,6 +18,7 @@ from rexgot.lm.config import DEFAULT_LM, ModelSpec, name_for_base, resolve
 from rexgot.programs.catalog import PROGRAMS, open_program
 from rexgot.programs.few_shot import few_shot, most_demos
 from rexgot.programs.graph import Reasoning, VoteMethod
+from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Effort
 from rexgot.question import Question, digest
@@ -35,6 +36,7 @@ class Entry(BaseModel):
     program: str
     state: str | None = None
     label: str = ""
+    select: str | int | None = None
     reasoning: Reasoning | None = None
     effort: Effort | None = None
     paths: PositiveInt | None = None
@@ -49,7 +51,7 @@ class Entry(BaseModel):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self.model_dump(include={"reasoning", "effort", "paths", "vote"}, exclude_none=True)
+        return self.model_dump(include={"select", "reasoning", "effort", "paths", "vote"}, exclude_none=True)
 
 
 class Experiment(BaseModel):
@@ -63,6 +65,7 @@ class Experiment(BaseModel):
     data: list[str] = Field(min_length=1)
     shots: list[NonNegativeInt] = Field([0], min_length=1)
     seeds: list[NonNegativeInt] = Field([0], min_length=1)
+    select: str | int | None = None
     train: str | None = None
     limit: PositiveInt | None = None
     sample: PositiveInt | None = None
@@ -159,6 +162,8 @@ def _programs_on_models(experiment: Experiment, config: Path | None) -> Iterator
     """A fine-tuned program runs once, on its own base model."""
     for entry in experiment.programs:
         program = open_program(entry.program, entry.state, **entry.settings)
+        if experiment.select is not None and entry.select is None and not isinstance(program, OwnModule):
+            program = program.with_settings(select=experiment.select)
         weights = program.settings.weights
         for lm in [name_for_base(weights.base, experiment.lms, config)] if weights else experiment.lms:
             yield _Pairing(entry, program, lm, resolve(lm, config)[1])

@@ -40,6 +40,7 @@ class Row(BaseModel):
     runs: list[str]
     deterministic: bool
     count_prior: bool
+    select: str | None = None
     scores: Estimates
     spread: dict[str, float]
     difference: Estimates
@@ -108,6 +109,7 @@ def _row(cell: Cell, runs: Sequence[Run], reference: Run | None) -> Row:
         runs=[cell.folder(seed) for seed in cell.programs],
         deterministic=cell.deterministic,
         count_prior=runs[0].summary.count_prior,
+        select=runs[0].summary.settings.get("select"),
         scores={name: each.model_copy(update={"value": fmean(by_seed[name])}) for name, each in scores.items()},
         spread={name: stdev(values) for name, values in by_seed.items() if len(values) > 1},
         difference=difference_between(runs[0], reference) if reference else {},

@@ -35,7 +35,8 @@ class Table(NamedTuple):
 
 
 def program_label(row: Row) -> str:
-    return row.program + (" (learned answer count)" if row.count_prior else "")
+    select = f" --select {row.select}" if row.select and "--select" not in row.program else ""
+    return row.program + select + (" (learned answer count)" if row.count_prior else "")
 
 
 def results_table(comparison: Comparison) -> Table:

@@ -1,7 +1,7 @@
 "use strict";
 // Draws a graph of thought: a column per option, a row per step, and one block of rows per path.
 
-const letter = (index) => String.fromCharCode(65 + index);
+const letter = (index) => (index < 26 ? "" : letter(Math.floor(index / 26) - 1)) + String.fromCharCode(65 + (index % 26));
 
 function shape(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);

@@ -19,6 +19,6 @@ def vote_title(graph: Graph) -> str:
     notes = [
         "per option" if graph.vote.method == "option" else "by whole path",
         *(["tie broken"] if graph.vote.tie else []),
-        *(["then the learned rule"] if graph.learned_rule else []),
+        *(["then the learned rule"] if graph.learned_rule else ["then the rule"] if graph.prior else []),
     ]
     return f"Vote ({', '.join(notes)})"

@@ -10,7 +10,7 @@ from rexgot.eval.run_folder import Run
 from rexgot.eval.statistics import HEADLINE
 from rexgot.eval.summary import Summary
 
-_SETUP = {"settings", "lm", "shots", "tuned_by", "data_hash", "usage", "cost", "versions"}
+_SETUP = {"settings", "lm", "models", "prior", "shots", "tuned_by", "data_hash", "usage", "cost", "versions"}
 
 
 def run_page(run: Run, other: Run | None = None) -> Page:
@@ -52,6 +52,10 @@ def _diagnostics(summary: Summary) -> Section:
     rows = [[name, str(each.questions), f"{each.f1:.1f}", f"{each.em:.1f}"] for name, each in slices.items()]
     tables = [Table("By kind of question.", ["Questions that are", "Questions", "F1", "EM"], rows), _counts(found)]
     notes, figures = [], []
+    if summary.mean_selected is not None:
+        notes.append(
+            f"A question had {summary.mean_selected:.2f} options selected, and {summary.mean_right:.2f} right."
+        )
     if lost := found.exclusions:
         notes.append(
             f"Over all paths, step I excluded {lost.right_excluded} of {lost.right_options} right options, of which "

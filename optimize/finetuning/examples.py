@@ -58,8 +58,11 @@ def training_examples(
     program: Program, steps: Sequence[str], questions: Sequence[Question]
 ) -> list[list[TrainingExample]]:
     """Each question's examples on its first path. It has none if it is too long or a frozen step is unparsed."""
-    program = program.with_settings(paths=1)
+    program = program.with_settings(paths=1, select=None)
     program.origin = None
+    for step in program.steps:
+        # Step I then excludes nothing, so that the later steps are taught on the wrong options too.
+        step.constants = None
     # A scored prompt does not depend on the steps before it, so the frozen ones need not run.
     live = [step.name for step in program.steps if step.name not in steps and program.reasoning().name == "written"]
 

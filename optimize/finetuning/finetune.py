@@ -178,11 +178,11 @@ class _Finetuning:
             records.append(answer)
             progress(len(records), len(self._held_out), "fitting the rule")
         if pairs := answered(self._held_out, records):
-            votes = [answer.probabilities or [] for _, answer in pairs]
-            rule = fit_rule([question for question, _ in pairs], votes, self._recipe.metric, self._recipe.count_prior)
+            graphs = [answer.graph for _, answer in pairs if answer.graph]
+            rule = fit_rule([question for question, _ in pairs], graphs, self._recipe.metric, self._recipe.count_prior)
             tuned = tuned.with_settings(rule=rule)
-            for _, answer in pairs:
-                answer.answer = rule.decide(answer.probabilities or [])[0]
+            for (_, answer), graph in zip(pairs, graphs, strict=True):
+                answer.answer = rule.decide(graph.scores or [], graph.prior, tuned.settings.allowed)[0]
         record.scores, record.failed = intervals(self._held_out, records), len(records) - len(pairs)
         record.count_prior = bool(pairs) and self._recipe.count_prior
         save_program(tuned, self.folder / PROGRAM_FILE)

@@ -80,15 +80,16 @@ class Objective:
         pairs = answered(self.questions[: len(records)], records)
         if not pairs:
             return None, 0.0, 0.0
-        questions, votes = [question for question, _ in pairs], [record.probabilities or [] for _, record in pairs]
         share = len(pairs) / len(records)
         if not self.space.votes:
             metric = share * getattr(score([outcome(*pair) for pair in pairs]), self.options.metric)
             return None, metric, metric
-        rule = fit_rule(questions, votes, self.options.metric, self.options.count_prior)
-        outcomes, beliefs = [], []
-        for question, vote in zip(questions, votes, strict=True):
-            outcomes.append(Outcome(question.gold, rule.decide(vote)[0], len(question.options)))
-            beliefs.append(rule.chance(vote, question.gold))
+        questions, graphs = [question for question, _ in pairs], [record.graph for _, record in pairs if record.graph]
+        rule = fit_rule(questions, graphs, self.options.metric, self.options.count_prior)
+        outcomes, beliefs, select = [], [], self.space.program.settings.allowed
+        for question, graph in zip(questions, graphs, strict=True):
+            answer = rule.decide(graph.scores or [], graph.prior, select)[0]
+            outcomes.append(Outcome(question.gold, answer, len(question.options)))
+            beliefs.append(rule.chance(graph.scores or [], question.gold, graph.prior, select))
         metric = share * getattr(score(outcomes), self.options.metric)
         return rule, metric, (metric + share * 100 * fmean(beliefs)) / 2

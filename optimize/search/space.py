@@ -53,7 +53,6 @@ class Space:
             settings["vote"] = trial.suggest_categorical("vote", ("option", "path"))
         if self.sampled:
             settings["temperature"] = trial.suggest_categorical("temperature", _TEMPERATURES)
-        settings["threshold"] = trial.suggest_int("threshold", 40, 60, step=5) / 100
         settings["steps"] = {step.name: self._step_settings(trial, step) for step in self.program.steps}
         return settings
 
@@ -62,7 +61,7 @@ class Space:
 
         Random trials change many things at once, so few that have demonstrations are cheap enough to finish.
         """
-        plain: dict[str, Any] = {"vote": "option", "focus": False, "threshold": 50, "temperature": 0.7}
+        plain: dict[str, Any] = {"vote": "option", "focus": False, "temperature": 0.7}
         plain |= {f"{step.name}.weight": 1.0 for step in self.program.steps} | self.costly({})
         most, stops = _MOST_PATHS[self._reasoning], _EARLY_STOPS[self._reasoning]
         cheapest = plain | {"paths": 1, "temperature": 0.0}

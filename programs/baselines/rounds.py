@@ -21,23 +21,24 @@ class Rounds(SingleStep):
     def reason(self, **asked: Any) -> dspy.Prediction:
         path, options, reasoning = current_path(), asked["options"], self.reasoning()
         everyone, threshold = range(len(options)), path.settings.threshold
-        remaining, first = list(everyone), list[float]()
+        remaining, first = list(everyone), list[Node]()
         while remaining:
             self.step(**asked | {"options": [options[index] for index in remaining]})
             result = path.steps[-1]
             nodes = {index: node for index, node in zip(remaining, result.nodes, strict=True) if node}
             result.name += f" {len(options) - len(remaining) + 1}"
             result.nodes = [nodes.get(index) for index in everyone]
-            first = first or [node.probability for node in nodes.values()]
+            first = first or list(nodes.values())
             pick = (max if self.picks_right else min)(nodes, key=lambda index: nodes[index].probability)
-            if reasoning.keeps_pick(first[pick], nodes[pick].right, threshold) != self.picks_right:
+            if reasoning.keeps_pick(first[pick], nodes[pick], threshold) != self.picks_right:
                 break
             remaining.remove(pick)
         right = [(index not in remaining) == self.picks_right for index in everyone]
         closing = [
-            Node(right=each, probability=_beside(each, start, threshold))
+            Node(right=each, probability=_beside(each, start.probability, threshold))
             for each, start in zip(right, first, strict=True)
         ]
+        path.weighed = None
         path.steps.append(StepResult(name="result", nodes=list(closing)))
         return dspy.Prediction(verdicts=[signatures.Verdict(right=each) for each in right])
 

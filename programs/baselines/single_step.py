@@ -15,8 +15,14 @@ from rexgot.question import asked_question
 
 class BaselineStep(Step):
     def __init__(self, name: str, signature: type[dspy.Signature], written: Template, *scored: Template) -> None:
+        """Each sample reads all the `scored` templates."""
         self.name, self.signature = name, signature
-        self.templates = StepTemplates(instructions=signature.instructions, written=written, scored=list(scored))
+        self.templates = StepTemplates(
+            instructions=signature.instructions,
+            written=written,
+            scored=list(scored),
+            rota=[[each.name for each in scored]],
+        )
         super().__init__()
 
 
@@ -55,7 +61,7 @@ class Team(SingleStep):
     """TEAM (Ghosal et al., EMNLP 2022): a yes or no for each option, which sees no other option."""
 
     name = "team"
-    asks = ("classify", signatures.ClassifyOption, stock.IS_CORRECT, stock.ENTAILED)
+    asks = ("classify", signatures.ClassifyOption, stock.IS_CORRECT, stock.FOLLOWS, stock.CERTAIN)
 
 
 class Ccid(SingleStep):

@@ -20,7 +20,13 @@ from pydantic import (
 
 from rexgot.errors import InputError, describe_invalid
 
-LETTERS = string.ascii_uppercase
+MAX_OPTIONS = 200
+# A model is shown no list that single letters cannot name.
+LONGEST_LIST = 26
+# As a spreadsheet names its columns: A to Z, then AA, AB and so on.
+LETTERS = tuple(first + last for first in ("", *string.ascii_uppercase) for last in string.ascii_uppercase)[
+    :MAX_OPTIONS
+]
 INPUT_FIELDS = ("dialogue", "target", "question", "options")
 MAX_TURNS = 10_000
 
@@ -68,7 +74,7 @@ class Question(BaseModel):
     dialogue: list[Text] = Field(min_length=1, max_length=MAX_TURNS)
     target: Text = ""
     question: FilledText
-    options: list[FilledText] = Field(min_length=1, max_length=len(LETTERS))
+    options: list[FilledText] = Field(min_length=1, max_length=MAX_OPTIONS)
     answer: list[StrictInt] | None = None
     id: Text | None = None
 

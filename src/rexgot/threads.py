@@ -12,6 +12,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LOOKAHEAD = 4
+# Fans nest, so that 200 options would otherwise start thousands of threads.
+_WIDEST_FAN = 12
 
 
 class BlockingForward:
@@ -27,7 +29,7 @@ def fan_out(function: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     """Apply `function` to a few items at once, and return the results in order."""
     if len(items) <= 1:
         return [function(item) for item in items]
-    return list(stream(function, items, workers=len(items)))
+    return list(stream(function, items, workers=min(len(items), _WIDEST_FAN)))
 
 
 def stream(

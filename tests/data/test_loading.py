@@ -41,7 +41,7 @@ def test_cicero_rows_load_with_repeated_choices_and_indexes(tmp_path):
         ("[" * 100_000, "not valid JSON"),
         (json.dumps(ROW | {"Choices": None}), "options is missing"),
         (json.dumps(ROW | {"Choices": ["fine", " ", "fine"]}), "options.1: is blank"),
-        (json.dumps(ROW | {"Choices": ["x"] * 27}), "at most 26"),
+        (json.dumps(ROW | {"Choices": ["x"] * 201}), "at most 200"),
         (json.dumps(ROW | {"Correct Answers": [3]}), "3 is not an option"),
         (json.dumps(ROW | {"Correct Answers": [True]}), "a mask needs"),
         (json.dumps(ROW | {"Target": "\ud800"}), "target"),

@@ -176,9 +176,9 @@ def test_an_interrupted_search_resumes_without_repeating_finished_trials(noisy):
 
 
 def test_a_limit_on_calls_picks_a_cheap_trial_or_says_that_there_is_none(noisy):
-    program, _ = compiled(max_calls_per_question=3)
-    assert rexgot.evaluate(program, TEST).summary.usage.calls == 3 * len(TEST)
-    with pytest.raises(InputError, match=r"cheapest trial makes 3\.0 calls"):
+    program, _ = compiled(max_calls_per_question=8)
+    assert rexgot.evaluate(program, TEST).summary.usage.calls <= 8 * len(TEST)
+    with pytest.raises(InputError, match=r"cheapest trial makes 7\.\d calls"):
         compiled(max_calls_per_question=2, trials=1)
 
 

@@ -17,7 +17,7 @@ def test_demonstrations_reach_every_step_and_survive_saving(engine, optimizer):
     rexgot.save_program(program, "program.json")
     engine.requests.clear()
     assert rexgot.load_program("program.json")(**question(number=99).inputs()).answer == [0, 2]
-    assert [prompt.count("\n\n") for prompt in engine.prompts] == [2, 2, 2]
+    assert [prompt.count("\n\n") for prompt in engine.prompts] == [2] * 7
 
 
 @pytest.mark.parametrize("optimizer", ["mipro", "gepa"])

@@ -38,7 +38,8 @@ def test_the_steps_run_alone_and_chain(request, model):
     first = rexgot.OptionExclusion()(**ASKED)
     second = rexgot.ErrorAnalysis()(**ASKED, exclusions=first.verdicts)
     third = rexgot.Combination()(**ASKED, exclusions=first.verdicts, analysis=second.verdicts)
-    for result in (first, second, third):
+    assert [each.probability > 0.5 for each in first.verdicts] == [True, False, True, False]
+    for result in (second, third):
         assert [(each.option, each.right) for each in result.verdicts] == [(o, "apt" in o) for o in ASKED["options"]]
     assert [each.probability for each in third.verdicts] == pytest.approx(rexgot.ReXGoT(paths=1)(**ASKED).probabilities)
 

@@ -4,11 +4,12 @@ import math
 
 import pytest
 
-from rexgot.programs.evidence import Reading, probabilities
+from rexgot.programs.constants import Reading
+from rexgot.programs.evidence import probabilities
 
 
 def readings(*values, step="exclude", yes_no=False, trained=False):
-    return [[Reading(step, "any", value, 1.0, yes_no, trained)] for value in values]
+    return [[Reading(step, "any", value, value, 1.0, yes_no, trained, "")] for value in values]
 
 
 def logistic(value):

@@ -8,7 +8,7 @@ import pytest
 import rexgot
 from rexgot.errors import InputError, QuestionError
 from rexgot.programs.catalog import PROGRAMS
-from tests.fakes import LISTED, OPTION, fake_lm, oracle, question, questions
+from tests.fakes import LISTED, OPTION, FakeEngine, fake_lm, oracle, question, questions
 
 
 def ask(name="rexgot", asked=None, **settings):
@@ -40,10 +40,12 @@ def test_one_all_or_none_can_be_the_answer(engine, pattern, reasoning):
     assert ask(asked=question(pattern), reasoning=reasoning).answer == question(pattern).answer
 
 
-@pytest.mark.parametrize("cue", ["Dialogue:", "Is the following answer plausible", "most likely true"])
-def test_each_scored_step_alone_can_decide_the_answer(engine, cue):
-    engine.lean = lambda prompt, kind, place: float(cue in prompt and kind == "odd")
-    assert ask(paths=1).answer == [1, 3]
+@pytest.mark.parametrize("step", ["exclude", "analyse", "combine"])
+def test_each_scored_step_alone_can_decide_the_answer(engine, step):
+    program = rexgot.ReXGoT(paths=1, select=2)
+    getattr(program, step).set_lm(fake_lm(FakeEngine(skill=-1)))
+    engine.skill = 0
+    assert program(**question().inputs()).answer == [1, 3]
 
 
 def test_written_steps_read_the_verdicts_and_reasons_before_them(engine):
@@ -67,7 +69,7 @@ def test_written_steps_read_the_verdicts_and_reasons_before_them(engine):
 )
 def test_the_graph_holds_only_what_ran(engine, name, steps):
     assert [step.name for step in ask(name).graph.paths[0].steps] == steps
-    assert len(engine.requests) == len(set(steps) - {"result"})
+    assert len(engine.requests) == len(set(steps) - {"result"}) + 4 * ("analyse" in steps)
 
 
 def test_team_shows_one_option_at_a_time_and_mcci_uses_its_published_format(engine):
@@ -82,7 +84,7 @@ def test_team_shows_one_option_at_a_time_and_mcci_uses_its_published_format(engi
 
 def test_only_a_contested_question_gets_a_second_path(engine):
     assert len(ask().graph.paths) == 1
-    engine.skill = 0.05
+    engine.skill = 0.02
     assert len(ask().graph.paths) == 2
 
 
@@ -94,10 +96,10 @@ def test_a_later_path_analyses_only_the_contested_options(engine):
     assert (graph.answer, len(engine.requests)) == ([0, 2], 6 + 6 + 3)
 
 
-def test_scored_paths_differ_by_wording_and_order(engine):
-    ask(paths=6)
+def test_scored_paths_differ_by_order_and_share_their_yes_or_no_readings(engine):
+    ask(paths=4)
     lists = [prompt for prompt in engine.prompts if LISTED.search(prompt)]
-    assert len(set(lists)) == len(lists) == 12
+    assert len(set(lists)) == len(lists) == 8 and len(engine.prompts) == 8 + 5
 
 
 def test_an_unparsed_path_casts_no_vote_and_with_no_vote_the_question_fails(engine):

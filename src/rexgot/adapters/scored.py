@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any
 
 import dspy
+import numpy as np
 from dspy.utils.exceptions import AdapterParseError
 
 from rexgot.adapters import replies
@@ -56,7 +57,7 @@ class LogitsAdapter(TemplateAdapter):
     def labels(self, signature: Signature) -> list[str]:
         """What the reply can go on with."""
         if (form := _form(signature)).kind == "yes/no":
-            return ["yes", "no"]
+            return self.template.labels
         return [f"({name})" if form.kind == "numbers" else f"({name}" for name in form.names(self.options)]
 
     def prefix(self, option: str, rationale: str) -> str:
@@ -67,11 +68,13 @@ class LogitsAdapter(TemplateAdapter):
 
     def weigh(self, signature: Signature, logprobs: Sequence[float], gain: float = 1.0) -> Fields:
         if (form := _form(signature)).kind == "yes/no":
-            log_odds = [gain * (logprobs[0] - logprobs[1])]
+            against = np.logaddexp.reduce(logprobs[1:]) if self.template.against_all else logprobs[-1]
+            log_odds = [gain * float(logprobs[0] - against)]
             return self.parse(signature, "yes" if log_odds[0] > 0 else "no") | {"log_odds": log_odds}
         log_odds = [logprob - fmean(logprobs) for logprob in logprobs]
+        read = {"log_odds": log_odds, "list_logprobs": (logprobs - np.logaddexp.reduce(logprobs)).tolist()}
         favoured = [str(name) for name, value in zip(form.names(self.options), log_odds, strict=True) if value > 0]
-        return self.parse(signature, ", ".join(favoured) or "none") | {"log_odds": log_odds}
+        return self.parse(signature, ", ".join(favoured) or "none") | read
 
     def think(
         self, lm: dspy.BaseLM, lm_kwargs: Fields, signature: Signature, demos: list[Any], inputs: Fields
@@ -108,7 +111,7 @@ class LogprobsAdapter(LogitsAdapter):
     rationale_tokens = 256
 
     def __init__(self, template: Template, implied: str, options: Sequence[str]) -> None:
-        super().__init__(template, "", options)
+        super().__init__(template.model_copy(update={"labels": ["yes", "no"]}), "", options)
 
     def __call__(
         self, lm: dspy.BaseLM, lm_kwargs: Fields, signature: Signature, demos: list[Any], inputs: Fields

@@ -28,6 +28,8 @@ class Template(BaseModel):
         rationale: A text under which the model first writes a `{rationale}` for the prefix.
         window: Show only this many turns on each side of the target, if there is one.
         reverse: Show the options last to first, which offsets the letter bias of a step that does not.
+        labels: What a local model's reply to a yes-or-no question can begin with, from yes to no.
+        against_all: Whether yes is weighed against all the other labels, and not only the last.
         gain: Scales a local model's log-odds.
         single: Whether a written reply names one option only.
         max_tokens: The longest written reply of a local model.
@@ -41,6 +43,8 @@ class Template(BaseModel):
     rationale: str = ""
     window: int | None = None
     reverse: bool = False
+    labels: list[str] = Field(["yes", "no"], min_length=2)
+    against_all: bool = False
     gain: float = 1.0
     single: bool = False
     max_tokens: int = 48
@@ -50,7 +54,7 @@ class Template(BaseModel):
         given = {name: inputs[name] for name in signature.input_fields if inputs.get(name) is not None}
         added = [name for name in given if name not in _STOCK_INPUTS and f"{{{name}}}" not in self.text]
         lines = [f"{describe_field(signature, name)}: {as_prose(given[name])}" for name in added]
-        values = {name: as_prose(value) for name, value in given.items()} | self._derived(inputs)
+        values = {name: as_prose(value) for name, value in given.items() if f"{{{name}}}" in self.text} | self._derived(inputs)
         return "\n".join([*lines, filled(self.text, values)])
 
     def _derived(self, inputs: Mapping[str, Any]) -> dict[str, str]:

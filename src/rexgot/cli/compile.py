@@ -28,6 +28,7 @@ def compile_program(
     storage: Annotated[str | None, Option(metavar="URL", help="An Optuna storage. Default: FILE.study.db.")] = None,
     program: flags.Program = "rexgot",
     state: flags.State = None,
+    select: flags.Select = None,
     reasoning: flags.Reasoning = None,
     paths: flags.Paths = None,
     json: flags.Json = False,
@@ -47,7 +48,9 @@ def compile_program(
 
     questions = read(train, reading, labelled=True).questions()
     held_out = read_beside(val, reading) if val else None
-    student = startup.make_program(flags.Method(program, reasoning, paths=paths, seed=reading.seed, state=state))
+    student = startup.make_program(
+        flags.Method(program, reasoning, paths=paths, seed=reading.seed, select=select, state=state)
+    )
     check_destination(out)
     given: dict[str, Any] = {
         "optimizer": optimizer,

@@ -32,6 +32,7 @@ def finetune(
     no_count_prior: flags.NoCountPrior = False,
     program: flags.Program = "rexgot",
     state: flags.State = None,
+    select: flags.Select = None,
     reasoning: flags.Reasoning = None,
     json: flags.Json = False,
     model: flags.Model,
@@ -48,7 +49,7 @@ def finetune(
     from rexgot.storage import read_json, validated
 
     questions = read(train, reading, labelled=True).questions()
-    student = startup.make_program(flags.Method(program, reasoning, seed=reading.seed, state=state))
+    student = startup.make_program(flags.Method(program, reasoning, seed=reading.seed, select=select, state=state))
     given = {
         "steps": None if steps in (None, "all") else str(steps).replace(",", " ").split(),
         "full": full,

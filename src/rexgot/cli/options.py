@@ -14,6 +14,9 @@ Program = Annotated[
     str, Option("--program", help="A name, a compiled file, a fine-tuned folder, or your own FILE.py:Class.")
 ]
 State = Annotated[Path | None, Option("--state", help="The compiled file or fine-tuned folder of your own class.")]
+Select = Annotated[
+    str | None, Option("--select", metavar="1|0-2|2+|any", help="How many options may be right. Default: any.")
+]
 Reasoning = Annotated[
     Literal["written", "scored"] | None,
     Option("--reasoning", help="Default: scored on a local model, written on an API."),
@@ -68,6 +71,7 @@ class Method:
     shots: Annotated[int, Option(min=0, help="Demonstrations per step, taken from --train.")] = 0
     train: Train = None
     seed: Seed = None
+    select: Select = None
     state: State = None
 
 

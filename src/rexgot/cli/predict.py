@@ -26,11 +26,12 @@ def predict(
     from rexgot.cli.reading import read
     from rexgot.eval.exports import check_export, exporting
     from rexgot.eval.records import answer_all
+    from rexgot.eval.runs import with_stated_select
 
     rows = read(data, reading, labelled=False)
     if out:
         check_export(out, Path(data))
-    program = startup.make_program(method, (item.question for item in rows), reading)
+    program = with_stated_select(startup.make_program(method, (item.question for item in rows), reading), data)
     troubles = summary_view.Troubles()
     with (
         dspy.context(lm=startup.make_lm(model, program)),

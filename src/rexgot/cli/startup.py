@@ -30,7 +30,7 @@ def make_program(
     if names_code(method.program):
         # As under `python`, a module may lie in the working folder.
         sys.path.append(str(Path.cwd()))
-    settings = {name: getattr(method, name) for name in ("reasoning", "effort", "paths", "vote", "seed")}
+    settings = {name: getattr(method, name) for name in ("select", "reasoning", "effort", "paths", "vote", "seed")}
     given = {name: value for name, value in settings.items() if value is not None}
     program = open_program(method.program, method.state, **given)
     if not method.shots:

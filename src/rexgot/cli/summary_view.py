@@ -54,13 +54,17 @@ def show(card: Scorecard, as_json: bool, difference: Estimates | None = None) ->
             ("EM", card.intervals["em"].text()),
             ("Micro-F1", f"{card.micro_f1:.1f}"),
             ("MCCI F1", f"{card.mcci_f1:.1f}"),
+            ("Options a question", f"{card.mean_selected:.2f} selected, {card.mean_right:.2f} right"),
         ]
+    if (exclusions := card.diagnostics.exclusions) and exclusions.gold:
+        rows.append(("Lost in step I", f"{exclusions.lost} of {exclusions.gold} right options"))
     if card.failed:
         rows.append(("EM, failures as misses", f"{card.em_with_failures:.1f}"))
     rows += [(f"{name.upper()} difference", each.text(signed=True)) for name, each in (difference or {}).items()]
     title = "predictions"
     if isinstance(card, Summary):
         title = card.title
+        rows.append(("Prior on the count", f"{card.prior}, select {card.settings.get('select') or 'any'}"))
         cost = "unknown cost" if card.cost is None else f"${card.cost:.4f}"
         rows.append(("Spent", f"{card.seconds:.1f} s, {card.usage.calls} calls, {card.usage.tokens} tokens, {cost}"))
     terminal.show(terminal.table(["", title], rows))

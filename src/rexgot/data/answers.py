@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rexgot.data.cells import as_text, unpacked
-from rexgot.question import LETTERS
+from rexgot.question import LETTERS, LONGEST_LIST
 
 _NO_OPTION = ("none", "none of the above", "none of them")
 
@@ -37,7 +37,7 @@ def read_gold(written: Any, options: Sequence[str], form: str | None) -> Gold:
         raise ValueError("looks like a 0 or 1 for each option; if it is, pass --answers-as mask")
     readings = {
         "texts": None if listed and form is None else _by_text(texts, options),
-        "letters": _by_letter(words),
+        "letters": _by_letter(words, len(options)),
         "numbers": numbers,
     }
     found = {name: values for name, values in readings.items() if values is not None and form in (None, name)}
@@ -68,8 +68,9 @@ def _numbers(words: Sequence[str]) -> list[int] | None:
     return [int(word) for word in words] if words and all(re.fullmatch(r"-?[0-9]{1,9}", w) for w in words) else None
 
 
-def _by_letter(words: Sequence[str]) -> list[int] | None:
-    if not words or not all(re.fullmatch("[A-Za-z]", word) for word in words):
+def _by_letter(words: Sequence[str], options: int) -> list[int] | None:
+    """Two letters name one option only where the options run past Z."""
+    if not words or not all(word.isascii() and word.upper() in LETTERS[: max(LONGEST_LIST, options)] for word in words):
         return None
     return [LETTERS.index(word.upper()) for word in words]
 

@@ -13,6 +13,8 @@ _SOURCE = "https://raw.githubusercontent.com/declare-lab/CICERO/fe728706e6faf0a1
 _TIMEOUT = 60
 
 VERSIONS = {"cicero": "v1", "cicero-multi": "v1", "cicero-v2": "v2"}
+# How many options are right, as each set's authors state it.
+_SELECT = {"cicero": "1+", "cicero-multi": "2+", "cicero-v2": "2+"}
 GIT_BLOB_HASHES = {
     "v1/data/train.json": "7eda1d2f94845ae019667e0a954e26162105eb99",
     "v1/data/val.json": "9bb3371658ecba2008fcf1b520dbf1eb56abb71b",
@@ -21,6 +23,11 @@ GIT_BLOB_HASHES = {
     "v2/data/val.json": "9980bf884313e443576a96659c027ed2c68b6969",
     "v2/data/test.json": "1a3c7508f20e5e8ef20ece1b0d7b6c8f109e369f",
 }
+
+
+def stated_select(name: str) -> str | None:
+    """The `select` of a named set, such as `cicero-v2:test`; None for any other data."""
+    return _SELECT.get(name.partition(":")[0])
 
 
 def git_blob_hash(content: bytes) -> str:

@@ -6,8 +6,9 @@ from typing import Any, Literal, get_args, get_origin
 
 import dspy
 from dspy.adapters import Prompt
-from dspy.adapters.utils import parse_value, serialize_for_json
+from dspy.adapters.utils import parse_value
 from dspy.utils.exceptions import AdapterParseError
+from pydantic_core import to_jsonable_python
 
 from rexgot.errors import QuestionError
 from rexgot.lm import calls, usage
@@ -104,7 +105,7 @@ def callers_adapter() -> dspy.Adapter | None:
 
 def as_prose(value: Any) -> str:
     """A field's value on one line, without the braces and brackets of JSON."""
-    value = serialize_for_json(value)
+    value = to_jsonable_python(value, serialize_unknown=True)
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, dict):

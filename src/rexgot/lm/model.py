@@ -139,6 +139,11 @@ def is_local(lm: dspy.BaseLM) -> bool:
     return isinstance(lm, NamedLM) and not lm.spec.is_api
 
 
+def source_of(lm: dspy.BaseLM) -> str:
+    """A local model's hub id or folder; empty for an API."""
+    return lm.spec.model if is_local(lm) else ""
+
+
 def describe(lm: dspy.BaseLM) -> dict[str, Any]:
     """What decides the model's answers. Never holds a key."""
     if isinstance(lm, NamedLM):
