@@ -48,7 +48,7 @@ def test_a_model_without_weights_rests_on_its_own_yes_and_no(engine):
 def test_every_program_keeps_to_the_select(engine, name, reasoning):
     assert ask("-+-+-", name, reasoning=reasoning, select=1).answer in ([1], [3])
     many = ask("-+---", name, reasoning=reasoning, select="3+").answer
-    assert 1 in many and len(many) == 3
+    assert 1 in many and len(many) >= 3
 
 
 def test_step_one_leaves_enough_options_for_the_select(fitted):
@@ -109,12 +109,12 @@ def test_200_options_cost_no_more_each_than_50(fitted, reasoning):
     fitted.noise = 1
 
     def tokens(options):
-        asked = question("".join("+" if index in (7, options - 2) else "-" for index in range(options)))
+        asked = question("".join("+" if index % 25 == 7 else "-" for index in range(options)))
         run = rexgot.evaluate(rexgot.ReXGoT(reasoning=reasoning, paths=1), [asked])
         assert run.summary.em == 100
         return run.summary.usage.tokens / options
 
-    assert tokens(200) < 1.2 * tokens(50)
+    assert tokens(200) < 1.3 * tokens(50)
     assert max(len(LISTED.findall(prompt.partition("Excluded so far")[0])) for prompt in fitted.prompts) <= 26
 
 

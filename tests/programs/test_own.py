@@ -30,7 +30,9 @@ class Stepped(dspy.Module):
         self.first = rexgot.OptionExclusion()
 
     def forward(self, **asked):
-        return dspy.Prediction(answer=[at for at, each in enumerate(self.first(**asked).verdicts) if each.probability > 0.5])
+        return dspy.Prediction(
+            answer=[at for at, each in enumerate(self.first(**asked).verdicts) if each.probability > 0.5]
+        )
 
 
 @pytest.mark.parametrize("module", [Plain, Stepped])

@@ -84,7 +84,7 @@ def test_team_shows_one_option_at_a_time_and_mcci_uses_its_published_format(engi
 
 def test_only_a_contested_question_gets_a_second_path(engine):
     assert len(ask().graph.paths) == 1
-    engine.skill = 0.02
+    engine.skill = 0.2
     assert len(ask().graph.paths) == 2
 
 
