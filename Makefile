@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format install lock
+.PHONY: demo test test-server lint format install lock
 
 demo: install
 	$(BIN)/rexgot ask --lm flan-t5-base
@@ -10,6 +10,19 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2
+
+# Runs against llama.cpp on loopback. Needs micromamba.
+test-server: install build/llama/bin/llama-server build/smollm.gguf
+	REXGOT_LLAMA_SERVER=$(CURDIR)/build/llama/bin/llama-server REXGOT_GGUF=$(CURDIR)/build/smollm.gguf \
+		$(BIN)/pytest tests/lm/test_llama_cpp.py
+
+build/llama/bin/llama-server:
+	micromamba create --yes --quiet --prefix $(CURDIR)/build/llama --channel conda-forge 'llama.cpp=*=cpu*'
+
+build/smollm.gguf: | install
+	$(BIN)/pip install --quiet gguf
+	mkdir -p build
+	$(BIN)/python tests/lm/to_gguf.py $@
 
 lint: install
 	$(BIN)/ruff check .

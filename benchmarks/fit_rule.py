@@ -1,17 +1,17 @@
-"""Fit the decision rule's constants for one model, and write them to programs/rule-2.json.
+"""Fit the decision rule's constants for one model, and write them to src/rexgot/decision/rule-2.json.
 
 python benchmarks/fit_rule.py --lm flan-t5-base v2=val.jsonl:130:sample few=val-few.jsonl:100 ...
 
-Each design set is KIND=FILE:COUNT. It takes the first COUNT questions, or with `:sample` a seeded sample, and with
-`:varied` that sample less some options. Kinds weigh the same, unless `--weight` says otherwise.
- The replies are cached, so a refit asks nothing.
+Each design set is KIND=FILE:COUNT, which takes the first COUNT questions. `:sample` takes a seeded sample instead,
+`:varied` that sample less some options, and `:long` a sample of those with more options than is usual. The last two
+keep the number of options from giving the kind away. Replies are cached, so a refit asks the model nothing.
 """
 
 import argparse
 import random
 from collections import Counter, defaultdict
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, mode
 from typing import NamedTuple
 
 import dspy
@@ -19,18 +19,20 @@ import numpy as np
 from scipy.optimize import minimize
 
 import rexgot
+from rexgot.decision import constants
+from rexgot.decision.constants import Fit, ModelConstants, RuleConstants, features, fit_name
+from rexgot.decision.rule import ShippedPrior
 from rexgot.lm.model import questions_at_once
 from rexgot.optimize.calibration import log_likelihoods, padded
-from rexgot.programs import constants
-from rexgot.programs.constants import Fit, ModelConstants, RuleConstants, features, fit_name
-from rexgot.programs.rule import ShippedPrior
 from rexgot.programs.step import Step
 from rexgot.threads import stream
 
 SHIPPED = Path(constants.__file__).with_name(constants.SHIPPED_FILE)
 PROGRAMS = ["rexgot", "rexgot-no-got", "rexgot-no-rex", "team", "mcci", "cot"]
 KEEP, MOST_LOST = 3, 0.03
-COUNTS, SHRINKAGE = 5, 0.15
+RIGHT, SHRINKAGE = 5, 0.15
+# For 0 to 4 right options, and 0 to 2 wrong ones. The last two are held down, since CICERO nearly always has two.
+PRIOR_SHRINKAGE = [SHRINKAGE] * (RIGHT + 1) + [5.0, 5.0]
 
 Design = dict[str, list[rexgot.Question]]
 
@@ -60,6 +62,9 @@ def read_design(specs: list[str], most: int | None) -> Design:
         kind, _, rest = spec.partition("=")
         path, count, *how = rest.split(":")
         questions, rng = rexgot.load_data(path, labelled=True), random.Random(0)
+        if how == ["long"]:
+            usual = mode(len(each.options) for each in questions)
+            questions = [each for each in questions if len(each.options) > usual]
         questions = (rng.sample(questions, int(count)) if how else questions[: int(count)])[:most]
         design[kind] += (
             [varied(each, random.Random(each.key)) for each in questions] if how == ["varied"] else questions
@@ -131,16 +136,23 @@ def fit(name: str, rows: list[Row], longest: int, weights: dict[str, float]) -> 
     shape_of = [shapes.index((row.options, len(row.gold))) for row in rows]
 
     def prior(point: np.ndarray) -> ShippedPrior:
-        return ShippedPrior(counts=point[width + 1 : -1].tolist(), all_right=point[-1], longest=longest)
+        return ShippedPrior(right=point[:RIGHT].tolist(), wrong=[*point[RIGHT:].tolist(), 0.0], longest=longest)
+
+    def by_size(point: np.ndarray, filler: float) -> np.ndarray:
+        return padded([prior(point).log_weights(*shape) for shape in shapes], filler)[shape_of]
+
+    # The log-weights are linear in the prior's parameters.
+    units = np.eye(len(PRIOR_SHRINKAGE))
+    slopes = np.stack([by_size(unit, 0.0) - by_size(0 * unit, 0.0) for unit in units], axis=-1)
+    start, shrinkage = by_size(0 * units[0], -np.inf), np.array([SHRINKAGE] * (width + 1) + PRIOR_SHRINKAGE)
 
     def loss(point: np.ndarray) -> float:
         scores = np.where(left, table @ point[:width] + point[width], -np.inf)
-        by_size = padded([prior(point).log_weights(*shape) for shape in shapes], -np.inf)[shape_of]
-        return SHRINKAGE * point @ point - shares @ log_likelihoods(scores, by_size, gold)
+        return shrinkage @ point**2 - shares @ log_likelihoods(scores, start + slopes @ point[width + 1 :], gold)
 
-    point = minimize(loss, np.zeros(width + COUNTS + 2), method="L-BFGS-B", options={"ftol": 1e-7}).x.round(3)
+    point = minimize(loss, np.zeros(len(shrinkage)), method="L-BFGS-B", options={"ftol": 1e-6}).x.round(3)
     fitted = dict(zip(name.split(" + "), point[:width].reshape(-1, 2).tolist(), strict=True))
-    return Fit(bias=point[width], weights=fitted, prior=prior(point))
+    return Fit(bias=point[width], weights=fitted, prior=prior(point[width + 1 :]))
 
 
 def write(path: Path, model: str, margin: float, fits: dict[str, Fit]) -> None:

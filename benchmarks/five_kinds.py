@@ -11,7 +11,7 @@ from pathlib import Path
 import dspy
 
 import rexgot
-from rexgot.programs.constants import RuleConstants
+from rexgot.decision.constants import RuleConstants
 
 
 def report(label: str, program: dspy.Module, questions: list[rexgot.Question]) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from rexgot.decision.rule import Metric
 from rexgot.eval.statistics import Estimates
 from rexgot.lm.usage import Usage
-from rexgot.programs.rule import Metric
 
 
 class TrialResult(BaseModel):

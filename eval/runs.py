@@ -39,12 +39,13 @@ def evaluate(
     progress: Progress | None = None,
     cluster: Cluster | None = None,
     skipped: int = 0,
+    on_record: Callable[[Record], None] | None = None,
 ) -> Run:
     """Answer and score `questions`, which are `Question`s or `dspy.Example`s, with any module that returns `answer`.
 
     With `out`, each answer is saved as it arrives, and a second call asks only what is missing or failed.
     `name` labels the data in the summary; that of a CICERO set, such as `cicero-v2:test`, also brings its `select`.
-    `skipped` counts the invalid rows that were left out of the data.
+    `skipped` counts the invalid rows that were left out of the data. `on_record` sees each new record.
     """
     program, questions = as_program(program), list(as_questions(questions))
     if not questions or any(question.answer is None for question in questions):
@@ -78,6 +79,8 @@ def evaluate(
             records[record.index] = _after(records.get(record.index), record)
             if folder:
                 folder.add(record)
+            if on_record:
+                on_record(record)
             done += 1
             report(done, len(questions))
         ordered = [records[index] for index in range(len(questions))]
@@ -106,6 +109,7 @@ def _after(failed: Record | None, record: Record) -> Record:
 def describe_setup(program: Program, questions: Sequence[Question], explain: bool = False) -> Setup:
     settings, lm = program.resolved_settings(), program.main_lm()
     others = {name: each.lm or dspy.settings.lm for name, each in program.named_predictors()}
+    others |= {f"{name}.predict": step.model() for name, step in program.named_steps().items()}
     return Setup(
         program=program.name,
         program_hash=program_hash(program),

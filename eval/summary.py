@@ -103,6 +103,10 @@ def summarise(
 ) -> Summary:
     usage = sum((record.usage for record in records), Usage())
     shipped = any(record.graph and record.graph.prior for record in records)
+    if setup.lm.get("logprobs") and setup.settings["reasoning"] == "scored":
+        steps = (step for record in records if record.graph for path in record.graph.paths for step in path.steps)
+        read = any(node and node.evidence is not None for step in steps for node in step.nodes)
+        setup = setup.model_copy(update={"lm": setup.lm | {"logprobs": read}})
     return Summary(
         **dict(setup),
         **dict(scorecard(questions, records)),

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import minimize
 
+from rexgot.decision.rule import ANY, CountPrior, DecisionRule, Metric, log_sums_by_size
 from rexgot.programs.graph import Graph
-from rexgot.programs.rule import ANY, CountPrior, DecisionRule, Metric, log_sums_by_size
 from rexgot.question import Question
 
 # A rule may sharpen or soften a program's ranking, but never reverse it.

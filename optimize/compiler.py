@@ -9,13 +9,14 @@ import dspy
 from dspy.teleprompt import Teleprompter
 
 from rexgot.data.loading import load_data
+from rexgot.decision.rule import Metric
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.eval.compile_record import CompileRecord, HeldOut
 from rexgot.eval.run_folder import Run
 from rexgot.eval.runs import Progress, evaluate
 from rexgot.eval.statistics import paired_difference
 from rexgot.lm.metering import Memo, remembering
-from rexgot.lm.model import current_lm, describe, is_local
+from rexgot.lm.model import describe, is_local
 from rexgot.lm.usage import Meter
 from rexgot.optimize.options import CompileOptions, Optimizer
 from rexgot.optimize.search.search import Proposal, search
@@ -24,7 +25,6 @@ from rexgot.optimize.stock import check_stock_options, is_chat, run_stock
 from rexgot.programs.few_shot import from_other_dialogues
 from rexgot.programs.own import as_given, as_program
 from rexgot.programs.program import Program
-from rexgot.programs.rule import Metric
 from rexgot.programs.settings import Origin
 from rexgot.question import Question, fingerprint
 from rexgot.storage import validated
@@ -124,7 +124,7 @@ class Compiler(Teleprompter):
         rule = student.settings.rule
         if rule and not self.options.count_prior:
             rule = rule.model_copy(update={"count_prior": None})
-        one_kind = len({is_local(current_lm(step.predictor)) for step in student.steps}) == 1
+        one_kind = len({is_local(step.model()) for step in student.steps}) == 1
         reasoning = student.reasoning().name if one_kind else student.settings.reasoning
         baseline = student.with_settings(reasoning=reasoning, rule=rule)
         baseline.origin = None

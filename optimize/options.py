@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rexgot.programs.rule import Metric
+from rexgot.decision.rule import Metric
 
 Optimizer = Literal["search", "labeled", "bootstrap", "mipro", "gepa"]
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 import dspy
+from dspy.utils.exceptions import AdapterParseError
 
-from rexgot.errors import InputError
+from rexgot.errors import InputError, ModelError
 from rexgot.eval.metrics import exact_match, macro_f1
 from rexgot.lm.adapter import DefaultAdapter
-from rexgot.lm.model import is_local, questions_at_once
+from rexgot.lm.model import check_usable, is_local, questions_at_once
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.split import split
 from rexgot.programs.few_shot import as_example
@@ -39,7 +40,15 @@ def run_stock(
 ) -> Program:
     # DSPy prints its progress where our results go.
     with redirect_stdout(sys.stderr), dspy.context(adapter=dspy.settings.adapter or DefaultAdapter()):
-        result = as_program(_optimize(program, train, options, teacher))
+        try:
+            result = as_program(_optimize(program, train, options, teacher))
+        except AdapterParseError:
+            raise ModelError(
+                f"the teacher ignored the reply format of {options.optimizer}; use a stronger one"
+            ) from None
+        finally:
+            check_usable(teacher)
+            check_usable(program.main_lm())
     # They unbind each predictor's model.
     for tuned, given in zip(result.predictors(), program.predictors(), strict=True):
         tuned.lm = given.lm

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import dspy
 from dspy.utils.exceptions import AdapterParseError
 
-from rexgot.programs.demos import step_demos
+from rexgot.adapters.demos import step_demos
 from rexgot.programs.graph import Node
 from rexgot.programs.paths import PathContext, UnparsedReplyError
 from rexgot.programs.reasoning import Sample, Written

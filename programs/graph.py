@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from rexgot.programs.rule import ShippedPrior
+from rexgot.decision.rule import ShippedPrior
 
 Reasoning = Literal["written", "scored"]
 VoteMethod = Literal["option", "path"]

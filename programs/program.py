@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import dspy
 
+from rexgot.decision.constants import RuleConstants
 from rexgot.errors import InputError, QuestionError, RexgotWarning
 from rexgot.lm.adapter import DefaultAdapter
 from rexgot.lm.calls import sharing_scores
@@ -15,7 +16,7 @@ from rexgot.lm.metering import counting_plain_models
 from rexgot.lm.model import NamedLM, current_lm, describe, is_local
 from rexgot.lm.usage import Meter
 from rexgot.programs import paths as drawing
-from rexgot.programs.constants import RuleConstants
+from rexgot.programs import version1
 from rexgot.programs.explanation import explain_answer
 from rexgot.programs.graph import Path
 from rexgot.programs.reasoning import Plan, Written, reasoning_for
@@ -72,6 +73,10 @@ class Program(BlockingForward, dspy.Module):
             raise QuestionError(
                 f"select {self.settings.select} needs more options than its {len(question.options)}; lower it"
             )
+        if unknown := getattr(dspy.settings.lm, "steps", {}).keys() - version1.INSTRUCTIONS.keys():
+            raise InputError(
+                f"the model's steps name {min(unknown)!r}, which is no step; use exclude, analyse or combine"
+            )
         tuned_for = self.origin and self.origin.lm and self.origin.lm["model"]
         if tuned_for and not self.settings.weights and tuned_for != (used := describe(self.main_lm())["model"]):
             warnings.warn(f"this program was tuned for {tuned_for}, not {used}", RexgotWarning, stacklevel=1)
@@ -107,7 +112,8 @@ class Program(BlockingForward, dspy.Module):
 
     def main_lm(self) -> dspy.BaseLM:
         """The model of the step that gives the answer."""
-        return current_lm(next(reversed([step.predictor for step in self.steps] or self.predictors()), None))
+        steps = self.steps
+        return steps[-1].model() if steps else current_lm(next(reversed(self.predictors()), None))
 
     def reasoning(self, local: bool | None = None) -> Written:
         """The last step's way of reasoning: on its model or, given `local`, on one of that kind."""

@@ -9,12 +9,12 @@ import dspy
 from rexgot.adapters.scored import LogitsAdapter, LogprobsAdapter
 from rexgot.adapters.template import StepTemplates, Template
 from rexgot.adapters.written import ProseAdapter, TypedAdapter
+from rexgot.decision import evidence
+from rexgot.decision.constants import Reading, RuleConstants
+from rexgot.decision.rule import Scores, ShippedPrior, unlearned_rule
 from rexgot.lm import usage
 from rexgot.lm.adapter import callers_adapter
-from rexgot.programs import evidence
-from rexgot.programs.constants import Reading, RuleConstants
 from rexgot.programs.graph import Node, Reasoning
-from rexgot.programs.rule import Scores, ShippedPrior, unlearned_rule
 from rexgot.programs.settings import Effort, Settings, StepSettings
 from rexgot.question import LONGEST_LIST
 from rexgot.signatures import Verdict

@@ -10,9 +10,9 @@ from dspy.utils.saving import get_dependency_versions
 from pydantic import BaseModel
 
 from rexgot.adapters.template import StepTemplates
+from rexgot.decision.constants import RuleConstants
 from rexgot.errors import InputError
 from rexgot.programs import version1
-from rexgot.programs.constants import RuleConstants
 from rexgot.programs.settings import Origin, Settings
 from rexgot.storage import Stored, parse_json, validated, versioned
 

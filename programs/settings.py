@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt, field_validator
 
+from rexgot.decision.rule import DecisionRule, Select
 from rexgot.lm.weights import Weights
 from rexgot.programs.graph import Reasoning, VoteMethod
-from rexgot.programs.rule import DecisionRule, Select
 
 Effort = Literal["low", "default", "high"]
 

@@ -8,11 +8,11 @@ import dspy
 
 from rexgot.adapters.forms import Form, form_of
 from rexgot.adapters.template import StepTemplates
+from rexgot.decision.constants import Reading, RuleConstants, shipped
 from rexgot.errors import InputError
 from rexgot.lm.calls import sharing_scores
 from rexgot.lm.model import current_lm, is_local, source_of, with_weights
 from rexgot.programs.asking import EARLIER, Asking, Said
-from rexgot.programs.constants import Reading, RuleConstants, shipped
 from rexgot.programs.graph import Node, StepResult
 from rexgot.programs.paths import current_path
 from rexgot.programs.reasoning import reasoning_for
@@ -56,8 +56,11 @@ class Step(BlockingForward, dspy.Module):
             raise InputError(f"the signature of step {self.name} has no verdict; keep the outputs of its own")
         return form
 
+    def model(self) -> dspy.BaseLM:
+        return current_lm(self.predictor, self.name)
+
     def lm_for(self, settings: Settings) -> dspy.BaseLM:
-        lm, weights = current_lm(self.predictor), settings.weights
+        lm, weights = self.model(), settings.weights
         return with_weights(lm, weights) if weights and self.name in weights.steps else lm
 
     def forward(
@@ -68,7 +71,7 @@ class Step(BlockingForward, dspy.Module):
         for verdicts in (given[name] for name in EARLIER if name in given):
             if len(verdicts) != len(options) or not all(isinstance(verdict, Verdict) for verdict in verdicts):
                 raise InputError("exclusions and analysis take an earlier step's verdicts, one per option")
-        local, own = is_local(current_lm(self.predictor)), path.settings.steps.get(self.name, StepSettings())
+        local, own = is_local(self.model()), path.settings.steps.get(self.name, StepSettings())
         reasoning = reasoning_for(local, path.settings.reasoning, self.templates, self.constants)
         numbers = range(path.index * own.samples, (path.index + 1) * own.samples)
         samples = [sample for number in numbers for sample in reasoning.samples(self.templates, own, number)]
@@ -84,11 +87,8 @@ class Step(BlockingForward, dspy.Module):
     def _conclude(
         self, asking: Asking, weight: float, said: Mapping[int, Sequence[Said]], kept: Sequence[int] | None
     ) -> dspy.Prediction:
-        options, readings, each_alone = (
-            asking.question.options,
-            self._readings(asking, weight, said),
-            self.form.kind == "yes/no",
-        )
+        options, each_alone = asking.question.options, self.form.kind == "yes/no"
+        readings = self._readings(asking, weight, said)
         votes = {index: [each.right for each in own] for index, own in said.items()}
         weighed = asking.path.weighed = asking.reasoning.weigh(votes, readings, asking.path.settings)
         right = weighed.right if kept is None else [index in kept for index in range(len(options))]
@@ -114,30 +114,17 @@ class Step(BlockingForward, dspy.Module):
 
     def _readings(self, asking: Asking, weight: float, said: Mapping[int, Sequence[Said]]) -> list[tuple[Reading, ...]]:
         """Each option's readings so far. The trained steps share one weight, so that their log-odds are averaged."""
-        weights, model, yes_no = (
-            asking.path.settings.weights,
-            source_of(current_lm(self.predictor)),
-            self.form.kind == "yes/no",
-        )
+        weights = asking.path.settings.weights
         trained = weights.steps if weights and self.name in weights.steps else []
+        common = (weight / (len(trained) or 1), self.form.kind == "yes/no", bool(trained), source_of(self.model()))
         earlier = next((asking.inputs[name] for name in reversed(EARLIER) if name in asking.inputs), None)
-        return [
-            (getattr(earlier[index], "readings", ()) if earlier else ())
-            + tuple(
-                Reading(
-                    self.name,
-                    sample.template.name,
-                    each.evidence,
-                    each.raw,
-                    weight / (len(trained) or 1),
-                    yes_no,
-                    bool(trained),
-                    model,
-                )
-                for sample, each in zip(asking.samples, said.get(index, ()), strict=False)
-            )
-            for index in range(len(asking.question.options))
-        ]
+        readings: list[tuple[Reading, ...]] = [()] * len(asking.question.options)
+        if earlier:
+            readings = [getattr(verdict, "readings", ()) for verdict in earlier]
+        for index, own in said.items():
+            for sample, each in zip(asking.samples, own, strict=True):
+                readings[index] += (Reading(self.name, sample.template.name, each.evidence, each.raw, *common),)
+        return readings
 
 
 def _node(samples: Sequence[Said], right: bool, probability: float, own_reason: bool) -> Node:

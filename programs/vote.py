@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
+from rexgot.decision.rule import log_odds, unlearned_rule
 from rexgot.errors import QuestionError
 from rexgot.programs.graph import Graph, Path, Vote, VoteMethod
-from rexgot.programs.rule import log_odds, unlearned_rule
 from rexgot.programs.settings import Settings
 from rexgot.question import Question
 

@@ -10,7 +10,7 @@ from hypothesis import settings
 import rexgot
 from rexgot.cli import startup
 from rexgot.cli.app import main
-from rexgot.lm import api
+from rexgot.lm.remote import engine as api
 from tests.fakes import FakeEngine, Server, fake_lm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

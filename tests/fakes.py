@@ -54,7 +54,7 @@ def field(prompt, name):
 
 def typed_oracle(prompt):
     """A right reply to a prompt of DSPy's default adapter, with the outputs that it asks for."""
-    wanted = re.findall(r"^<(\w+)>$", prompt.partition("Output format")[2], re.MULTILINE)
+    wanted = re.findall(r"^<(\w+)>$", prompt.rpartition("Output format")[2], re.MULTILINE)
 
     def items(kind, texts=False):
         options = json.loads(field(prompt, "options"))
@@ -160,7 +160,7 @@ class Server:
     """
 
     def __init__(self):
-        self.bodies, self.keys = [], []
+        self.bodies, self.keys, self.requests = [], [], []
         self.write, self.fault, self.logprobs = oracle, lambda body: None, None
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
         self._http.request_queue_size = 128
@@ -191,6 +191,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.bodies.append(body)
         server.keys.append(self.headers.get("Authorization"))
+        server.requests.append((self.path, dict(self.headers.items())))
         fault = server.fault(body)
         if fault in ("drop", "hang"):
             time.sleep(1 if fault == "hang" else 0)

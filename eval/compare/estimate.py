@@ -11,9 +11,9 @@ from rexgot.errors import QuestionError
 from rexgot.eval.compare.experiment import Cell
 from rexgot.eval.rehearsal import Call, rehearse
 from rexgot.lm.adapter import DefaultAdapter, PlainAdapter
-from rexgot.lm.api import prices
 from rexgot.lm.calls import text_of
 from rexgot.lm.model import NamedLM, is_local
+from rexgot.lm.remote.providers import prices
 from rexgot.programs.program import Program
 from rexgot.question import Question
 
@@ -41,7 +41,7 @@ def forecast(cell: Cell) -> Forecast:
     program.origin = None
     inspected = cell.questions[:: max(1, len(cell.questions) // _QUESTIONS_INSPECTED)]
     engine = SimpleNamespace(identity="unloaded", complete=print, count_tokens=_tokens)
-    with dspy.context(lm=NamedLM(cell.lm, cell.spec, engine)):
+    with dspy.context(lm=NamedLM(cell.lm, cell.spec.model_copy(update={"steps": {}}), engine)):
         work = [_work(program, question) for question in inspected]
     calls, sent, received = (fmean(each) * len(cell.questions) * len(cell.programs) for each in zip(*work, strict=True))
     if cell.spec.is_api:
@@ -50,7 +50,9 @@ def forecast(cell: Cell) -> Forecast:
         speed = _TOKENS_PER_SECOND.get(cell.spec.model.rpartition("-")[2], _TOKENS_PER_SECOND["large"])
         seconds = (sent + _WRITING_SLOWDOWN * received) / speed
     price = prices(cell.spec)
-    return Forecast(round(calls), round(sent + received), seconds, price and sent * price[0] + received * price[1])
+    return Forecast(
+        round(calls), round(sent + received), seconds, price and sent * price.input + received * price.output
+    )
 
 
 def _work(program: Program, question: Question) -> tuple[float, float, float]:

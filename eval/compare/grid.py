@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean, stdev
@@ -14,7 +13,7 @@ from rexgot.eval.cluster import Cluster
 from rexgot.eval.compare.experiment import Cell, Experiment, shots_label
 from rexgot.eval.compare.published import PublishedSet
 from rexgot.eval.diagnostics import Diagnostics, diagnose
-from rexgot.eval.records import answered
+from rexgot.eval.records import Record, answered
 from rexgot.eval.run_folder import Run, locked
 from rexgot.eval.runs import evaluate
 from rexgot.eval.statistics import HEADLINE, Estimates, intervals, paired_difference
@@ -86,9 +85,24 @@ def run_grid(
 
 def _run_cell(cell: Cell, out: Path, progress: Callable[..., None], cluster: Cluster | None) -> list[Run]:
     shots = shots_label(cell.shots, cell.own_demos)
-    report = partial(progress, label=f"{cell.label}, {cell.lm}, {shots}, {cell.data}")
+    label, errors = f"{cell.label}, {cell.lm}, {shots}, {cell.data}", list[bool]()
+
+    def report(done: int, total: int) -> None:
+        progress(done, total, label=label + f", {sum(errors)} failed" * any(errors))
+
+    def note(record: Record) -> None:
+        errors.append(bool(record.error))
+
     return [
-        evaluate(program, cell.questions, out / cell.folder(seed), name=cell.data, progress=report, cluster=cluster)
+        evaluate(
+            program,
+            cell.questions,
+            out / cell.folder(seed),
+            name=cell.data,
+            progress=report,
+            cluster=cluster,
+            on_record=note,
+        )
         for seed, program in cell.programs.items()
     ]
 

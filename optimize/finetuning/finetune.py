@@ -12,6 +12,7 @@ from typing import Any
 from accelerate import Accelerator
 
 from rexgot.data.loading import load_data
+from rexgot.decision.rule import Metric
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.eval.records import answer_all, answered
 from rexgot.eval.run_folder import locked
@@ -33,7 +34,6 @@ from rexgot.programs import version1
 from rexgot.programs.catalog import PROGRAM_FILE, load_program, save_program
 from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
-from rexgot.programs.rule import Metric
 from rexgot.programs.settings import Origin, StepSettings
 from rexgot.question import Question
 from rexgot.storage import validated, write_atomically, write_json

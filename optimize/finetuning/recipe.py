@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from rexgot.decision.rule import Metric
 from rexgot.errors import InputError
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
-from rexgot.programs.rule import Metric
 
 
 class Recipe(BaseModel):

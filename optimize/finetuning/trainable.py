@@ -41,6 +41,8 @@ class TrainableModel:
         torch.manual_seed(recipe.seed)
         self._model = model if recipe.full else peft.get_peft_model(model, _lora(model.config, recipe)).eval()
         self.weights = {name: weight for name, weight in self._model.named_parameters() if weight.requires_grad}
+        # A full model's folder is also a model, which `--lm` can name.
+        self._tokenizer = engine.vocabulary.tokenizer if recipe.full else None
         self._runner: Runner = PaddedSeq2Seq(model)
         self._autocast = partial(
             torch.autocast, device.type, torch.bfloat16, enabled=not packed and engine.dtype == torch.bfloat16
@@ -65,6 +67,8 @@ class TrainableModel:
         try:
             with quietly():
                 self._model.save_pretrained(folder)
+                if self._tokenizer:
+                    self._tokenizer.save_pretrained(folder)
         except (OSError, SafetensorError) as error:
             raise unwritable(folder, error) from None
 

@@ -9,13 +9,13 @@ from statistics import fmean
 
 from optuna import Trial, TrialPruned
 
+from rexgot.decision.rule import DecisionRule
 from rexgot.eval.metrics import Outcome, score
 from rexgot.eval.records import Record, answer_all, answered, outcome
 from rexgot.lm.metering import Memo
 from rexgot.optimize.calibration import fit_rule
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.search.space import Space
-from rexgot.programs.rule import DecisionRule
 from rexgot.programs.saving import ProgramFile
 from rexgot.question import Question
 

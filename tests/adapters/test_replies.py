@@ -158,8 +158,8 @@ def test_an_api_reply_is_read_in_one_call(server, reply):
 
 @pytest.mark.parametrize("first", ["Answer: A, C\nExcluded: B, D", "<reason>Hm.</reason><answer>F</answer>"])
 def test_an_unclear_api_reply_is_asked_for_again_and_then_counted(server, first):
-    assert ask_api(server, first, "<answer><item>C</item></answer>").answer == [2]
-    assert [message["role"] for message in server.bodies[-1]["messages"]] == ["system", "user", "assistant", "user"]
+    assert ask_api(server, first, "Answer: C").answer == [2]
+    assert 'end with "Answer:"' in server.bodies[-1]["messages"][-1]["content"]
     with pytest.raises(rexgot.QuestionError, match="unparsed reply"):
         ask_api(server, first, first)
 

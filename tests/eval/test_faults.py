@@ -10,7 +10,7 @@ import dspy
 import pytest
 
 from rexgot.eval.run_folder import Run
-from rexgot.lm import api
+from rexgot.lm.remote import engine as api
 from tests.fakes import oracle, questions, write_questions
 
 KEY = "sk-secret-0123"

@@ -6,7 +6,7 @@ import pytest
 
 import rexgot
 from rexgot.errors import ModelError, QuestionError
-from rexgot.lm import api
+from rexgot.lm.remote import engine as api
 from tests.fakes import Server, question, questions
 
 ASKED = question("+-+-").inputs()
@@ -95,14 +95,6 @@ def test_the_openai_key_is_not_sent_to_another_server(server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
     ask("prompt")
     assert "sk-secret" not in server.keys[0]
-
-
-def test_a_reasoning_preset_sends_only_what_such_models_take(server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
-    lm = rexgot.load_lm("gpt-5.4-mini")
-    lm.engine._client = lm.engine._client.copy(api_base=server.url)
-    assert ask("prompt", lm, paths=2).graph.vote.voters == 2
-    assert set(server.bodies[0]) == {"model", "messages", "max_completion_tokens"}
 
 
 def test_concurrency_is_bounded_and_cache_hits_cost_nothing(server):

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from rexgot import RexgotError, load_lm
-from rexgot.lm.api import prices
 from rexgot.lm.config import resolve
+from rexgot.lm.remote.providers import prices
 
 
 @pytest.mark.parametrize("name", ["flan-t5-base", "google/flan-t5-base", "someone/gpt-5", "openai/whisper-tiny"])

@@ -57,7 +57,7 @@ def test_written_reasoning_runs_against_a_real_server(api_base):
         yes_or_no("night", "It is night.", ["It is dark.", "It is bright."]),
     ]
     program = rexgot.few_shot(rexgot.ReXGoT(reasoning="written", paths=1), train, 2)
-    with dspy.context(lm=rexgot.load_lm(MODEL, api_base=api_base, concurrency=1, timeout=300)):
+    with dspy.context(lm=rexgot.load_lm(MODEL, api_base=api_base, concurrency=1, timeout=300, max_tokens=64)):
         run = rexgot.evaluate(program, [yes_or_no("snow", "It is snowing.", ["It is cold.", "It is hot."])])
     record = run.records[0]
     assert record.error is None

@@ -7,8 +7,8 @@ import dspy
 import pytest
 
 import rexgot
+from rexgot.decision import constants
 from rexgot.errors import QuestionError
-from rexgot.programs import constants
 from rexgot.programs.catalog import PROGRAMS
 from tests.fakes import LISTED, OPTION, FakeEngine, fake_lm, question, questions, write_questions
 

@@ -54,7 +54,9 @@ class Template(BaseModel):
         given = {name: inputs[name] for name in signature.input_fields if inputs.get(name) is not None}
         added = [name for name in given if name not in _STOCK_INPUTS and f"{{{name}}}" not in self.text]
         lines = [f"{describe_field(signature, name)}: {as_prose(given[name])}" for name in added]
-        values = {name: as_prose(value) for name, value in given.items() if f"{{{name}}}" in self.text} | self._derived(inputs)
+        values = {name: as_prose(value) for name, value in given.items() if f"{{{name}}}" in self.text} | self._derived(
+            inputs
+        )
         return "\n".join([*lines, filled(self.text, values)])
 
     def _derived(self, inputs: Mapping[str, Any]) -> dict[str, str]:

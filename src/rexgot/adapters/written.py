@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import dspy
+from dspy.adapters import Prompt
 from dspy.lm15 import Message
 from dspy.utils.exceptions import AdapterParseError
 
@@ -20,7 +21,6 @@ from rexgot.dialogue import one_line
 from rexgot.lm import calls
 from rexgot.lm.adapter import BlockingCall, Fields, Signature
 
-_CHAT_TOKENS = 1024
 _VERDICT_TOKENS = 16
 
 
@@ -31,7 +31,7 @@ class ProseAdapter(TemplateAdapter):
         self, lm: dspy.BaseLM, lm_kwargs: Fields, signature: Signature, demos: list[Any], inputs: Fields
     ) -> list[Fields]:
         prompt, form = self.prompt(lm, signature, demos, inputs), form_of(signature)
-        reply = calls.write(lm, prompt, {"max_tokens": self.template.max_tokens} | lm_kwargs)
+        reply = calls.write(lm, prompt, calls.token_limit(lm, self.template.max_tokens) | lm_kwargs)
         # Letters in an unfinished reason are options under discussion, not an answer.
         if not (reply.cut and form and form.kind == "letters" and not replies.has_answer_line(reply.text)):
             with suppress(AdapterParseError):
@@ -53,32 +53,44 @@ class ProseAdapter(TemplateAdapter):
 
 
 class TypedAdapter(BlockingCall, dspy.XMLAdapter):
-    """For a chat model: DSPy's default prompt and typed outputs. A reply in the agreed prose is read too."""
+    """For a chat model: DSPy's default prompt and typed outputs. If that fails, it asks in prose."""
 
     def __init__(self, template: Template, implied: str, options: Sequence[str]) -> None:
         # DSPy's fallback would repair broken JSON, and so guess.
         super().__init__(use_json_adapter_fallback=False)
         self.single, self.options = template.single, options
+        self.prose = ProseAdapter(template, "", options)
+        self.prose.as_prompt = calls.chat_prompt
 
     def __call__(
         self, lm: dspy.BaseLM, lm_kwargs: Fields, signature: Signature, demos: list[Any], inputs: Fields
     ) -> list[Fields]:
-        form, config = form_of(signature), calls.token_limit(lm, _CHAT_TOKENS) | lm_kwargs
+        form, config = form_of(signature), calls.token_limit(lm, calls.CHAT_TOKENS) | lm_kwargs
         if form and self.single:
             demos = [{**demo, form.field: demo[form.field][:1]} for demo in demos]
         system = self.format_system_message(signature)
         demos, inputs = within_budget(lm, lambda *fields: system + json.dumps(fields, default=str), demos, inputs)
         prompt = self.format(signature, demos, inputs)
         reply = calls.write(lm, prompt, config)
-        if not (reply.cut and form):
-            with suppress(AdapterParseError):
-                return [self.parse(signature, reply.text) | {"cut": reply.cut}]
+        with suppress(AdapterParseError):
+            if reply.cut and form:
+                return [self._conclude(lm, config, signature, prompt, reply.text)]
+            return [self.parse(signature, reply.text) | {"cut": reply.cut}]
+        # A model that cannot keep to tags often can to prose.
+        reply = calls.write(lm, self.prose.prompt(lm, signature, demos, inputs), config)
+        if reply.cut:
+            raise AdapterParseError(type(self).__name__, signature, reply.text)
+        return [self.prose.parse(signature, reply.text)]
+
+    def _conclude(
+        self, lm: dspy.BaseLM, config: Fields, signature: Signature, prompt: Prompt, unfinished: str
+    ) -> Fields:
+        """Ask for the verdict that a reason cut off at the token limit never reached."""
         again = f"Now give <{list(signature.output_fields)[-1]}> alone, in the format that was asked for."
-        turns = (*prompt.messages, Message.assistant(reply.text or "..."), Message.user(again))
+        turns = (*prompt.messages, Message.assistant(unfinished or "..."), Message.user(again))
         verdict = calls.write(lm, replace(prompt, messages=turns), config)
-        if verdict.cut:
-            raise AdapterParseError(type(self).__name__, signature, verdict.text)
-        return [self.parse(signature, verdict.text) | with_reason(signature, _reason(reply.text)) | {"cut": reply.cut}]
+        outputs = self.parse(signature, "" if verdict.cut else verdict.text)
+        return outputs | with_reason(signature, _reason(unfinished)) | {"cut": True}
 
     def parse(self, signature: Signature, completion: str) -> Fields:
         completion, form = replies.without_thinking(completion), form_of(signature)

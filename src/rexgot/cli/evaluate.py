@@ -29,6 +29,7 @@ def evaluate(
     rows = read(data, reading, labelled=True)
     questions = rows.questions()
     program = startup.make_program(method, questions, reading)
+    so_far = summary_view.Troubles()
     with (
         dspy.context(lm=startup.make_lm(model, program)),
         startup.running(running) as cluster,
@@ -40,7 +41,8 @@ def evaluate(
             out,
             name=Path(data).name,
             explain=explain,
-            progress=progress,
+            progress=lambda done, total: progress(done, total, so_far.label("eval")),
+            on_record=so_far.add,
             cluster=cluster,
             skipped=rows.skipped,
         )

@@ -44,7 +44,7 @@ def predict(
         for item, record in zip(rows, records, strict=True):
             export(item, record)
             troubles.add(record)
-            progress(record.index + 1, len(rows))
+            progress(record.index + 1, len(rows), troubles.label("predict"))
     troubles.say()
     if troubles.failed:
         raise Exit(1)

@@ -31,6 +31,10 @@ class Troubles:
             if self.failed <= _MOST_SHOWN:
                 self._first_errors.append(f"question {record.index + 1} failed: {record.error}")
 
+    def label(self, work: str) -> str:
+        """For a progress bar."""
+        return f"{work}, {self.failed} failed" if self.failed else work
+
     def say(self) -> None:
         for warning, questions in self._warnings.most_common(_MOST_SHOWN):
             terminal.say(f"warning: {warning} ({questions} of the questions)")

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import dspy
@@ -14,6 +15,7 @@ from dspy.adapters import Prompt
 from dspy.clients.requests import build_request
 from dspy.lm15 import Message, Response
 
+CHAT_TOKENS = 2048
 _TOP_LOGPROBS = 20
 _LABEL_TOKENS = 8
 # How far below the least likely listed token an unlisted label is taken to lie.
@@ -82,9 +84,13 @@ def score(
 
 def choose(lm: dspy.BaseLM, prompt: Prompt, labels: Sequence[str], config: Mapping[str, Any]) -> Reply:
     """A chat model's short reply, with each label's log-probability if the server gives them."""
-    response = _send(
-        lm, prompt, {**token_limit(lm, _LABEL_TOKENS), "logprobs": True, "top_logprobs": _TOP_LOGPROBS, **config}
-    )
+    asked = {"logprobs": True, "top_logprobs": _TOP_LOGPROBS, **config}
+    response = _send(lm, prompt, token_limit(lm, _LABEL_TOKENS) | asked)
+    if response.finish_reason == "length" and _bare(next(iter((response.text or "").split()), "")) not in map(
+        _bare, labels
+    ):
+        # It may be thinking aloud, after a `<think>` that its server put in the prompt.
+        response = _send(lm, prompt, token_limit(lm, CHAT_TOKENS) | asked)
     return Reply((response.text or "").strip(), logprobs=_label_logprobs(response, labels))
 
 
@@ -94,14 +100,22 @@ def token_limit(lm: dspy.BaseLM, tokens: int) -> dict[str, int]:
 
 
 def _bare(token: str) -> str:
-    return re.sub(r"[\W_]", "", token).lower()
+    """Some servers give tokens as their tokenizer spells them, with Ġ for a space and Ċ for a line break."""
+    return re.sub(r"[\W_ĠĊ]", "", token).lower()
 
 
 def _label_logprobs(response: Response, labels: Sequence[str]) -> list[float] | None:
-    """Read the alternatives to the reply's first word, if that word is a label."""
+    """Read the alternatives to the reply's first word after any thinking, if that word is a label."""
     names = [_bare(label) for label in labels]
-    first = next((token for token in response.logprobs or () if _bare(token.token)), None)
-    if first is None or _bare(first.token) not in names or not first.top:
+    tokens = list(response.logprobs or ())
+    thought = "".join("".join(token.token for token in tokens).rpartition("</think>")[:2])
+    starts = accumulate((len(token.token) for token in tokens), initial=0)
+    first = next(
+        (each for each, at in zip(tokens, starts, strict=False) if at >= len(thought) and _bare(each.token)), None
+    )
+    # Thinking that a server keeps apart from the reply may still open its logprobs.
+    reply = _bare((response.text or "").rpartition("</think>")[2])
+    if first is None or _bare(first.token) not in names or not first.top or not reply.startswith(_bare(first.token)):
         return None
     unlisted = min(other.logprob for other in first.top) - _UNLISTED_GAP
     return [

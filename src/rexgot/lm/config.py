@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from rexgot.errors import InputError, ModelError
 from rexgot.storage import read_toml, validated
@@ -18,28 +18,60 @@ CONFIG_FILE = Path("rexgot.toml")
 _OPENAI_PREFIX = "openai/"
 # The hub's `openai` account also has open weights; only these names mean the hosted API.
 _OPENAI_MODEL = re.compile(r"openai/(gpt-(?!oss)|chatgpt-|o\d|ft:)")
+# DSPy's prefixes for providers. Any other first part of a name is an account on the hub.
+_PROVIDERS = frozenset(
+    [
+        "anthropic",
+        "azure",
+        "bedrock",
+        "deepinfra",
+        "deepseek",
+        "fireworks_ai",
+        "gemini",
+        "groq",
+        "mistral",
+        "moonshot",
+        "ollama",
+        "ollama_chat",
+        "openrouter",
+        "parasail",
+        "together_ai",
+        "vertex_ai",
+        "xai",
+    ]
+)
 
 
 class ModelSpec(BaseModel):
-    """One `[lm.NAME]` table. A model is served by an API if it has an `api_base` or is one of OpenAI's."""
+    """One `[lm.NAME]` table. A model is served by an API if it has an `api_base`, a `provider` or a provider's prefix.
+
+    `steps` names another model for some steps. `resolve` adds to each name what it stands for.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     model: str = Field(min_length=1)
     max_input_tokens: int | None = Field(None, ge=64)
 
+    max_tokens: int | None = Field(None, ge=1)
+    steps: dict[str, "str | tuple[str, ModelSpec]"] = {}
+
     revision: str | None = None
     device: str = "auto"
     precision: Literal["auto", "int8", "bfloat16", "float32"] = "auto"
 
+    provider: str | None = None
     api_base: str | None = None
     api_key_env: str | None = None
     concurrency: int = Field(8, ge=1, le=100)
     timeout: float = Field(60, gt=0)
     retries: int = Field(4, ge=0)
     logprobs: bool = True
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    extra_body: dict[str, JsonValue] = {}
     input_price: float | None = Field(None, ge=0, description="US dollars per million tokens")
     output_price: float | None = Field(None, ge=0, description="US dollars per million tokens")
+    cached_input_price: float | None = Field(None, ge=0, description="US dollars per million tokens")
 
     @model_validator(mode="before")
     @classmethod
@@ -74,7 +106,22 @@ class ModelSpec(BaseModel):
 
     @property
     def is_api(self) -> bool:
-        return self.api_base is not None or bool(_OPENAI_MODEL.match(self.model))
+        return bool(self.api_base or self.provider or self.native_route or _OPENAI_MODEL.match(self.model))
+
+    @property
+    def native_route(self) -> tuple[str, str] | None:
+        """The provider that the model's name begins with, and the rest of the name."""
+        prefix, _, name = self.model.partition("/")
+        return (prefix, name) if name and prefix in _PROVIDERS and not self.provider else None
+
+    @property
+    def route(self) -> tuple[str, str]:
+        """DSPy's prefix for the protocol to speak, and the name to send. An `api_base` alone means OpenAI's."""
+        if self.provider:
+            return self.provider, self.model.removeprefix(f"{self.provider}/")
+        if self.api_base:
+            return "hosted_vllm", self.served_name
+        return self.native_route or ("openai", self.served_name)
 
     @property
     def source(self) -> str:
@@ -132,4 +179,9 @@ def resolve(name: str | None, config: str | Path | None = None, **overrides: Any
         spec = spec.model_copy(update={"model": PRESETS[spec.model].model})
     if spec.api_key_env and not spec.is_api:
         raise InputError(f"model {name}: has api_key_env but no api_base; add the server's address")
-    return name, spec
+    if not spec.is_api and (unused := [key for key in ("reasoning_effort", "extra_body") if getattr(spec, key)]):
+        raise InputError(f"model {name}: {unused[0]} applies only to an API model; remove it")
+    others = {step: str(other) for step, other in spec.steps.items()}
+    if nested := [other for other in others.values() if other in known and known[other].steps]:
+        raise InputError(f"model {name}: its step's model {nested[0]} has steps of its own; name one that has none")
+    return name, spec.model_copy(update={"steps": {step: resolve(other, config) for step, other in others.items()}})

@@ -10,10 +10,10 @@ import dspy
 from dspy.lm15 import Response
 from dspy.utils.exceptions import LMError
 
-from rexgot.errors import InputError, RexgotError
+from rexgot.errors import InputError, ModelError, RexgotError
 from rexgot.lm import metering, usage
-from rexgot.lm.api import ApiEngine
 from rexgot.lm.config import ModelSpec, resolve
+from rexgot.lm.remote.engine import ApiEngine
 from rexgot.lm.weights import Weights
 
 _LOCAL_WORKERS = 16
@@ -28,10 +28,13 @@ class NamedLM(dspy.LM):
 
     def __init__(self, name: str, spec: ModelSpec, engine: Any, cache: bool = True) -> None:
         super().__init__(engine.identity, engine=engine, cache=cache, num_retries=0)
+        # Set afterwards, since DSPy guesses from the name which limits a model takes.
+        self.kwargs = {"temperature": None, "max_tokens": spec.max_tokens}
         self.name = name
         self.spec = spec
         self.base: NamedLM | None = None
         self.tuned: dict[str, NamedLM] = {}
+        self.steps = {step: build_lm(*other, cache) for step, other in spec.steps.items() if isinstance(other, tuple)}
 
     def __call__(self, prompt: Any = None, **options: Any) -> Any:
         remembered = None if options else (metering.memo.get() or {}).get(repr(prompt))
@@ -66,17 +69,23 @@ def load_lm(
     cache: bool = True,
     model: str | None = None,
     max_input_tokens: int | None = None,
+    max_tokens: int | None = None,
+    steps: dict[str, str] | None = None,
     revision: str | None = None,
     device: str | None = None,
     precision: str | None = None,
+    provider: str | None = None,
     api_base: str | None = None,
     api_key_env: str | None = None,
     concurrency: int | None = None,
     timeout: float | None = None,
     retries: int | None = None,
     logprobs: bool | None = None,
+    reasoning_effort: str | None = None,
+    extra_body: dict[str, Any] | None = None,
     input_price: float | None = None,
     output_price: float | None = None,
+    cached_input_price: float | None = None,
 ) -> NamedLM:
     """Load a model for `dspy.context(lm=...)` or `set_lm`.
 
@@ -127,16 +136,22 @@ def untuned(lm: dspy.BaseLM) -> dspy.BaseLM:
     return lm.base if isinstance(lm, NamedLM) and lm.base else lm
 
 
-def current_lm(predictor: dspy.Predict | None = None) -> dspy.BaseLM:
-    """The predictor's own model, or else that of the current `dspy.context`."""
+def current_lm(predictor: dspy.Predict | None = None, step: str = "") -> dspy.BaseLM:
+    """The predictor's own model, or else that of the current `dspy.context`; or the one that it names for `step`."""
     if (lm := (predictor and predictor.lm) or dspy.settings.lm) is None:
         raise InputError("no model is set; call the program inside `with dspy.context(lm=rexgot.load_lm(...))`")
-    return lm
+    return lm.steps.get(step, lm) if isinstance(lm, NamedLM) else lm
 
 
 def is_local(lm: dspy.BaseLM) -> bool:
     """Whether the model takes plain text and can score labels, rather than chat."""
     return isinstance(lm, NamedLM) and not lm.spec.is_api
+
+
+def check_usable(lm: dspy.BaseLM | None) -> None:
+    """Raise the fault that stopped a model, which DSPy's optimizers log and pass over."""
+    if fatal := getattr(getattr(lm, "engine", None), "fatal", None):
+        raise ModelError(fatal)
 
 
 def source_of(lm: dspy.BaseLM) -> str:

@@ -55,7 +55,9 @@ class Meter:
         if self._max_calls is not None and self._started >= self._max_calls:
             raise BudgetError(f"stopped at --max-calls {self._max_calls}; run the same command to go on")
         if self._max_cost is not None and self.usage.unpriced_calls:
-            raise BudgetError("--max-cost needs a price; set input_price and output_price for this model")
+            raise BudgetError(
+                "--max-cost needs a price and a server that counts tokens; set input_price, or use --max-calls"
+            )
         if self._max_cost is not None and self.usage.cost >= self._max_cost:
             raise BudgetError(f"stopped at --max-cost {self._max_cost}; run the same command to go on")
 

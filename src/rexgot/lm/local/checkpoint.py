@@ -72,7 +72,13 @@ class Checkpoint:
 
     def load_tokenizer(self) -> Any:
         with _loading(self.source):
-            return transformers.AutoTokenizer.from_pretrained(self.source, revision=self.revision)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self.source, revision=self.revision)
+        # Without its files, transformers builds one that knows no word.
+        if tokenizer.unk_token_id in tokenizer("yes no", add_special_tokens=False).input_ids:
+            raise ModelError(
+                f"{self.source} has no tokenizer; copy that of its base model there, or use it as --program"
+            )
+        return tokenizer
 
     def count_parameters(self) -> int:
         with _loading(self.source), torch.device("meta"):

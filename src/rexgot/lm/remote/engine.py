@@ -1,7 +1,7 @@
-"""An engine for OpenAI-compatible servers: DSPy's client, with bounded waits and no key in any message."""
+"""The DSPy engine for an API: bounded waits, no fault in the cache, and no key in any message."""
 
-import os
 import random
+import re
 import threading
 import time
 from dataclasses import replace
@@ -13,31 +13,20 @@ from dspy.utils import exceptions
 
 from rexgot.errors import ModelError, QuestionError, first_line
 from rexgot.lm import usage
-from rexgot.lm.config import ModelSpec
+from rexgot.lm.config import PRESETS, ModelSpec
+from rexgot.lm.remote import providers, responses
+from rexgot.lm.remote.quirks import THINKING_TOKENS, Quirks
 from rexgot.question import digest
 
-# Otherwise DSPy fetches its price list from GitHub on the first call.
-os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "true")
-
 FIRST_WAIT = 1.0
-LONGEST_WAIT = 30.0
-_OPTIONAL_PARAMETERS = ("logprobs", "seed", "temperature")
-# OpenAI's reasoning models spend hidden tokens from the same allowance.
-_REASONING_TOKENS = 16_000
-
-
-def prices(spec: ModelSpec) -> tuple[float, float] | None:
-    """US dollars per input and output token, or None if unknown. A local model is free."""
-    if not spec.is_api:
-        return 0.0, 0.0
-    if spec.input_price is not None:
-        return spec.input_price / 1e6, (spec.input_price if spec.output_price is None else spec.output_price) / 1e6
-    from dspy.clients.model_metadata import model_info
-
-    listed = {} if spec.api_base else model_info("openai", spec.served_name)
-    if listed and "input_cost_per_token" in listed:
-        return listed["input_cost_per_token"], listed["output_cost_per_token"]
-    return None
+LONGEST_BACKOFF = 30.0
+LONGEST_WAIT = 120.0
+# Calls that were queued behind one that found the server dead give up too. A later call tries again.
+_DEAD_SECONDS = 5.0
+_MODERATION = re.compile(r"moderat|flagged|content.(?:policy|filter|management)", re.IGNORECASE)
+# How DSPy fails on a logprob of null or -Infinity. The replies are then counted as votes.
+_UNREADABLE_NUMBER = re.compile(r"float\(\)|JSON-compatible")
+_UNREACHABLE = re.compile(r"refused|name or service|nodename|name resolution|unreachable", re.IGNORECASE)
 
 
 class ApiEngine:
@@ -45,28 +34,14 @@ class ApiEngine:
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
-        self._key_variable = spec.api_key_env or (None if spec.api_base else "OPENAI_API_KEY")
-        self._key = os.environ.get(self._key_variable or "", "").strip()
-        if self._key_variable and not self._key:
-            raise ModelError(f"{spec.served_name} needs an API key; set the environment variable {self._key_variable}")
-        self._client = dspy.LM(
-            f"{'hosted_vllm' if spec.api_base else 'openai'}/{spec.served_name}",
-            model_type="chat",
-            engine="lm15",
-            api_key=self._key or "unused",
-            timeout=spec.timeout,
-            cache=False,
-            num_retries=0,
-            **({"api_base": spec.api_base} if spec.api_base else {}),
-        )
-        self._reasons_natively = "max_completion_tokens" in self._client.kwargs and not spec.api_base
-        self._refused = set(_OPTIONAL_PARAMETERS) if self._reasons_natively else set()
-        if not spec.logprobs:
-            self._refused.add("logprobs")
-        self._never_sent = frozenset(self._refused)
-        self._prices = prices(spec)
+        self.fatal: str | None = None
+        self._client = providers.connect(spec, *spec.route)
+        listed = providers.metadata(spec)
+        effort = spec.reasoning_effort or listed.get("default_reasoning_effort")
+        self._quirks = Quirks(spec, thinks=effort != "none" and bool(effort or listed.get("supports_reasoning")))
+        self._prices = providers.prices(spec)
         self._slots = threading.Semaphore(spec.concurrency)
-        self._fatal: str | None = None
+        self._dead_until = 0.0
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -74,79 +49,126 @@ class ApiEngine:
     @property
     def identity(self) -> str:
         """Part of every cache key, since DSPy's own key leaves the server out."""
-        return f"api/{self.spec.served_name}@{digest([self.spec.api_base, self.spec.logprobs])}"
+        chosen = [digest(self._chosen)] if self._chosen else []
+        return f"api/{self.spec.served_name}@{digest([self.spec.api_base, self.spec.logprobs, *chosen])}"
+
+    @property
+    def _chosen(self) -> dict[str, Any]:
+        return self.spec.model_dump(
+            include={"provider", "max_tokens", "reasoning_effort", "extra_body"}, exclude_defaults=True
+        )
 
     def describe(self) -> dict[str, Any]:
-        return {"model": self.spec.served_name, "api_base": self.spec.api_base, "logprobs": self.spec.logprobs}
+        # `extra_body` could hold a secret.
+        chosen = self._chosen | ({"extra_body": digest(self.spec.extra_body)} if self.spec.extra_body else {})
+        return {
+            "model": self.spec.served_name,
+            "api_base": self.spec.api_base,
+            "logprobs": self.spec.logprobs,
+            **chosen,
+        }
 
     def complete(self, request: Request) -> Response:
         with self._slots:
             usage.admit_call()
             response = self._send_with_retries(request)
-            for name in sorted(self._refused - self._never_sent):
-                if getattr(request.config, name) is not None:
-                    usage.warn(f"{self._server} refused {name}, so it was left out")
-            sent, received = response.usage.input_tokens or 0, response.usage.output_tokens or 0
-            cost = sent * self._prices[0] + received * self._prices[1] if self._prices else 0.0
-            usage.record(
-                usage.Usage(fresh_calls=1, fresh_tokens=sent + received, cost=cost, unpriced_calls=not self._prices)
-            )
-        return replace(response, provider_data=None)
+        # Kept with the response, so that a cache hit warns too.
+        return replace(response, provider_data={"warnings": self._warnings(request, response)})
 
     def _send_with_retries(self, request: Request) -> Response:
         attempt = 0
-        while self._fatal is None:
-            prepared = self._prepare(request)
+        while self.fatal is None:
+            if time.monotonic() < self._dead_until:
+                raise ModelError(f"cannot reach {self._server}; start the server or correct api_base, and rerun")
+            client = self._client
+            sent = replace(self._quirks.prepare(request), model=client.lm.model)
             try:
-                with dspy.context(disable_history=True, usage_tracker=None, callbacks=[]):
-                    return self._client(prepared)
+                if response := self._answer(client, sent):
+                    return response
             except exceptions.LMError as error:
-                if self._learn_refusal(prepared, error):
+                if self._adapts_to(error, client, sent):
                     continue
-                self._fatal = self._fatal or self._fatal_cause(error)
-                if self._fatal:
-                    break
-                if attempt >= self.spec.retries or isinstance(error, exceptions.LMInvalidRequestError):
-                    raise QuestionError(
-                        f"{self._server} failed after {attempt + 1} tries: {self._quote(error)}"
-                    ) from None
-                backoff = FIRST_WAIT * 2**attempt * random.uniform(0.5, 1)
-                time.sleep(min(backoff if error.retry_after is None else error.retry_after, LONGEST_WAIT))
-                attempt += 1
-        raise ModelError(self._fatal)
+                self.fatal = self.fatal or self._fatal_cause(error)
+                if not self.fatal:
+                    self._wait_or_give_up(error, attempt)
+                    attempt += 1
+        raise ModelError(self.fatal)
 
-    def _prepare(self, request: Request) -> Request:
-        changes: dict[str, Any] = dict.fromkeys(self._refused.copy())
-        if self._reasons_natively:
-            changes["max_tokens"] = _REASONING_TOKENS
-        return replace(request, model=self._client.model, config=replace(request.config, **changes))
+    def _answer(self, client: providers.Client, sent: Request) -> Response | None:
+        """A usable response, or None if the request is to be sent again with room to think."""
+        with dspy.context(disable_history=True, usage_tracker=None, callbacks=[]):
+            response = responses.with_bounded_logprobs(responses.with_usage(client.lm(sent)))
+        cost = responses.cost(response.usage, self._prices)
+        tokens = response.usage.total_tokens or 0
+        usage.record(usage.Usage(fresh_calls=1, fresh_tokens=tokens, cost=cost or 0.0, unpriced_calls=cost is None))
+        responses.check_not_refused(response)
+        if responses.cut_while_thinking(response):
+            self._quirks.thinks = True
+            if self.spec.max_tokens is None and 0 < _limit(sent) < THINKING_TOKENS:
+                return None
+            raise QuestionError(f"the model was still thinking at its limit of {_limit(sent)} tokens; raise max_tokens")
+        if not (response.text or "").strip() and not response.tool_calls:
+            raise exceptions.LMServerError("the reply was empty")
+        return response
 
-    def _learn_refusal(self, request: Request, error: exceptions.LMError) -> bool:
-        """Stop sending the optional parameters that the server objects to by name."""
-        if error.status not in (400, 403, 422, 501):
-            return False
-        named = {
-            name
-            for name in _OPTIONAL_PARAMETERS
-            if name in str(error).lower() and getattr(request.config, name) is not None
-        }
-        self._refused |= named
-        return bool(named)
+    def _adapts_to(self, error: exceptions.LMError, client: providers.Client, sent: Request) -> bool:
+        if (
+            error.status in (404, 405)
+            and (native := self.spec.native_route)
+            and client.lm.model.startswith(providers.COMPATIBLE)
+        ):
+            # With an api_base, `anthropic/NAME` is first a gateway's name for a model, and then the provider's own.
+            self._client = providers.connect(self.spec, *native)
+            return True
+        if sent.config.logprobs is not None and _UNREADABLE_NUMBER.search(str(error)):
+            self._quirks.refused.add("logprobs")
+            return True
+        refusal = error.status in (400, 403, 422, 501) or "system role" in str(error).lower()
+        return refusal and not _MODERATION.search(str(error)) and self._quirks.learn(sent, str(error))
+
+    def _wait_or_give_up(self, error: exceptions.LMError, attempt: int) -> None:
+        lasting = (exceptions.LMInvalidRequestError, exceptions.LMAuthError)
+        if attempt < self.spec.retries and not isinstance(error, lasting):
+            backoff = min(FIRST_WAIT * 2**attempt * random.uniform(0.5, 1), LONGEST_BACKOFF)
+            time.sleep(min(backoff if error.retry_after is None else error.retry_after, LONGEST_WAIT))
+        elif isinstance(error, exceptions.LMTransportError) and _UNREACHABLE.search(str(error)):
+            self._dead_until = time.monotonic() + _DEAD_SECONDS
+        else:
+            raise QuestionError(f"{self._server} failed after {attempt + 1} tries: {self._quote(error)}") from None
 
     def _fatal_cause(self, error: exceptions.LMError) -> str | None:
-        if isinstance(error, exceptions.LMAuthError):
-            fix = f"check the key in {self._key_variable}" if self._key_variable else "name a key with api_key_env"
+        name, variable = self.spec.served_name, self._client.key_variable
+        if isinstance(error, exceptions.LMAuthError) and not _MODERATION.search(str(error)):
+            fix = f"check the key in {variable}" if variable else "name a key with api_key_env"
             return f"{self._server} refused authorisation; {fix}"
         if isinstance(error, exceptions.LMBillingError):
             return f"{self._server} says the account has no quota left; add credit and rerun"
         if isinstance(error, exceptions.LMUnsupportedModelError) or error.status == 404:
-            return f"{self._server} does not know the model {self.spec.served_name!r}; check model and api_base"
+            if name == PRESETS["gpt-3.5-turbo"].served_name:
+                return f"{self._server} does not know {name}, which was due to retire on 2026-10-23; use gpt-5.4-mini"
+            return f"{self._server} does not know the model {name!r}; check model and api_base"
+        if isinstance(error, exceptions.LMConfigurationError | exceptions.LMUnsupportedFeatureError):
+            return f"{name}: {self._quote(error)}; correct its table in rexgot.toml"
         return None
+
+    def _warnings(self, request: Request, response: Response) -> list[str]:
+        dropped = [each.field.removeprefix("config.") for each in response.adaptations if each.action == "dropped"]
+        left_out = sorted({*self._quirks.left_out(request), *dropped})
+        warnings = [f"{self._server} does not take {name}, so it was left out" for name in left_out]
+        if request.config.logprobs is not None and self.spec.logprobs and not response.logprobs:
+            warnings.append(f"{self._server} gave no logprobs, so its replies were counted as votes")
+        if responses.read_only_part(request, response.usage):
+            warnings.append(f"{self._server} read only part of a prompt; raise its context, or lower max_input_tokens")
+        return warnings
 
     @property
     def _server(self) -> str:
-        return self.spec.api_base or "OpenAI"
+        return self.spec.api_base or self.spec.route[0].replace("openai", "OpenAI")
 
     def _quote(self, error: exceptions.LMError) -> str:
-        message = error.message.replace(self._key, "[key]") if self._key else error.message
+        message = error.message.replace(self._client.key, "[key]") if self._client.key else error.message
         return first_line(Exception(message or type(error).__name__))
+
+
+def _limit(request: Request) -> int:
+    return request.config.max_tokens or (request.config.extensions or {}).get("max_completion_tokens") or 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from rexgot.programs.rule import Scores, ShippedPrior
+from rexgot.decision.rule import Scores, ShippedPrior
 
 SHIPPED_FILE = "rule-2.json"
 
@@ -151,4 +151,4 @@ def fit_name(templates: Iterable[str]) -> str:
 
 @cache
 def shipped() -> RuleConstants:
-    return RuleConstants.model_validate_json(files("rexgot.programs").joinpath(SHIPPED_FILE).read_bytes())
+    return RuleConstants.model_validate_json(files("rexgot.decision").joinpath(SHIPPED_FILE).read_bytes())

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from rexgot.programs.constants import Reading
-from rexgot.programs.evidence import probabilities
+from rexgot.decision.constants import Reading
+from rexgot.decision.evidence import probabilities
 
 
 def readings(*values, step="exclude", yes_no=False, trained=False):

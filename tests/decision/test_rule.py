@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rexgot.decision.rule import CountPrior, DecisionRule, Select, ShippedPrior, log_odds
 from rexgot.eval.metrics import Outcome, score
-from rexgot.programs.rule import CountPrior, DecisionRule, Select, ShippedPrior, log_odds
 
 TWO_WRONG = CountPrior(seen={4: {2: 90}, 5: {3: 30}})
-SHIPPED = ShippedPrior(counts=[-1, 0.5, 1.5, -1], all_right=-2, longest=12)
+SHIPPED = ShippedPrior(right=[-1, 0.5, 1.5, -1], wrong=[-2, 0], longest=12)
 SCORES = st.lists(st.floats(-4, 4) | st.none(), min_size=1, max_size=5).filter(lambda scores: any(scores))
 PRIORS = st.sampled_from([None, TWO_WRONG])
 

@@ -32,7 +32,7 @@ def _converted(demo: Mapping[str, Any], form: Form, place: int) -> dict[str, Any
     if form.kind == "yes/no":
         # Alternate, so that the examples do not all say yes.
         index = next((index for index, each in enumerate(verdicts) if each["right"] == (place % 2 == 0)), 0)
-        fields |= {"option": options[index], "reason": verdicts[index].get("reason") or None}
+        fields |= {"option": options[index], "reason": verdicts[index].get("reason") or demo.get("reason") or None}
         verdicts = [verdicts[index]]
     fields[form.field] = form.as_output(options, [each["right"] for each in verdicts])
     return {name: value for name, value in fields.items() if value is not None}

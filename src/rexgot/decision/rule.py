@@ -36,7 +36,7 @@ ANY = Select()
 
 
 class ShippedPrior(BaseModel):
-    """Log-weights of 0, 1, 2... right options, the last standing for any more, and what is added if all are right.
+    """Log-weights of 0, 1, 2... `right` options, plus those of 0, 1, 2... `wrong` ones. The last stands for any more.
 
     Step I narrows a longer list down, so a question counts as having at most `longest` options, or those left.
     `metric` is what the answer maximises under this prior, until a learned rule says otherwise.
@@ -44,15 +44,17 @@ class ShippedPrior(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    counts: list[float]
-    all_right: float
+    right: list[float]
+    wrong: list[float]
     longest: int
     metric: Metric = "f1"
 
     def log_weights(self, options: int, left: int) -> np.ndarray:
         sizes = np.arange(left + 1)
-        # Of one or two options, all are often right.
-        weights = np.take(self.counts, sizes, mode="clip") + self.all_right * (sizes == options) * (options > 2)
+        weights = np.take(self.right, sizes, mode="clip")
+        # Of two options, both are often right or wrong.
+        if options > 2:
+            weights = weights + np.take(self.wrong, options - sizes, mode="clip")
         return weights - _log_sets(max(min(options, self.longest), left), left)
 
 
@@ -160,6 +162,7 @@ def _marginals(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _expected_f1(scores: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
     """The expected macro-F1, on this question, of selecting the first 0, 1, 2... options."""
     options = len(scores)
+    truths: np.ndarray
     if 2**options <= _F1_DRAWS:
         truths = (np.arange(2**options)[:, None] >> np.arange(options)) & 1
         weights = truths @ scores + log_weights[truths.sum(axis=1)]

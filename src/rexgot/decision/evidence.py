@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from rexgot.programs.constants import Reading
+from rexgot.decision.constants import Reading
 
 # No single step counts for more than this many log-odds against the other options.
 _SATURATION = 2.0

@@ -1,0 +1,1 @@
+"""Models behind an API, reached through DSPy's own clients."""

@@ -1,0 +1,70 @@
+"""Checking a server's response, and putting right what can be."""
+
+from dataclasses import replace
+
+from dspy.lm15 import RefusalPart, Request, Response, ThinkingPart, Usage
+
+from rexgot.errors import QuestionError
+from rexgot.lm.remote.providers import Prices
+
+# Servers give -9999 for a token that they did not rank, which would swamp a mean.
+_LOWEST_LOGPROB = -30.0
+# English has about four bytes a token, so a long prompt with more than this was not read whole.
+_MOST_BYTES_PER_TOKEN, _LONG_PROMPT_BYTES = 5.5, 8000
+
+
+def check_not_refused(response: Response) -> None:
+    refusals = [part.text for part in response.message.parts if isinstance(part, RefusalPart)]
+    if refusals:
+        raise QuestionError(f"the model refused: {' '.join(refusals[0].split())[:200]}")
+    if response.finish_reason == "content_filter":
+        raise QuestionError("the provider's content filter stopped the reply")
+
+
+def cut_while_thinking(response: Response) -> bool:
+    text = (response.text or "").strip()
+    thought = any(isinstance(part, ThinkingPart) for part in response.message.parts) or "<think>" in text
+    answered = text.rpartition("</think>")[2] if "</think>" in text else "" if "<think>" in text else text
+    return response.finish_reason == "length" and (not answered.strip() or thought)
+
+
+def with_usage(response: Response) -> Response:
+    """DSPy drops counts that do not add up. What the total has beyond the prompt is output, such as hidden thinking."""
+    spent, stated = response.usage, (response.provider_data or {}).get("usage") or {}
+    if spent.total_tokens is None or None not in (spent.input_tokens, spent.output_tokens):
+        return response
+    sent = min(spent.input_tokens or stated.get("prompt_tokens") or 0, spent.total_tokens)
+    cached = min(sent, spent.cache_read_tokens or 0)
+    return replace(response, usage=Usage(sent, spent.total_tokens - sent, cache_read_tokens=cached))
+
+
+def with_bounded_logprobs(response: Response) -> Response:
+    def bounded(logprob: float) -> float:
+        return max(logprob, _LOWEST_LOGPROB)
+
+    tokens = [
+        replace(
+            token,
+            logprob=bounded(token.logprob),
+            top=tuple(replace(each, logprob=bounded(each.logprob)) for each in token.top),
+        )
+        for token in response.logprobs or ()
+    ]
+    return replace(response, logprobs=tuple(tokens) or None)
+
+
+def cost(spent: Usage, prices: Prices | None) -> float | None:
+    """None without a price, or if the server did not count the tokens."""
+    if prices is None or spent.input_tokens is None:
+        return None
+    cached = spent.cache_read_tokens or 0
+    return (
+        (spent.input_tokens - cached) * prices.input
+        + cached * prices.cached_input
+        + (spent.output_tokens or 0) * prices.output
+    )
+
+
+def read_only_part(request: Request, spent: Usage) -> bool:
+    size = len(f"{request.system or ''}{''.join(message.text or '' for message in request.messages)}".encode())
+    return size > _LONG_PROMPT_BYTES and 0 < (spent.input_tokens or 0) < size / _MOST_BYTES_PER_TOKEN
