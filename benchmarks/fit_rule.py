@@ -30,7 +30,7 @@ from rexgot.threads import stream
 SHIPPED = Path(constants.__file__).with_name(constants.SHIPPED_FILE)
 PROGRAMS = ["rexgot", "rexgot-no-got", "rexgot-no-rex", "team", "mcci", "cot"]
 KEEP, MOST_LOST = 3, 0.03
-RIGHT, SHRINKAGE = 5, 0.15
+RIGHT, SHRINKAGE, LENT_SHRINKAGE = 5, 0.15, 5.0
 # For 0 to 4 right options, and 0 to 2 wrong ones. The last two are held down, since CICERO nearly always has two.
 PRIOR_SHRINKAGE = [SHRINKAGE] * (RIGHT + 1) + [5.0, 5.0]
 
@@ -126,8 +126,8 @@ def dump(name: str, design: Design, model: str, rule: RuleConstants) -> dict[str
     return rows
 
 
-def fit(name: str, rows: list[Row], longest: int, weights: dict[str, float]) -> Fit:
-    """The weights and the prior under which the right sets are likeliest."""
+def fit(name: str, rows: list[Row], longest: int, weights: dict[str, float], lent: Fit | None = None) -> Fit:
+    """The weights and the prior under which the right sets are likeliest. Few rows keep them near those `lent`."""
     table, gold = padded([row.features for row in rows], 0.0), padded([row.gold for row in rows], 0.0) > 0
     left = padded([np.ones(len(row.gold)) for row in rows], 0.0) > 0
     sizes = Counter(row.kind for row in rows)
@@ -146,11 +146,20 @@ def fit(name: str, rows: list[Row], longest: int, weights: dict[str, float]) -> 
     slopes = np.stack([by_size(unit, 0.0) - by_size(0 * unit, 0.0) for unit in units], axis=-1)
     start, shrinkage = by_size(0 * units[0], -np.inf), np.array([SHRINKAGE] * (width + 1) + PRIOR_SHRINKAGE)
 
+    centre = np.zeros(len(shrinkage))
+    if lent:
+        centre = np.array(
+            [*np.ravel(list(lent.weights.values())), lent.bias, *lent.prior.right, *lent.prior.wrong[:-1]]
+        )
+        shrinkage, shares = np.maximum(shrinkage, LENT_SHRINKAGE), shares * len(rows) / shares.sum()
+
     def loss(point: np.ndarray) -> float:
         scores = np.where(left, table @ point[:width] + point[width], -np.inf)
-        return shrinkage @ point**2 - shares @ log_likelihoods(scores, start + slopes @ point[width + 1 :], gold)
+        return shrinkage @ (point - centre) ** 2 - shares @ log_likelihoods(
+            scores, start + slopes @ point[width + 1 :], gold
+        )
 
-    point = minimize(loss, np.zeros(len(shrinkage)), method="L-BFGS-B", options={"ftol": 1e-6}).x.round(3)
+    point = minimize(loss, centre, method="L-BFGS-B", options={"ftol": 1e-6}).x.round(3)
     fitted = dict(zip(name.split(" + "), point[:width].reshape(-1, 2).tolist(), strict=True))
     return Fit(bias=point[width], weights=fitted, prior=prior(point[width + 1 :]))
 
@@ -182,7 +191,9 @@ def main() -> None:
         rule = rule.model_copy(update={"models": {model: ModelConstants(keep=KEEP, margin=margin)}})
         for name, _, count in (each.partition(":") for each in arguments.program or PROGRAMS):
             rows = dump(name, read_design(arguments.design, int(count)) if count else design, model, rule) | rows
-    write(SHIPPED, model, margin, {name: fit(name, each, rule.longest_list, weights) for name, each in rows.items()})
+    lent = {} if model == rule.lender else constants.shipped().of(rule.lender).fits
+    fits = {name: fit(name, each, rule.longest_list, weights, lent.get(name)) for name, each in rows.items()}
+    write(SHIPPED, model, margin, fits)
     for kind in design if arguments.left_out else ():
         others = {name: [row for row in each if row.kind != kind] for name, each in rows.items()}
         fits = {name: fit(name, each, rule.longest_list, weights) for name, each in others.items()}

@@ -34,10 +34,11 @@ def test_an_api_run_never_imports_torch(server, rows):
 def test_ask_shows_exclusions_verdicts_the_vote_and_reasons(cli, local):
     turn = "A: [bold red]hi[/] <script> \x1b[2J"
     flags = ["--dialogue", turn, "--question", "Why?", "--option", "an apt thing x [/]", "--option", "an odd thing y"]
+    flags += [flag for name in "cdefg" for flag in ("--option", f"an odd thing {name}")]
     out = cli("ask", *flags, "--explain").out
     for expected in (
         "A kept",
-        "B excluded",
+        "G excluded",
         "II. Analysis: A yes",
         "A 1/1, B 0/1",
         "Answer: A\n",
@@ -105,7 +106,7 @@ def test_bad_input_gives_one_line_before_any_model_loads(cli, rows, monkeypatch,
 
 
 def test_effort_bounds_the_paths_of_a_contested_question(cli, local, rows):
-    local.skill = 0.02
+    local.skill = 0.2
     for effort, paths in (("low", 1), ("default", 2), ("high", 3)):
         line = json.loads(cli("predict", rows, "--limit", 1, "--graph", "--effort", effort).out)
         assert len(line["graph"]["paths"]) == paths

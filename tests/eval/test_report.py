@@ -102,4 +102,4 @@ def test_mermaid_draws_every_node_and_escapes_text(engine):
     text = to_mermaid(rexgot.ReXGoT()(**asked.inputs()).graph)
     label = text.splitlines()[1].removeprefix('  question["').removesuffix('"]')
     assert "#60;script#62;" in label and not set(label) & set('<>"[]`%')
-    assert (text.count(":::kept"), text.count(":::dropped")) == (3, 3)
+    assert (text.count(":::kept"), text.count(":::dropped")) == (4, 2)

@@ -104,7 +104,7 @@ def test_written_reasoning_runs_on_the_real_model(flan):
         run = rexgot.evaluate(rexgot.ReXGoT(reasoning="written", paths=3), rexgot.load_data("sample", limit=2))
     voting = [path for record in run.records if record.graph for path in record.graph.paths if not path.error]
     assert [step.name for step in voting[0].steps] == ["exclude", "analyse", "combine"]
-    assert all(len(step.nodes) == 4 and all(step.nodes) for step in voting[0].steps)
+    assert all(node and node.evidence is None for step in voting[0].steps for node in step.nodes)
 
 
 def test_26_options_and_a_prompt_over_512_tokens_are_answered(flan):

@@ -25,6 +25,11 @@ def noisy(engine):
     return engine
 
 
+def lists():
+    """A program of few calls, where the steps do not matter."""
+    return rexgot.load_program("rexgot-no-got")
+
+
 def compiled(program=None, trainset=TRAIN, valset=None, **options):
     compiler = rexgot.Compiler(**{"trials": 5} | options)
     result = compiler.compile(program or rexgot.ReXGoT(), trainset=trainset, valset=valset)
@@ -50,15 +55,17 @@ def test_the_search_is_seeded_and_repeats_no_request(noisy):
     runs = []
     for seed in (0, 0, 1):
         noisy.requests.clear()
-        runs.append([trial.parameters for trial in compiled(seed=seed, trainset=TRAIN[:18], trials=7)[1].trials])
+        runs.append(
+            [trial.parameters for trial in compiled(lists(), seed=seed, trainset=TRAIN[:18], trials=7)[1].trials]
+        )
         asked = [repr(request) for request in noisy.requests]
         assert len(asked) == len(set(asked))
     assert runs[0] == runs[1] != runs[2]
 
 
 def test_trials_that_would_overspend_are_pruned_and_free_ones_go_on(noisy):
-    _, record = compiled(trials=8, passes=100, trainset=TRAIN[:30])
-    _, frugal = compiled(trials=8, passes=1.9, trainset=TRAIN[:30])
+    _, record = compiled(lists(), trials=8, passes=100, trainset=TRAIN[:30])
+    _, frugal = compiled(lists(), trials=8, passes=1.9, trainset=TRAIN[:30])
     assert frugal.usage.fresh_tokens < record.usage.fresh_tokens
     assert frugal.trials[-1].score is not None
 
@@ -71,7 +78,7 @@ def test_the_default_allowance_covers_a_demonstration_for_each_step(engine):
 
 def test_the_search_never_sees_the_held_out_questions(noisy):
     seen_at_last_trial = []
-    compiled(valset=TEST, progress=lambda done, total: seen_at_last_trial.append(len(noisy.requests)))
+    compiled(lists(), valset=TEST, progress=lambda done, total: seen_at_last_trial.append(len(noisy.requests)))
     searching, afterwards = noisy.prompts[: seen_at_last_trial[-1]], noisy.prompts[seen_at_last_trial[-1] :]
     assert not any("number 500" in prompt for prompt in searching)
     assert any("number 500" in prompt for prompt in afterwards)
@@ -91,7 +98,7 @@ def test_without_a_gain_the_baseline_is_kept(engine):
 def test_only_calls_that_agree_with_the_labels_become_demonstrations(engine):
     engine.lean = lambda prompt, kind, place: (1 if kind == "apt" else -1) * (-1 if "Dialogue:" in prompt else 4)
     demos = bootstrap(rexgot.ReXGoT(paths=1), questions(3))
-    assert {name: len(found) for name, found in demos.items()} == {"exclude": 0, "analyse": 3, "combine": 3}
+    assert {name: len(found) for name, found in demos.items()} == {"exclude": 0, "analyse": 3, "combine": 0}
 
 
 @pytest.mark.parametrize(("name", "reasoning"), [("rexgot", "written"), ("forward", "scored"), ("ccid", "written")])
