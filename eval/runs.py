@@ -125,12 +125,13 @@ def describe_setup(program: Program, questions: Sequence[Question], explain: boo
 
 
 def program_hash(program: Program) -> str:
-    """Covers the instructions, demonstrations and templates, and the source of a user's own class."""
+    """Covers the instructions, demonstrations and templates, and the methods of a user's own class."""
     stored, source = ProgramFile.of(program).as_state(), ""
-    if not type(program.module).__module__.startswith("rexgot."):
-        with suppress(OSError, TypeError):
-            source = inspect.getsource(type(program.module).forward)
-            source = inspect.getsource(type(program.module))
+    own = [each for each in type(program.module).__mro__ if not each.__module__.startswith(("rexgot.", "dspy."))]
+    for method in (value for each in own for value in vars(each).values() if inspect.isfunction(value)):
+        # A class typed at a prompt has no source.
+        with suppress(OSError):
+            source += inspect.getsource(method)
     left_out = ("format_version", "settings", "origin", "metadata")
     return digest([source, json.dumps({key: stored[key] for key in stored if key not in left_out}, default=str)])
 

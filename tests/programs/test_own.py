@@ -100,6 +100,21 @@ def test_a_subclass_is_another_program_and_its_file_imports_nothing(engine):
     assert not Path("imported").exists()
 
 
+def test_editing_a_method_changes_the_hash():
+    def hash_of(name, body):
+        Path(name).write_text(
+            f"import rexgot\nclass Own(rexgot.ReXGoT):\n    def reason(self, **asked):\n        {body}\n"
+        )
+        return program_hash(rexgot.load_program(f"{name}:Own"))
+
+    first = hash_of("one.py", "return self.combine(**asked)")
+    assert (
+        first
+        == hash_of("two.py", "return self.combine(**asked)")
+        != hash_of("three.py", "return self.analyse(**asked)")
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "cause"), [("gone.py:X", "FileNotFoundError"), ("broken.py:X", "SyntaxError"), ("json:loads", "no dspy")]
 )
