@@ -1,5 +1,7 @@
 """The errors that rexgot raises on purpose. Each message is one line that names the cause and the fix."""
 
+import os
+
 from pydantic import ValidationError
 
 
@@ -30,6 +32,11 @@ class RexgotWarning(UserWarning):
 def first_line(error: BaseException) -> str:
     lines = str(error).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__
+
+
+def damaged_cache(error: Exception) -> InputError:
+    folder = os.environ.get("DSPY_CACHEDIR") or "~/.dspy_cache"
+    return InputError(f"{folder}: the reply cache cannot be used ({first_line(error)}); delete it, or pass --no-cache")
 
 
 def describe_invalid(error: ValidationError) -> str:

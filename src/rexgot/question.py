@@ -123,12 +123,49 @@ class Question(BaseModel):
 
     @property
     def group(self) -> str:
-        """What splits and intervals keep together: the id, or else the text."""
+        """The dialogue's id, or else the key of its text."""
         return self.id or self.dialogue_key
 
     def inputs(self) -> dict[str, Any]:
         """The keyword arguments of a program."""
         return {name: getattr(self, name) for name in INPUT_FIELDS}
+
+
+class Task(BaseModel):
+    """One question and one list of options, to be asked of many dialogues."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    question: FilledText
+    options: list[FilledText] = Field(min_length=1, max_length=MAX_OPTIONS)
+
+    @classmethod
+    def of(cls, questions: Sequence[Question]) -> Self | None:
+        options = shared_options(questions)
+        same = options and len({each.question for each in questions}) == 1
+        return cls(question=questions[0].question, options=options) if same else None
+
+
+def shared_options(questions: Sequence[Question]) -> list[str]:
+    """The options that all the questions have, in any order; empty if they differ, or one is repeated."""
+    lists = {tuple(sorted(each.options)) for each in questions}
+    options = questions[0].options if len(lists) == 1 and len(questions) > 1 else []
+    return options if len(set(options)) == len(options) else []
+
+
+def dialogue_numbers(questions: Sequence[Question]) -> list[int]:
+    """Numbers the dialogues as they first appear. Questions that share an id or a text are about the same one."""
+    owners: dict[str, str] = {}
+
+    def root(key: str) -> str:
+        while owners.setdefault(key, key) != key:
+            owners[key] = key = owners[owners[key]]
+        return key
+
+    for question in questions:
+        owners[root(question.group)] = root(question.dialogue_key)
+    numbers: dict[str, int] = {}
+    return [numbers.setdefault(root(question.group), len(numbers)) for question in questions]
 
 
 def asked_question(dialogue: Sequence[str], question: str, options: Sequence[str], target: str) -> Question:

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, ValidationError
 
 from rexgot.errors import InputError, describe_invalid, first_line
-from rexgot.text_files import open_text, unreadable
+from rexgot.text_files import TextFile, unreadable
 
 FORMAT_VERSION = 2
 
@@ -24,9 +25,31 @@ class Stored(BaseModel):
     format_version: int = FORMAT_VERSION
 
 
+def added_field(default: Any = None, **constraints: Any) -> Any:
+    """A field that is written only when set, so that what was stored without it keeps its hash and can resume."""
+    return Field(default, exclude_if=lambda value: value == default, **constraints)
+
+
 def cache_folder() -> Path:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("REXGOT_CACHE") or home / "rexgot")
+
+
+@contextmanager
+def holding(lock: Path, place: Path) -> Iterator[None]:
+    """Hold `place` against other processes. The system releases the lock if this one dies."""
+    held = FileLock(lock)
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        held.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{place}: another run is using this; wait for it or choose another --out") from None
+    except OSError as error:
+        raise unwritable(place, error) from None
+    try:
+        yield
+    finally:
+        held.release()
 
 
 @contextmanager
@@ -58,7 +81,7 @@ def unwritable(path: Path, error: Exception) -> InputError:
 
 def read_text(path: Path) -> str:
     try:
-        with open_text(path) as file:
+        with TextFile.at(path).open() as file:
             return file.read()
     except (OSError, UnicodeError) as error:
         raise unreadable(path, error) from None

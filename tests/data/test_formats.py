@@ -89,6 +89,28 @@ def test_text_that_is_not_utf8_is_said_to_be_read_as_windows_1252():
         load_data(saved("rows.jsonl", LINES, "cp1252"))
 
 
+def test_another_encoding_is_named_and_messy_utf8_is_not_taken_for_it():
+    row = json.dumps(ROWS[1] | {"dialogue": ["Привет"]}, ensure_ascii=False)
+    assert load_data(saved("rows.jsonl", row, "cp1251"), encoding="cp1251")[0].dialogue == ["Привет"]
+    with pytest.raises(InputError, match="pass --encoding"):
+        load_data("rows.jsonl", encoding="utf-8")
+    with pytest.raises(InputError, match="'klingon' is unknown"):
+        load_data("rows.jsonl", encoding="klingon")
+    assert load_data(saved("rows.jsonl", row.replace("Привет", "§¶±©" * 50)))[0].dialogue == ["§¶±©" * 50]
+
+
+def test_a_folder_whose_path_has_a_colon_keeps_it():
+    datasets.DatasetDict(train=datasets.Dataset.from_list(ROWS)).save_to_disk("C:data")
+    assert load_data("C:data:train") == CLEAN
+
+
+@pytest.mark.parametrize("item", ["1,", "'a',", "'a' ", "[],"])
+def test_a_cell_with_a_huge_list_is_refused_without_parsing_it(item):
+    name = saved("big.csv", as_csv([SHEET[0], [1, f"[{item * (1_900_000 // len(item))}]", *SHEET[2][2:]]]))
+    with pytest.raises(InputError, match="line 2: dialogue: is a list of over 10,000 items"):
+        load_data(name)
+
+
 def test_a_workbook_is_read_from_the_sheet_that_has_the_questions():
     assert load_data(workbook(notes=[["Read me"]], data=TITLED)) == CLEAN
     with pytest.warns(RexgotWarning, match="--sheet to read second"):
@@ -116,7 +138,7 @@ def test_parquet_data_frames_and_datasets_folders():
         ("a.csv", as_csv([*SHEET, [9, "A: Hi", "there", "", "Q", "x", "y", "", "A"]]), "line 5: has more cells"),
         ("a.csv", as_csv(SHEET) + '9,"A: Hi,,Q,x,y,,A\n', "line 5: broken quotes"),
         ("a.csv", "body,question\nHi,Why?", "--column dialogue=NAME"),
-        ("a.json", json.dumps([ROWS[1], {"dialogue": ["Hi"]}], indent=0), r"line \d\d: question is missing"),
+        ("a.json", json.dumps([ROWS[1], {"dialogue": ["Hi"]}], indent=0), "item 2: question is missing"),
         ("a.json", json.dumps(ROWS)[:-1], "line 1: not valid JSON"),
         ("a.xlsx", "PK\x03\x04torn", "not a readable workbook"),
         ("a.parquet", "PAR1torn", "not a readable Parquet file"),
@@ -142,7 +164,7 @@ def test_a_huge_row_is_refused_in_bounded_memory(monkeypatch, name, start):
     saved(name, start + "long " * 2_000_000)
     tracemalloc.start()
     with pytest.raises(InputError, match="the row is over 10,000 characters"):
-        load_data(name)
+        load_data(name, encoding="utf-8")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1_000_000

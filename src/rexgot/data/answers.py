@@ -1,25 +1,31 @@
 """Gold answers, written as numbers, letters, option texts or a mask. Raises `ValueError`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rexgot.data.cells import as_text, unpacked
+from rexgot.data.cells import as_text, mark, unpacked
 from rexgot.question import LETTERS, LONGEST_LIST
 
 _NO_OPTION = ("none", "none of the above", "none of them")
 
 
 class Gold(NamedTuple):
-    """With `numbered`, the values still count from the file's own base. `listed` means a true list of integers."""
+    """With `numbered`, the values still count from the file's own base. `listed` means a true list of integers.
+
+    With `maskable`, they could also be a 0 or 1 for each of two options, which the rest of the file must decide.
+    """
 
     values: list[int]
     numbered: bool = False
     listed: bool = False
+    maskable: bool = False
 
 
 def read_gold(written: Any, options: Sequence[str], form: str | None) -> Gold:
     value = unpacked(written)
+    if isinstance(value, Mapping):
+        value = _named_in(value)
     items = value if isinstance(value, list) else [value]
     if not items:
         return Gold([])
@@ -29,7 +35,7 @@ def read_gold(written: Any, options: Sequence[str], form: str | None) -> Gold:
     texts = [as_text(item).strip() for item in items]
     if not all(texts):
         raise ValueError("the list has a blank entry; fill it in or remove it")
-    words = [word for text in texts for word in re.split(r"[\s,;|/&+()\[\]]+|\band\b", text.rstrip(".")) if word]
+    words = [word for text in texts for word in re.split(r"[\s,;|/&+#()\[\]]+|\band\b", text.rstrip(".")) if word]
     numbers = _numbers(words)
     if form == "mask":
         return _mask(words, len(options))
@@ -45,6 +51,8 @@ def read_gold(written: Any, options: Sequence[str], form: str | None) -> Gold:
         del found["numbers"]
     if "texts" in found and "letters" in found and _letters_yield(found["letters"], found["texts"], len(options)):
         del found["letters"]
+    if "texts" in found and len(words[0] if words else "") > 1 and len(options) <= LONGEST_LIST:
+        found.pop("letters", None)
     if len(found) > 1:
         raise ValueError(f"could be read as {' or as '.join(found)}; pass --answers-as {' or '.join(found)}")
     if not found:
@@ -56,7 +64,16 @@ def read_gold(written: Any, options: Sequence[str], form: str | None) -> Gold:
     ((name, values),) = found.items()
     if name == "letters" and max(values) >= len(options):
         raise ValueError(f"{LETTERS[max(values)]} is not an option; use A to {LETTERS[len(options) - 1]}")
-    return Gold(values, name == "numbers", listed)
+    return Gold(
+        values, name == "numbers", listed, name == "numbers" and len(values) == len(options) == 2 >= max(values) + 1
+    )
+
+
+def _named_in(value: Mapping[Any, Any]) -> list[Any]:
+    """An annotation tool's `{"choices": [...]}`, or a yes or no by option."""
+    if len(value) == 1 and isinstance(inner := next(iter(value.values())), list):
+        return inner
+    return [name for name, each in value.items() if mark(each)] if len(value) > 1 else [value]
 
 
 def _letters_yield(by_letter: list[int], by_text: list[int], options: int) -> bool:
@@ -69,7 +86,9 @@ def _numbers(words: Sequence[str]) -> list[int] | None:
 
 
 def _by_letter(words: Sequence[str], options: int) -> list[int] | None:
-    """Two letters name one option only where the options run past Z."""
+    """`BC` is two options, unless they run past Z."""
+    if len(words) == 1 and options <= LONGEST_LIST and list(words[0]) == sorted(set(words[0]) & set(LETTERS[:options])):
+        words = list(words[0])
     if not words or not all(word.isascii() and word.upper() in LETTERS[: max(LONGEST_LIST, options)] for word in words):
         return None
     return [LETTERS.index(word.upper()) for word in words]
@@ -88,10 +107,17 @@ def _by_text(texts: Sequence[str], options: Sequence[str]) -> list[int] | None:
         splits = ([text], *(text.split(separator) for separator in "\n|;,"))
         named = ({_comparable(part) for part in parts if part.strip()} for parts in splits)
         match = next((parts for parts in named if parts and parts <= set(known)), None)
-        if match is None:
+        if (match := match or _longest_first(_comparable(text), known)) is None:
             return None
         chosen |= match
     return [index for index, option in enumerate(known) if option in chosen]
+
+
+def _longest_first(text: str, options: Sequence[str]) -> set[str] | None:
+    """Options that are joined by a separator which some of them hold themselves, or by `#`."""
+    names = "|".join(map(re.escape, sorted(filter(None, options), key=len, reverse=True)))
+    pattern = re.compile(rf"({names})\.?(?:\s*[,;|#/]\s*|$)")
+    return set(pattern.findall(text)) if names and not pattern.sub("", text) else None
 
 
 def _comparable(text: str) -> str:

@@ -9,7 +9,8 @@ from pathlib import Path
 from rexgot.errors import InputError, first_line
 from rexgot.storage import cache_folder, write_atomically
 
-_SOURCE = "https://raw.githubusercontent.com/declare-lab/CICERO/fe728706e6faf0a1a4511e56180951174408c870"
+REPOSITORY = "declare-lab/CICERO/fe728706e6faf0a1a4511e56180951174408c870"
+_SOURCE = f"https://raw.githubusercontent.com/{REPOSITORY}"
 _TIMEOUT = 60
 
 VERSIONS = {"cicero": "v1", "cicero-multi": "v1", "cicero-v2": "v2"}

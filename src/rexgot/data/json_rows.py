@@ -1,31 +1,26 @@
-"""Rows from JSON Lines and JSON arrays."""
+"""Rows from JSON Lines and JSON documents."""
 
 import json
-import re
 from collections.abc import Iterator
 from itertools import count
-from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from rexgot.data import limits
 from rexgot.data.rows import Row
 from rexgot.errors import InputError, first_line
-from rexgot.text_files import open_text
+from rexgot.text_files import TextFile
 
 _WRAPPERS = ("data", "rows", "items", "records", "examples", "questions")
-_BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")
 
 
-def json_rows(name: str, path: Path) -> Iterator[Row]:
-    """The content decides between lines and one document, since CICERO's `.json` files are JSON Lines."""
-    with open_text(path) as file:
-        start = file.read(4096).lstrip()
-    whole = start.startswith("[") or re.match(r'\{\s*(\n|"\w+"\s*:\s*\[\s*\n)', start)
-    wrapped = re.match(rf'\{{\s*"({"|".join(_WRAPPERS)})"\s*:\s*\[', start)
-    for place, row in _document(name, path) if whole or wrapped else json_lines(name, path):
+def json_rows(file: TextFile) -> Iterator[Row]:
+    """The first line decides between lines and a document, since CICERO's `.json` files are JSON Lines."""
+    first = next((line.strip() for line in limits.lines(file) if line.strip()), "")
+    unfinished = first.endswith(("{", "[", ",")) or (len(first) > limits.ROW_CHARACTERS and file.path.suffix == ".json")
+    for place, row in _documents(file) if first.startswith("[") or unfinished else json_lines(file):
         inner = [row[key] for key in _WRAPPERS if _lists_objects(row.get(key))] if isinstance(row, dict) else []
         if inner and not any(str(key).lower().startswith("dialog") for key in row):
-            yield from ((f"{place}, item {number}", each) for number, each in enumerate(inner[0], start=1))
+            yield from _items(place, inner[0])
         else:
             yield place, row
 
@@ -34,48 +29,41 @@ def _lists_objects(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(each, dict) for each in value)
 
 
-def json_lines(name: str, path: Path) -> Iterator[Row]:
-    with open_text(path) as file:
-        for number in count(1):
-            place = f"{name}, line {number}"
-            if not (line := file.readline(limits.ROW_CHARACTERS + 1)):
-                return
-            if len(line) > limits.ROW_CHARACTERS:
-                yield place, limits.row_too_long(place)
-                _skip_rest(line, file)
-            elif text := line.strip().lstrip("\ufeff"):
-                try:
-                    row = json.loads(text)
-                except (ValueError, RecursionError) as error:
-                    row = InputError(f"{place}: not valid JSON ({_problem(error)}); write one JSON object per line")
-                yield place, row
+def _items(place: str, rows: list[Any]) -> Iterator[Row]:
+    return ((f"{place}, item {number}", row) for number, row in enumerate(rows, start=1))
 
 
-def _skip_rest(line: str, file: TextIO) -> None:
-    while line and not line.endswith("\n"):
-        line = file.readline(limits.ROW_CHARACTERS)
+def json_lines(file: TextFile) -> Iterator[Row]:
+    for number, line in enumerate(limits.lines(file), start=1):
+        place = f"{file.name}, line {number}"
+        if len(line) > limits.ROW_CHARACTERS:
+            yield place, limits.row_too_long(place)
+        elif line.strip():
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                row = InputError(f"{place}: not valid JSON ({_problem(error)}); write one JSON object per line")
+            yield place, row
 
 
-def _document(name: str, path: Path) -> Iterator[Row]:
-    """Decodes row by row, so that each has a line number."""
-    if path.stat().st_size > limits.PIECE_BYTES:
-        raise limits.piece_too_large(name, "the JSON document")
-    with open_text(path) as file:
-        text = file.read().rstrip()
-    array = text.lstrip().startswith("[")
-    position, line, counted, decoder = text.index("[") + 1 if array else 0, 1, 0, json.JSONDecoder()
-    for number in count(1):
-        gap = _BETWEEN_ROWS.match(text, position)
-        position = gap.end() if gap else position
-        if position == len(text) - array and text.endswith("]" if array else ""):
-            return
-        line, counted = line + text.count("\n", counted, position), position
+def _documents(file: TextFile) -> Iterator[Row]:
+    """One array, or indented objects one after another, as `jq` prints them."""
+    if file.path.stat().st_size > limits.PIECE_BYTES:
+        raise limits.piece_too_large(file.name, "the JSON document")
+    with file.open() as stream:
+        text, position, numbers = stream.read().rstrip(), 0, count(1)
+    while position < len(text):
+        if text[position] in " \t\n,\ufeff":
+            position += 1
+            continue
         try:
-            row, position = decoder.raw_decode(text, position)
+            value, position = json.JSONDecoder().raw_decode(text, position)
         except (ValueError, RecursionError) as error:
-            line = getattr(error, "lineno", line)
-            raise InputError(f"{name}, line {line}: not valid JSON ({_problem(error)}); correct it there") from None
-        yield f"{name}, line {line}" + f", item {number}" * (array and line == 1), row
+            place = f"{file.name}, line {getattr(error, 'lineno', 1)}"
+            raise InputError(f"{place}: not valid JSON ({_problem(error)}); correct it there") from None
+        yield from (
+            _items(file.name, value) if isinstance(value, list) else [(f"{file.name}, object {next(numbers)}", value)]
+        )
 
 
 def _problem(error: Exception) -> str:

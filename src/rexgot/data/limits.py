@@ -1,14 +1,24 @@
 """How large an input may be. Each limit is checked before the input is held in memory, where the format allows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rexgot.errors import InputError
+from rexgot.text_files import TextFile
 
 ROW_CHARACTERS = 2_000_000
 NESTING = 20
 # A JSON array, a workbook's shared strings and a Parquet row group are each read in one piece.
 PIECE_BYTES = 256 << 20
+
+
+def lines(file: TextFile) -> Iterator[str]:
+    """A line that is too long comes cut, just over the limit. Files that were joined have a mark where each began."""
+    with file.open() as stream:
+        while line := stream.readline(ROW_CHARACTERS + 1):
+            yield line.lstrip("\ufeff")
+            while line and not line.endswith("\n"):
+                line = stream.readline(ROW_CHARACTERS)
 
 
 def row_too_long(place: str) -> InputError:

@@ -1,6 +1,7 @@
 """Checking data, and reading it as questions."""
 
 import random
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext, suppress
@@ -8,12 +9,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rexgot.data.layout import Columns, Layout, plain_name
-from rexgot.data.numbering import Numbering
+from rexgot.data.layout import Columns, Layout, mistyped, plain_name
+from rexgot.data.numbering import MaskEvidence, Numbering
 from rexgot.data.rows import Draft
 from rexgot.data.sources import Source, is_name, open_source
+from rexgot.data.turn_rows import by_dialogue
 from rexgot.errors import InputError, RexgotWarning
-from rexgot.question import Question
+from rexgot.question import Question, Task
 from rexgot.storage import validated
 
 _PROBLEMS_KEPT = 20
@@ -48,7 +50,7 @@ class Data:
     ) -> None:
         self._stored = isinstance(source, str | Path)
         self._multi_only = isinstance(source, str) and is_name(source) and source.startswith("cicero-multi")
-        self._rows, self._layout, self._limit = open_source(source, layout), layout, limit
+        self._rows, self._layout, self._limit = by_dialogue(open_source(source, layout), layout), layout, limit
         self._labelled, self._with_answers = labelled, with_answers or self._multi_only
         self._skip_invalid = skip_invalid
         self.answer_base, self.turn_base = self._bases()
@@ -86,6 +88,8 @@ class Data:
                 self.skipped += 1
                 self.problems = [*self.problems, str(item)][:_PROBLEMS_KEPT]
                 continue
+            if not self._valid:
+                _warn_of_target(item)
             self._valid += 1
             self.most_options = max(self.most_options, len(item.question.options))
             self.column_names |= dict.fromkeys(item.row)
@@ -109,7 +113,12 @@ class Data:
             draft = Draft.read(place, row, self._layout, self._with_answers)
             item = Item(draft.question(self.answer_base, self.turn_base), draft.row, draft.extra, draft.columns)
         if self._labelled and item.question.answer is None:
-            raise InputError(f"{place}: answer is missing; name the right options or none, or use `rexgot predict`")
+            blank = (
+                "pass --blank-as-none"
+                if "answer" in item.columns
+                else f"pass --column answer={mistyped('answer', item.extra) or 'NAME'}"
+            )
+            raise InputError(f"{place}: answer is missing; name the right options, {blank}, or use `rexgot predict`")
         return item
 
     def _drafts(self) -> Iterator[Draft]:
@@ -123,13 +132,19 @@ class Data:
         """The whole file decides, so that `limit` cannot change what a row means."""
         answers, turns = Numbering("answer", "--answer-base"), Numbering("target", "--turn-base")
         hint, listed, doubtful = None, False, False
+        masks = MaskEvidence()
         for draft in self._drafts():
+            if draft.gold:
+                masks.see(draft.place, draft.gold)
             if draft.gold and draft.gold.numbered:
                 answers.see(draft.place, draft.gold.values, len(draft.texts["options"]))
                 hint, listed = draft.first_option_number, listed or draft.gold.listed
                 doubtful = self._stored and plain_name(draft.columns["answer"][0]) != "correctanswers"
             if draft.turn is not None and draft.turn >= 0:
-                turns.see(draft.place, [draft.turn], len(draft.texts["dialogue"]))
+                turns.see(draft.place, [draft.turn], len(draft.messages))
+        if self._layout.answers_as is None and masks.are_masks():
+            self._layout = self._layout.model_copy(update={"answers_as": "mask"})
+            return self._bases()
         answer_base, turn_base = self._layout.answer_base, self._layout.turn_base
         # A true list of integers is our own format and CICERO's, which count from 0.
         if answer_base is None and listed and doubtful and not (answers.from_zero or answers.from_one):
@@ -139,6 +154,20 @@ class Data:
             (0 if listed else answers.base(hint)) if answer_base is None else answer_base,
             turns.base() if turn_base is None else turn_base,
         )
+
+
+def _warn_of_target(item: Item) -> None:
+    if "target" in item.columns or not item.row:
+        return
+    if name := mistyped("target", item.extra):
+        message = f"the column {name!r} was not read as the target; if it is, pass --column target={name}"
+    elif item.extra and re.search(r"\btarget\b", item.question.question, re.IGNORECASE):
+        message = (
+            f"the question is about a target; if that is in {' or '.join(item.extra)[:80]}, pass --column target=NAME"
+        )
+    else:
+        return
+    warnings.warn(message, RexgotWarning, stacklevel=1)
 
 
 def _sampled(count: int, size: int, seed: int) -> set[int]:
@@ -162,6 +191,10 @@ def load_data(
     answer_base: int | None = None,
     turn_base: int | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    rows: str | None = None,
+    blank_as_none: bool = False,
+    task: Task | None = None,
 ) -> list[Question]:
     """Read and check questions.
 

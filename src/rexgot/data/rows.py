@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 from rexgot.data import cells
 from rexgot.data.answers import Gold, read_gold
-from rexgot.data.layout import Columns, Layout, Part, option_label
+from rexgot.data.columns import checked_columns, tag_columns, with_nested
+from rexgot.data.layout import Columns, Layout, Part, is_answer_column, mistyped, option_label
 from rexgot.data.limits import check_row
 from rexgot.data.numbering import to_indexes
 from rexgot.errors import InputError
@@ -34,6 +35,7 @@ class Draft:
     row: dict[str, Any]
     columns: Columns
     texts: dict[str, Any]
+    messages: list[str | None]
     turn: int | None
     gold: Gold | None
 
@@ -44,17 +46,22 @@ class Draft:
         if not isinstance(row, Mapping):
             raise InputError(f"{place}: expected an object with dialogue, target, question and options")
         check_row(place, row)
-        row = {str(name): value for name, value in row.items()}
-        columns = _checked_columns(place, row, layout)
-        if not with_answer:
-            columns.pop("answer", None)
+        row = with_nested({str(name): value for name, value in row.items()}, layout)
+        columns = checked_columns(place, row, layout)
         values = {part: row[names[0]] for part, names in columns.items() if not cells.is_blank(row[names[0]])}
-        texts = _texts(place, row, columns, values, layout)
+        with _reading(place, "dialogue"):
+            messages = cells.messages(values.get("dialogue"))
+        with _reading(place, "options"):
+            options, flags = _options(row, columns, values, layout)
+        lists = {"dialogue": [turn for turn in messages if turn is not None], "options": cells.without_letters(options)}
+        texts = _completed(place, lists, row, columns, values, layout)
         turn, gold = _turn_number(texts["target"], texts["dialogue"]), None
-        if "answer" in values:
+        if with_answer:
             with _reading(place, "answer"):
-                gold = read_gold(values["answer"], texts["options"][: len(LETTERS)], layout.answers_as)
-        return cls(place, row, columns, texts, turn, gold)
+                gold = _gold(row, columns, [texts["options"], options], flags, layout)
+        else:
+            columns.pop("answer", None)
+        return cls(place, row, columns, texts, messages, turn, gold)
 
     @property
     def first_option_number(self) -> int | None:
@@ -68,12 +75,14 @@ class Draft:
 
     def question(self, answer_base: int, turn_base: int) -> Question:
         fields = dict(self.texts)
-        dialogue, options = fields["dialogue"], fields["options"]
+        count, options = len(self.messages), fields["options"]
         if self.turn is not None:
-            number = self.turn if self.turn >= 0 else len(dialogue) + self.turn + turn_base
+            number = self.turn if self.turn >= 0 else count + self.turn + turn_base
             with _reading(self.place, "target"):
-                (index,) = to_indexes([number], turn_base, len(dialogue), "a turn", "--turn-base")
-            fields["target"] = cells.without_speaker(dialogue[index])
+                (index,) = to_indexes([number], turn_base, count, "a turn", "--turn-base")
+                if (turn := self.messages[index]) is None:
+                    raise ValueError(f"message {self.turn} has no text; choose another, or see --turn-base")
+            fields["target"] = cells.without_speaker(turn)
         if self.gold:
             base = answer_base if self.gold.numbered else 0
             with _reading(self.place, "answer"):
@@ -81,39 +90,66 @@ class Draft:
         return Question.checked(self.place, **fields)
 
 
-def _checked_columns(place: str, row: Mapping[str, Any], layout: Layout) -> Columns:
-    columns = layout.find(list(row))
-    for part, wanted in layout.columns.items():
-        replaced = part in ("question", "options") and getattr(layout, part)
-        if not replaced and len(columns.get(part, ())) < len(wanted):
-            raise InputError(f"{place}: {part}: there is no column {' or '.join(wanted)}; use one of {_names(row)}")
-    for part, names in columns.items():
-        spread = part == "options" and (part in layout.columns or option_label(names[0]) not in (None, "s"))
-        if len(names) > 1 and not spread:
-            raise InputError(f"{place}: two fields both give the {part}; pass --column {part}={names[0]} or remove one")
-    return columns
+def _options(
+    row: Mapping[str, Any], columns: Columns, values: Mapping[Part, Any], layout: Layout
+) -> tuple[list[str], list[bool] | None]:
+    """The options as they are written, and whether each is right, if they say so."""
+    if len(columns.get("options", ())) > 1:
+        return cells.options_in_columns({name: row[name] for name in columns["options"]}), None
+    if "options" in columns:
+        return cells.options_in_cell(values["options"]) if "options" in values else ([], None)
+    tags = columns["answer"] if len(layout.columns.get("answer", ())) > 1 else []
+    return layout.options or (layout.task.options if layout.task else tags), None
 
 
-def _texts(
-    place: str, row: Mapping[str, Any], columns: Columns, values: Mapping[Part, Any], layout: Layout
+def _completed(
+    place: str,
+    texts: dict[str, Any],
+    row: Mapping[str, Any],
+    columns: Columns,
+    values: Mapping[Part, Any],
+    layout: Layout,
 ) -> dict[str, Any]:
-    with _reading(place, "dialogue"):
-        texts: dict[str, Any] = {"dialogue": cells.turns(values.get("dialogue"))}
     for part in ("target", "question", "id"):
         with _reading(place, part):
             texts[part] = cells.as_text(values.get(part)).strip()
-    with _reading(place, "options"):
-        if len(columns.get("options", ())) > 1:
-            texts["options"] = cells.options_in_columns({name: row[name] for name in columns["options"]})
-        else:
-            texts["options"] = cells.options_in_cell(values["options"]) if "options" in values else layout.options
-    texts |= {"question": layout.question or texts["question"], "id": texts["id"] or None}
+    remembered = layout.task.question if layout.task and "question" not in columns else ""
+    texts |= {"question": layout.question or texts["question"] or remembered, "id": texts["id"] or None}
     for needed in ("dialogue", "question", "options"):
         if not any(texts[needed] or ()):
             flag = {"question": " or --question", "options": " or --option"}.get(needed, "")
-            fix = "fill it in" if needed in columns else f"add it, or pass --column {needed}=NAME{flag}"
+            name = mistyped(needed, row) or "NAME"
+            fix = "fill it in" if needed in columns else f"add it, or pass --column {needed}={name}{flag}"
             raise InputError(f"{place}: {needed} is missing; {fix}")
     return texts
+
+
+def _gold(
+    row: Mapping[str, Any], columns: Columns, spellings: list[list[str]], flags: list[bool] | None, layout: Layout
+) -> Gold | None:
+    """From the answer's columns, the options' own flags or a column per option. Adds those last to `columns`."""
+    options, names = spellings[0][: len(LETTERS)], columns.get("answer", [])
+    per_option = len(names) > 1 and not all(map(is_answer_column, names))
+    if not names and flags:
+        return Gold([index for index, right in enumerate(flags) if right])
+    if not names and (names := tag_columns(row, options, columns)):
+        columns["answer"], per_option = names, True
+    filled = [row[name] for name in names if not cells.is_blank(row[name])]
+    if not filled:
+        return Gold([]) if names and layout.blank_as_none else None
+    if per_option:
+        if len(names) != len(options):
+            raise ValueError(f"has {len(names)} columns for {len(options)} options; name one for each, in their order")
+        return Gold([index for index, name in enumerate(names) if cells.mark(row[name])])
+    written = filled[0] if len(names) == 1 else [cells.as_text(each) for each in filled]
+    with suppress(ValueError):
+        # The answer may quote an option with the letter that was taken off it.
+        if spellings[1] != spellings[0]:
+            return read_gold(written, spellings[1], "texts")
+    gold = read_gold(written, options, layout.answers_as)
+    if len(names) > 1 and gold.numbered and set(gold.values) <= {0, 1} and len(filled) == len(options):
+        raise ValueError("looks like a 0 or 1 for each option; if it is, pass --answers-as mask")
+    return gold
 
 
 def _turn_number(target: str, dialogue: list[str]) -> int | None:
@@ -121,7 +157,3 @@ def _turn_number(target: str, dialogue: list[str]) -> int | None:
     if not re.fullmatch(r"-?[0-9]{1,5}(\.0)?", target) or target in map(cells.without_speaker, dialogue):
         return None
     return int(float(target))
-
-
-def _names(row: Mapping[str, Any]) -> str:
-    return ", ".join(row)[:200]

@@ -14,7 +14,7 @@ from rexgot.data.cells import as_text, is_blank
 from rexgot.data.layout import Layout
 from rexgot.data.rows import Row
 from rexgot.errors import InputError, RexgotError, RexgotWarning, first_line
-from rexgot.text_files import open_text
+from rexgot.text_files import TextFile
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
@@ -75,38 +75,35 @@ def _below(header: _Header, lines: Iterable[Line], where: str, may_overflow: boo
         yield place, row
 
 
-def delimited_rows(name: str, path: Path, layout: Layout) -> Iterator[Row]:
+def delimited_rows(file: TextFile, layout: Layout) -> Iterator[Row]:
     """The delimiter is the one under which a header appears."""
-    headers = {each: header for each in _DELIMITERS if (header := _find_header(_records(name, path, each), layout))}
+    headers = {each: header for each in _DELIMITERS if (header := _find_header(_records(file, each), layout))}
     if not headers:
-        raise _no_header(name, layout)
+        raise _no_header(file.name, layout)
     delimiter = max(headers, key=lambda each: headers[each][:2])
-    return _below(headers[delimiter], _records(name, path, delimiter), f"{name}, line", may_overflow=False)
+    return _below(headers[delimiter], _records(file, delimiter), f"{file.name}, line", may_overflow=False)
 
 
-def _records(name: str, path: Path, delimiter: str) -> Iterator[Line]:
+def _records(file: TextFile, delimiter: str) -> Iterator[Line]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
     start, size = 1, 0
 
-    def bounded(lines: Iterable[str]) -> Iterator[str]:
+    def bounded() -> Iterator[str]:
         nonlocal size
-        for line in lines:
+        for line in limits.lines(file):
             size += len(line)
             if size > limits.ROW_CHARACTERS:
-                raise limits.row_too_long(f"{name}, line {start}")
-            yield line.lstrip("\ufeff")
+                raise limits.row_too_long(f"{file.name}, line {start}")
+            yield line
 
-    with open_text(path) as file:
-        lines = bounded(iter(lambda: file.readline(limits.ROW_CHARACTERS + 1), ""))
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-        try:
-            for cells in reader:
-                yield start, cells
-                start, size = reader.line_num + 1, 0
-        except csv.Error as error:
-            raise InputError(
-                f"{name}, line {start}: broken quotes ({error}); quote the whole cell, and double the quotes inside it"
-            ) from None
+    reader = csv.reader(bounded(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            yield start, cells
+            start, size = reader.line_num + 1, 0
+    except csv.Error as error:
+        fix = "quote the whole cell, and double the quotes inside it"
+        raise InputError(f"{file.name}, line {start}: broken quotes ({error}); {fix}") from None
 
 
 def workbook_rows(name: str, path: Path, layout: Layout) -> Iterator[Row]:

@@ -5,7 +5,9 @@ import re
 import shutil
 import sys
 import tempfile
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from rexgot.data.layout import Layout
 from rexgot.data.rows import Row
 from rexgot.data.sheet_rows import delimited_rows, workbook_rows
 from rexgot.errors import InputError
-from rexgot.text_files import open_text, unreadable
+from rexgot.text_files import TextFile, unreadable
 
 Source = str | Path | Iterable[Any]
 
@@ -25,8 +27,8 @@ _HUB_PREFIX = "hf:"
 # owner/name:split, which no usual file path looks like.
 _HUB_ID = re.compile(r"[\w-][\w.-]*/[\w.-]+:\w+")
 _UNSUPPORTED = {
-    b"\xd0\xcf\x11\xe0": "an old or encrypted workbook; save it as xlsx without a password",
-    b"\x1f\x8b": "compressed; unpack it first",
+    "xls": "an old or encrypted workbook; save it as xlsx without a password",
+    **dict.fromkeys(("gz", "bz2", "xz", "zst"), "compressed; unpack it first"),
 }
 
 
@@ -55,28 +57,30 @@ def open_source(source: Source, layout: Layout) -> Callable[[], Iterator[Row]]:
     else:
         version, _, split = source.partition(":")
         path = cicero.fetch(version, split or "test")
-    return lambda: _file_rows(name, path, layout)
+    with _reading(name):
+        read = _reader(name, path, layout)
+    return lambda: _guarded(name, read)
 
 
 def plain_json_lines(path: Path) -> Iterator[Row]:
     """A JSON Lines file of any values; `-` is standard input."""
     name, path = _rereadable(path)
-    try:
-        for place, row in json_lines(name, path):
+    with _reading(name):
+        for place, row in json_lines(TextFile.at(path, name)):
             if isinstance(row, InputError):
                 raise row
             yield place, row
-    except (OSError, UnicodeError) as error:
-        raise unreadable(name, error) from None
 
 
 def _dataset(source: str, named: bool) -> tuple[str, str | None] | None:
     """The id or folder and the split, if `source` is for the `datasets` library."""
-    name, _, split = source.removeprefix(_HUB_PREFIX).partition(":")
     if named:
+        name, _, split = source.removeprefix(_HUB_PREFIX).partition(":")
         return (name, split or "test") if source.startswith(_HUB_PREFIX) or "/" in name else None
     if Path(source).is_dir():
         return source, None
+    # A Windows path has a colon of its own.
+    name, _, split = source.rpartition(":")
     return (name, split) if name and split and Path(name).is_dir() else None
 
 
@@ -86,37 +90,43 @@ def _rereadable(path: Path) -> tuple[str, Path]:
     name = "standard input" if piped else str(path)
     if not piped and not path.is_fifo():
         return name, path
-    try:
-        with tempfile.NamedTemporaryFile(prefix="rexgot-", delete=False) as copy:
-            atexit.register(Path(copy.name).unlink, missing_ok=True)
-            shutil.copyfileobj(sys.stdin.buffer if piped else path.open("rb"), copy)
-    except OSError as error:
-        raise unreadable(name, error) from None
+    with _reading(name), tempfile.NamedTemporaryFile(prefix="rexgot-", delete=False) as copy:
+        atexit.register(Path(copy.name).unlink, missing_ok=True)
+        shutil.copyfileobj(sys.stdin.buffer if piped else path.open("rb"), copy)
     return name, Path(copy.name)
 
 
-def _file_rows(name: str, path: Path, layout: Layout) -> Iterator[Row]:
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            magic = file.read(4)
-        for start, complaint in _UNSUPPORTED.items():
-            if magic.startswith(start):
-                raise InputError(f"{name}: is {complaint}")
-        if magic == b"PK\x03\x04":
-            yield from workbook_rows(name, path, layout)
-        elif magic == b"PAR1":
-            yield from _numbered(name, parquet_rows(name, path))
-        else:
-            yield from json_rows(name, path) if _is_json(path) else delimited_rows(name, path, layout)
+        yield
     except (OSError, UnicodeError) as error:
         raise unreadable(name, error) from None
 
 
-def _is_json(path: Path) -> bool:
-    with open_text(path) as file:
-        start = file.read(4096).lstrip()[:1]
-    suffix = path.suffix.lower()
-    return not start or suffix in (".json", ".jsonl", ".ndjson") or (start in "[{" and suffix not in (".csv", ".tsv"))
+def _guarded(name: str, read: Callable[[], Iterator[Row]]) -> Iterator[Row]:
+    with _reading(name):
+        yield from read()
+
+
+def _reader(name: str, path: Path, layout: Layout) -> Callable[[], Iterator[Row]]:
+    """By the suffix. Standard input, and a file with no usual suffix, is JSON if it begins like JSON."""
+    suffix = path.suffix.lower().lstrip(".")
+    if zipfile.is_zipfile(path):
+        return lambda: workbook_rows(name, path, layout)
+    if suffix in _UNSUPPORTED and path.exists():
+        raise InputError(f"{name}: is {_UNSUPPORTED[suffix]}")
+    with path.open("rb") as stream:
+        start = stream.read(4)
+    if start == b"PAR1":
+        return lambda: _numbered(name, parquet_rows(name, path))
+    if suffix == "xlsx":
+        return lambda: workbook_rows(name, path, layout)
+    file = TextFile.at(path, name, layout.encoding)
+    with file.open() as text:
+        first = text.read(4096).lstrip("\ufeff \t\n")[:1]
+    is_json = not first or suffix in ("json", "jsonl", "ndjson") or (first in "[{" and suffix not in ("csv", "tsv"))
+    return lambda: json_rows(file) if is_json else delimited_rows(file, layout)
 
 
 def _numbered(name: str, rows: Iterable[Any]) -> Iterator[Row]:

@@ -1,16 +1,17 @@
 """Writing rows as JSON Lines, CSV, TSV or xlsx. Text is never written as a formula."""
 
 import csv
+import io
 import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from rexgot.errors import InputError
-from rexgot.storage import unwritable
+from rexgot.errors import InputError, RexgotError
+from rexgot.storage import holding, unwritable, write_atomically
 
 WriteRow = Callable[[Mapping[str, Any]], object]
 
@@ -48,13 +49,17 @@ def writing(path: Path, columns: Sequence[str]) -> Iterator[WriteRow]:
     """Rows go to `NAME.partial.SUFFIX`, which stays if the work stops, and otherwise replaces `path`."""
     partial, suffix = path.with_suffix(f".partial{path.suffix}"), path.suffix.lower()
     writer = _workbook if suffix == ".xlsx" else _delimited if suffix in SHEETS else _json_lines
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with writer(partial, columns) as write:
-            yield write
-        partial.replace(path)
-    except OSError as error:
-        raise unwritable(path, error) from None
+    lock = path.with_name(f".{path.name}.lock")
+    with holding(lock, path):
+        try:
+            with writer(partial, columns) as write:
+                yield write
+            partial.replace(path)
+        except OSError as error:
+            raise unwritable(path, error) from None
+        finally:
+            with suppress(OSError):
+                lock.unlink()
 
 
 @contextmanager
@@ -74,6 +79,7 @@ def _delimited(path: Path, columns: Sequence[str]) -> Iterator[WriteRow]:
 
 @contextmanager
 def _workbook(path: Path, columns: Sequence[str]) -> Iterator[WriteRow]:
+    """A workbook can only be saved whole, so until then the rows also go to a CSV file beside it."""
     import openpyxl
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
@@ -89,12 +95,25 @@ def _workbook(path: Path, columns: Sequence[str]) -> Iterator[WriteRow]:
         text.data_type = "s"
         return text
 
-    with path.open("wb") as file:
+    def save() -> None:
+        workbook.save(saved := io.BytesIO())
+        write_atomically(path, saved.getvalue())
+
+    spare = path.with_suffix(".csv")
+    with _delimited(spare, columns) as write_spare:
+
+        def write(row: Mapping[str, Any]) -> None:
+            write_spare(row)
+            sheet.append([cell(row.get(name)) for name in columns])
+
+        sheet.append([cell(name) for name in columns])
         try:
-            sheet.append([cell(name) for name in columns])
-            yield lambda row: sheet.append([cell(row.get(name)) for name in columns])
-        finally:
-            workbook.save(file)
+            yield write
+        except (RexgotError, KeyboardInterrupt):
+            save()
+            raise
+    save()
+    spare.unlink()
 
 
 def _cell(value: Any) -> Any:
