@@ -10,8 +10,9 @@ from hypothesis import settings
 import rexgot
 from rexgot.cli import startup
 from rexgot.cli.app import main
+from rexgot.lm import embedding
 from rexgot.lm.remote import engine as api
-from tests.fakes import FakeEngine, Server, fake_lm
+from tests.fakes import FakeEngine, Server, fake_encoder, fake_lm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -27,6 +28,8 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("REXGOT_CACHE", str(tmp_path / "rexgot-cache"))
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.setattr(api, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(embedding, "load_encoder", lambda name: fake_encoder)
+    monkeypatch.setattr(embedding, "_vectors", {})
     dspy.configure_cache(enable_disk_cache=False)
 
 
@@ -60,7 +63,7 @@ def tiny(flan, tmp_path):
         if spoil:
             model.decoder.final_layer_norm.weight.data.fill_(float("nan"))
         model.save_pretrained(tmp_path / "tiny")
-        flan.engine.vocabulary.tokenizer.save_pretrained(tmp_path / "tiny")
+        flan.engine.checkpoint.load_tokenizer().save_pretrained(tmp_path / "tiny")
         return str(tmp_path / "tiny")
 
     return save
@@ -78,8 +81,10 @@ def server():
 
 
 @pytest.fixture(scope="session")
-def flan():
-    return rexgot.load_lm("flan-t5-small", cache=False)
+def flan(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REXGOT_CACHE", str(tmp_path_factory.mktemp("flan")))
+        return rexgot.load_lm("flan-t5-small", cache=False)
 
 
 class Outcome(NamedTuple):

@@ -5,8 +5,10 @@ import random
 import re
 import threading
 import time
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 from dspy.lm15 import Message, Response, Usage
 
 from rexgot.lm import usage
@@ -78,11 +80,9 @@ def oracle(prompt):
     prompt = last_request(prompt)
     listed = LISTED.findall(prompt)
     apt, odd = ([name for name, kind in listed if kind == wanted] for wanted in ("apt", "odd"))
-    if "Explain why" in prompt:
-        return "That follows from the greeting."
     if "yes or no only" in prompt:
         return "yes" if OPTION.findall(prompt)[-1][0] == "apt" else "no"
-    if "Answer: yes" in prompt:
+    if "yes or no?" in prompt:
         return "Considered alone. Answer: " + ("yes" if OPTION.findall(prompt)[-1][0] == "apt" else "no")
     if "best option only" in prompt:
         return (apt or odd)[0]
@@ -117,6 +117,9 @@ class FakeEngine:
     def describe(self):
         return {"model": self.name}
 
+    def questions_at_once(self):
+        return 4
+
     def count_tokens(self, text):
         return len(text.split())
 
@@ -125,12 +128,15 @@ class FakeEngine:
 
     def read(self, prompt, asked):
         if asked["labels"][0] == "yes":
-            kinds = [OPTION.findall(prefix or prompt)[-1][0] for prefix in asked["leads"]]
+            kinds = [(OPTION.findall(prefix) or OPTION.findall(prompt))[-1][0] for prefix in asked["leads"]]
             return [
                 [self.lean(prompt, kind, place), *[0.0] * (len(asked["labels"]) - 1)]
                 for place, kind in enumerate(kinds)
             ]
-        return [[self.lean(prompt, kind, name) for name, kind in LISTED.findall(last_request(prompt))]]
+        listed = dict(LISTED.findall(last_request(prompt).partition("Excluded so far")[0]))
+        names = [label.strip("()") for label in asked["labels"]]
+        # Any other label is an anchor, or "none".
+        return [[self.lean(prompt, listed[name], name) if name in listed else -9.0 for name in names]]
 
     def complete(self, request):
         usage.admit_call()
@@ -145,6 +151,15 @@ class FakeEngine:
         tokens = self.count_tokens(prompt)
         usage.record(usage.Usage(fresh_calls=1, fresh_tokens=tokens))
         return Response(None, request.model, Message.assistant(reply), finish, Usage(tokens, 0), provider_data=data)
+
+
+def fake_encoder(texts):
+    """Counts words in a few buckets. It is blind to `apt` and `odd`, which would give the labels away."""
+    words = [[word for word in re.findall(r"[a-z]+", text.lower()) if word not in ("apt", "odd")] for text in texts]
+    counts = np.array(
+        [np.bincount([0, *(zlib.crc32(word.encode()) % 32 for word in own)], minlength=32) for own in words]
+    )
+    return counts / np.linalg.norm(counts, axis=1, keepdims=True)
 
 
 def fake_lm(engine=None, cache=False, **spec):

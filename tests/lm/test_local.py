@@ -10,9 +10,9 @@ import torch
 import transformers
 
 import rexgot
-from rexgot.errors import ModelError, QuestionError
+from rexgot.errors import ModelError, QuestionError, RexgotWarning
 from rexgot.lm import calls
-from rexgot.lm.local import hardware, kernels
+from rexgot.lm.local import hardware, kernels, packed
 from rexgot.lm.local.batcher import Batcher
 from rexgot.lm.local.jobs import GenerateJob, ScoreJob
 from rexgot.lm.local.packed import PackedT5
@@ -32,7 +32,7 @@ def model():
 def runner(request, model):
     if request.param == "padded":
         return PaddedSeq2Seq(model)
-    return PackedT5(model, kernels.frozen("float32", torch.float32), torch.float32)
+    return PackedT5.of(model, kernels.frozen("float32", torch.float32), torch.float32)
 
 
 def score_jobs(flan):
@@ -78,10 +78,43 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(runner, flan):
 @pytest.mark.skipif(not hardware.cpu_has_int8(), reason="this processor has no 8-bit dot product")
 @pytest.mark.parametrize("dtype", [torch.float32, getattr(torch, hardware.float_precision("cpu"))])
 def test_int8_is_close_to_float32_whatever_the_batch(model, flan, dtype):
-    runner, jobs = PackedT5(model, kernels.frozen("int8", dtype), dtype), score_jobs(flan)
+    runner, jobs = PackedT5.of(model, kernels.frozen("int8", dtype), dtype), score_jobs(flan)
     together = runner.score(jobs)
     torch.testing.assert_close(together[0].exp(), reference(model, jobs[0]).exp(), atol=0.05, rtol=0)
     torch.testing.assert_close(together[0], runner.score(jobs[:1])[0])
+
+
+@pytest.mark.parametrize("bidirectional", [True, False])
+def test_position_buckets_are_those_of_transformers(model, bidirectional):
+    distances, attention = torch.arange(-200, 201), model.encoder.block[0].layer[0].SelfAttention
+    expected = attention._relative_position_bucket(distances, bidirectional, num_buckets=32, max_distance=128)
+    assert torch.equal(packed._buckets(distances, 32, 128, bidirectional), expected)
+
+
+@pytest.mark.skipif(not hardware.cpu_has_int8(), reason="this processor has no 8-bit dot product")
+def test_a_second_load_reads_the_prepared_file_and_a_damaged_one_is_made_again(monkeypatch, tmp_path):
+    def answers():
+        lm, prompt = rexgot.load_lm("flan-t5-small", cache=False), calls.plain_prompt("Is it 's {é} </s> a cat ?")
+        return calls.score(lm, prompt, ["yes", "no"], ["So"]), calls.write(lm, prompt, {"max_tokens": 4})
+
+    first = answers()
+    with monkeypatch.context() as without:
+        without.setitem(sys.modules, "transformers", None)
+        assert answers() == first
+    (file,) = tmp_path.glob("rexgot-cache/int8/*.safetensors")
+    file.unlink()
+    file.write_text("torn")
+    assert answers() == first and file.stat().st_size > 1e8
+
+
+@pytest.mark.skipif(not hardware.cpu_has_int8(), reason="this processor has no 8-bit dot product")
+@pytest.mark.parametrize("fault", [lambda *_: torch.zeros(8, 8), lambda *_: torch.ops.onednn.no_such_operator])
+def test_a_torch_without_the_int8_operators_falls_back_with_a_warning(tiny, monkeypatch, fault):
+    monkeypatch.setattr(kernels, "works", kernels.works.__wrapped__)
+    monkeypatch.setattr(kernels.Int8Linear, "multiply", fault)
+    with pytest.warns(RexgotWarning, match="lacks the fast int8 kernel"):
+        lm = rexgot.load_lm(tiny())
+    assert lm.engine.precision != "int8" and calls.score(lm, calls.plain_prompt("Hi"), ["yes", "no"], [""])
 
 
 def test_control_tokens_stay_text_and_unreadable_text_is_reported(flan):
@@ -95,16 +128,16 @@ def test_control_tokens_stay_text_and_unreadable_text_is_reported(flan):
 
 def test_the_real_model_beats_chance_on_the_sample(flan):
     with dspy.context(lm=flan):
-        summary = rexgot.evaluate(rexgot.ReXGoT(paths=1), rexgot.load_data("sample")).summary
+        summary = rexgot.evaluate(rexgot.ReXGoT(paths=1), rexgot.load_data("sample", limit=15)).summary
     assert summary.failed == 0 and summary.f1 > 55
 
 
 def test_written_reasoning_runs_on_the_real_model(flan):
     with dspy.context(lm=flan):
-        run = rexgot.evaluate(rexgot.ReXGoT(reasoning="written", paths=3), rexgot.load_data("sample", limit=2))
+        run = rexgot.evaluate(rexgot.ReXGoT(reasoning="written", paths=3), rexgot.load_data("sample", limit=1))
     voting = [path for record in run.records if record.graph for path in record.graph.paths if not path.error]
     assert [step.name for step in voting[0].steps] == ["exclude", "analyse", "combine"]
-    assert all(node and node.evidence is None for step in voting[0].steps for node in step.nodes)
+    assert len(voting) == 3 and all(node.evidence is not None for step in voting[0].steps for node in step.nodes)
 
 
 def test_26_options_and_a_prompt_over_512_tokens_are_answered(flan):

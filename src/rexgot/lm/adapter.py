@@ -76,11 +76,10 @@ class PlainAdapter(BlockingCall, dspy.Adapter):
         return outputs
 
     def _within_budget(self, lm: dspy.BaseLM, signature: Signature, demos: list[Any], inputs: Fields) -> Prompt:
-        for shown in range(len(demos), -1, -1):
-            if fits(lm, calls.text_of(prompt := self.format(signature, demos[:shown], inputs))):
-                return prompt
-            usage.warn(f"demonstrations were left out to fit {input_budget(lm)} tokens")
-        raise QuestionError(f"the inputs alone exceed {input_budget(lm)} tokens; raise max_input_tokens")
+        shown = fitting_demos(lm, lambda some: calls.text_of(self.format(signature, some, inputs)), demos)
+        if shown is None:
+            raise QuestionError(f"the inputs alone exceed {input_budget(lm)} tokens; raise max_input_tokens")
+        return self.format(signature, shown, inputs)
 
 
 class DefaultAdapter(dspy.XMLAdapter):
@@ -96,6 +95,16 @@ class DefaultAdapter(dspy.XMLAdapter):
     async def acall(self, lm: dspy.BaseLM, *arguments: Any, **named: Any) -> list[Fields]:
         call = PlainAdapter().acall if is_local(lm) else super().acall
         return await call(lm, *arguments, **named)
+
+
+def fitting_demos(lm: dspy.BaseLM, render: Callable[[list[Any]], str], demos: list[Any]) -> list[Any] | None:
+    """The first demonstrations that fit the input budget; None if the prompt is too long without any."""
+    for shown in range(len(demos), -1, -1):
+        if fits(lm, render(demos[:shown])):
+            return demos[:shown]
+        if shown:
+            usage.warn(f"demonstrations were left out to fit {input_budget(lm)} tokens")
+    return None
 
 
 def callers_adapter() -> dspy.Adapter | None:

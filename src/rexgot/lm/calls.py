@@ -15,6 +15,8 @@ from dspy.adapters import Prompt
 from dspy.clients.requests import build_request
 from dspy.lm15 import Message, Response
 
+from rexgot.lm import transcript
+
 CHAT_TOKENS = 2048
 _TOP_LOGPROBS = 20
 _LABEL_TOKENS = 8
@@ -32,7 +34,7 @@ class Reply:
 @dataclass
 class _SharedScores:
     locks: defaultdict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
-    scores: dict[str, list[list[float]]] = field(default_factory=dict)
+    scores: dict[str, Response] = field(default_factory=dict)
 
 
 _shared: ContextVar[_SharedScores | None] = ContextVar("rexgot_shared_scores", default=None)
@@ -78,8 +80,10 @@ def score(
     shared, key = _shared.get() or _SharedScores(), repr((lm.model, text_of(prompt), options))
     with shared.locks[key]:
         if key not in shared.scores:
-            shared.scores[key] = list(_send(lm, prompt, options).provider_data["logprobs"])
-        return shared.scores[key]
+            shared.scores[key] = _send(lm, prompt, options)
+        else:
+            transcript.note(build_request(lm, prompt, dict(options)), shared.scores[key])
+        return list(shared.scores[key].provider_data["logprobs"])
 
 
 def choose(lm: dspy.BaseLM, prompt: Prompt, labels: Sequence[str], config: Mapping[str, Any]) -> Reply:

@@ -1,4 +1,4 @@
-"""Counting every call of any `dspy.LM`, and remembering replies while a search runs."""
+"""Counting every call of any `dspy.LM`, and bounding what is remembered of them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,13 +6,31 @@ from contextvars import ContextVar
 from typing import Any
 
 import dspy
-from dspy.lm15 import Response
+from cachetools import LRUCache
+from dspy.clients.base_lm import GLOBAL_HISTORY
+from dspy.lm15 import Request, Response
 from dspy.utils.callback import BaseCallback
 
-from rexgot.lm import usage
+from rexgot.lm import transcript, usage
 
 Memo = dict[str, Response]
 memo: ContextVar[Memo | None] = ContextVar("rexgot_memo", default=None)
+# DSPy keeps 10,000 calls in each of its logs, and a million replies in memory.
+_DSPY_LOGGED, _DSPY_CACHED = 10_000, 1_000_000
+_LOGGED, _TRACED, _CACHED = 256, 1024, 2048
+
+
+@contextmanager
+def short_logs() -> Iterator[None]:
+    """Keeps DSPy's history, trace and cache in memory small, unless the caller has chosen their sizes."""
+    if getattr(dspy.cache.memory_cache, "maxsize", None) == _DSPY_CACHED:
+        dspy.cache.memory_cache = LRUCache(_CACHED)
+    sizes = {"max_history_size": _LOGGED, "max_trace_size": _TRACED}
+    sizes = {name: size for name, size in sizes.items() if dspy.settings.get(name) == _DSPY_LOGGED}
+    if "max_history_size" in sizes:
+        del GLOBAL_HISTORY[:-_LOGGED]
+    with dspy.context(**sizes):
+        yield
 
 
 @contextmanager
@@ -32,6 +50,8 @@ def record(name: str, request: Any, response: Any) -> None:
         return
     if (replies := memo.get()) is not None:
         replies[repr(request)] = response
+    if isinstance(request, Request):
+        transcript.note(request, response)
     spent = response.usage
     usage.record(
         usage.Usage(calls=1, input_tokens=spent.input_tokens or 0, output_tokens=spent.output_tokens or 0), name

@@ -16,7 +16,6 @@ from rexgot.lm.config import ModelSpec, resolve
 from rexgot.lm.remote.engine import ApiEngine
 from rexgot.lm.weights import Weights
 
-_LOCAL_WORKERS = 16
 _LOCAL_INPUT_TOKENS = 2048
 _API_INPUT_TOKENS = 12_000
 
@@ -168,7 +167,7 @@ def describe(lm: dspy.BaseLM) -> dict[str, Any]:
 
 def questions_at_once(lm: dspy.BaseLM) -> int:
     if is_local(lm):
-        return _LOCAL_WORKERS
+        return lm.engine.questions_at_once()
     return lm.spec.concurrency if isinstance(lm, NamedLM) else 8
 
 

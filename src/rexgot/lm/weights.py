@@ -7,13 +7,17 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rexgot.errors import InputError
 from rexgot.question import digest
+from rexgot.storage import added_field
 
 ADAPTER_CONFIG = "adapter_config.json"
 _FILES = ("*.safetensors", "*.index.json", ADAPTER_CONFIG, "config.json")
 
 
 class Weights(BaseModel):
-    """`base` is the model that was fine-tuned, `checksum` covers the weight files, and `steps` names who uses them."""
+    """`base` is the model that was fine-tuned, `checksum` covers the weight files, and `steps` names who uses them.
+
+    `order` is the list of options that they were trained on, if it was never shuffled.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -21,6 +25,7 @@ class Weights(BaseModel):
     base: str
     checksum: str
     steps: list[str] = Field(min_length=1)
+    order: list[str] | None = added_field()
 
     def verify(self) -> None:
         if checksum(Path(self.folder)) != self.checksum:

@@ -9,6 +9,7 @@ from weakref import WeakSet
 
 import torch
 
+from rexgot.lm.local.hardware import is_out_of_memory
 from rexgot.lm.local.jobs import GenerateJob, Runner, ScoreJob
 
 Job = ScoreJob | GenerateJob
@@ -88,7 +89,7 @@ class Batcher:
             with torch.inference_mode():
                 outcomes = self._runner.score(batch) if isinstance(batch[0], ScoreJob) else self._runner.generate(batch)
         except Exception as error:
-            if isinstance(error, torch.OutOfMemoryError):
+            if is_out_of_memory(error):
                 self._batch_tokens = max(1, min(self._batch_tokens, sum(job.size for job in batch)) // 2)
             # The traceback would keep the failed batch's tensors alive.
             outcomes = [error.with_traceback(None)]

@@ -1,21 +1,22 @@
-"""Loading a seq2seq checkpoint from the hub or a folder."""
+"""Loading a seq2seq checkpoint from the hub or a folder. transformers is imported only if it is needed."""
 
 import copy
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-import transformers
+from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
-from transformers.utils import cached_file
 
 from rexgot.errors import ModelError, first_line
 from rexgot.lm.config import ModelSpec
+from rexgot.lm.local import hardware
 from rexgot.lm.weights import ADAPTER_CONFIG
 from rexgot.question import digest
 
@@ -23,6 +24,8 @@ from rexgot.question import digest
 @contextmanager
 def quietly() -> Iterator[None]:
     """Silence transformers' notes."""
+    import transformers
+
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     transformers.logging.set_tqdm_hook(_without_weight_bar)
@@ -34,10 +37,18 @@ def quietly() -> Iterator[None]:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def loading(name: str) -> Iterator[Any]:
+    """Yields transformers."""
+    import transformers
+
+    with _finding(name), quietly():
+        yield transformers
+
+
+@contextmanager
+def _finding(name: str) -> Iterator[None]:
     try:
-        with quietly():
-            yield
+        yield
     except (OSError, ValueError, HFValidationError, SafetensorError) as error:
         raise ModelError(
             f"cannot load the model {name!r} ({first_line(error)[:140]}); check the hub id or folder, and the network"
@@ -54,24 +65,29 @@ class Checkpoint:
 
     source: str
     revision: str
-    config: Any
+    config_source: str
 
     @classmethod
     def find(cls, spec: ModelSpec) -> Self:
         source, folder = spec.source, Path(spec.source)
-        with _loading(spec.model):
-            config = transformers.AutoConfig.from_pretrained(source, revision=spec.revision)
+        with _finding(spec.model):
             if folder.is_dir():
                 files = sorted(path for path in folder.iterdir() if path.suffix in (".safetensors", ".json"))
                 revision = digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
             else:
-                revision = Path(str(cached_file(source, "config.json", revision=spec.revision))).parent.name
+                revision = Path(hf_hub_download(source, "config.json", revision=spec.revision)).parent.name
+        return cls(source, revision, source)
+
+    @cached_property
+    def config(self) -> Any:
+        with loading(self.config_source) as transformers:
+            config = transformers.AutoConfig.from_pretrained(self.config_source, revision=self.revision)
         if not config.is_encoder_decoder:
-            raise ModelError(f"{spec.model} is not a seq2seq model; serve it and give its api_base in rexgot.toml")
-        return cls(source, revision, config)
+            raise ModelError(f"{self.source} is not a seq2seq model; serve it and give its api_base in rexgot.toml")
+        return config
 
     def load_tokenizer(self) -> Any:
-        with _loading(self.source):
+        with loading(self.source) as transformers:
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.source, revision=self.revision)
         # Without its files, transformers builds one that knows no word.
         if tokenizer.unk_token_id in tokenizer("yes no", add_special_tokens=False).input_ids:
@@ -81,7 +97,7 @@ class Checkpoint:
         return tokenizer
 
     def count_parameters(self) -> int:
-        with _loading(self.source), torch.device("meta"):
+        with loading(self.source) as transformers, torch.device("meta"):
             return int(transformers.AutoModelForSeq2SeqLM.from_config(self.config).num_parameters())
 
     def load_tuned(self, folder: str, dtype: torch.dtype, device: str) -> Any:
@@ -92,18 +108,19 @@ class Checkpoint:
         import peft
 
         # PEFT warns that Flan-T5's embeddings are not tied, which they never were.
-        with _loading(folder), warnings.catch_warnings(action="ignore"):
+        with loading(folder), warnings.catch_warnings(action="ignore"):
             return peft.PeftModel.from_pretrained(self.load_model(dtype, device), folder).merge_and_unload().eval()
 
     def load_model(self, dtype: torch.dtype, device: str) -> Any:
         """A bare `cuda` spreads a model that is too large for the first GPU over the others."""
         placement = {"cpu": None, "cuda": "sequential"}.get(device, device)
-        with _loading(self.source):
+        with loading(self.source) as transformers:
             return transformers.AutoModelForSeq2SeqLM.from_pretrained(
                 self.source,
                 config=copy.deepcopy(self.config),
                 revision=self.revision,
                 dtype=dtype,
                 device_map=placement,
+                max_memory=hardware.room_for_weights() if placement == "sequential" else None,
                 use_safetensors=True,
             ).eval()

@@ -1,7 +1,9 @@
 """The DSPy engine for local seq2seq models."""
 
 import copy
+import re
 import threading
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -14,7 +16,7 @@ from rexgot.lm.local import hardware, kernels, packed
 from rexgot.lm.local.batcher import Batcher, Job
 from rexgot.lm.local.checkpoint import Checkpoint
 from rexgot.lm.local.jobs import GenerateJob, Runner
-from rexgot.lm.local.padded import PaddedSeq2Seq
+from rexgot.lm.local.prepared import Prepared
 from rexgot.lm.local.tokens import Vocabulary
 from rexgot.lm.weights import Weights
 from rexgot.question import digest
@@ -22,8 +24,12 @@ from rexgot.question import digest
 # Raise this when a change here alters outputs, so that cached ones are not reused.
 _ENGINE_VERSION = 1
 _CPU_BATCH_TOKENS = 1024
-_GPU_BATCH_TOKENS = 16_384
+_CPU_QUESTIONS, _MOST_QUESTIONS = 16, 256
+# What a short question has waiting at a time.
+_TOKENS_PER_QUESTION = 80
 _DEFAULT_MAX_TOKENS = 128
+# Some checkpoints were trained on these, unknown tokens and all.
+_SEPARATORS = re.compile(r" (?:\\n|<utt>) ")
 
 _loading = threading.Lock()
 
@@ -34,12 +40,16 @@ class LocalEngine:
     def __init__(self, spec: ModelSpec) -> None:
         self.device = hardware.choose_device(spec.device)
         self.checkpoint = Checkpoint.find(spec)
-        self.packable = self.device == "cpu" and packed.supports(self.checkpoint.config)
+        self._prepared = Prepared(self.checkpoint.source, self.checkpoint.revision)
+        saved = self._prepared if self.device == "cpu" and self._prepared else self.checkpoint
+        self.packable = packed.supports(saved.config) and self.device == "cpu"
         self.precision = hardware.choose_precision(spec.precision, self.device, self.packable)
+        if self.precision == "int8" and not kernels.works("int8"):
+            self.precision = hardware.float_precision(self.device)
         self.dtype = getattr(
             torch, hardware.float_precision(self.device) if self.precision == "int8" else self.precision
         )
-        self.vocabulary = Vocabulary(self.checkpoint.load_tokenizer())
+        self.vocabulary = Vocabulary(saved.load_tokenizer())
         self._description = {
             "model": spec.model,
             "revision": self.checkpoint.revision,
@@ -63,21 +73,31 @@ class LocalEngine:
                 if self.device == "cpu":
                     self._batcher = Batcher(runner, _CPU_BATCH_TOKENS, *hardware.cpu_workers())
                 else:
-                    self._batcher = Batcher(runner, _GPU_BATCH_TOKENS)
+                    self._batcher = Batcher(runner, hardware.batch_tokens(self.device, self.checkpoint.config))
             return self._batcher
 
     def _load_runner(self) -> Runner:
+        if self.packable:
+            hardware.keep_freed_memory()
+        # A folder's files change as its owner trains, and each state would leave a copy behind.
+        reusable = self.precision == "int8" and not self._weights and not Path(self.checkpoint.source).is_dir()
+        if reusable and self._prepared:
+            return self._prepared.load_runner(self.dtype)
         # float32 weights are mapped from disk, not copied, and converted one layer at a time.
         dtype = torch.float32 if self.packable else self.dtype
         if self._weights:
             model = self.checkpoint.load_tuned(self._weights.folder, dtype, self.device)
         else:
             model = self.checkpoint.load_model(dtype, self.device)
-        if not self.packable:
-            return PaddedSeq2Seq(model)
-        runner = packed.PackedT5(model.requires_grad_(False), kernels.frozen(self.precision, self.dtype), self.dtype)
-        hardware.keep_freed_memory()
-        return runner
+        if reusable:
+            return self._prepared.prepare(model, self.vocabulary.tokenizer, self.dtype)
+        if self.packable:
+            return packed.PackedT5.of(
+                model.requires_grad_(False), kernels.frozen(self.precision, self.dtype), self.dtype
+            )
+        from rexgot.lm.local.padded import PaddedSeq2Seq
+
+        return PaddedSeq2Seq(model)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -89,6 +109,13 @@ class LocalEngine:
 
     def describe(self) -> dict[str, Any]:
         return dict(self._description)
+
+    def questions_at_once(self) -> int:
+        """Enough to fill a batch."""
+        if self.device == "cpu":
+            return _CPU_QUESTIONS
+        wanted = hardware.batch_tokens(self.device, self.checkpoint.config) // _TOKENS_PER_QUESTION
+        return max(_CPU_QUESTIONS, min(wanted, _MOST_QUESTIONS))
 
     def count_tokens(self, text: str) -> int:
         return len(self.vocabulary.encode(text, whole=True))
@@ -129,10 +156,13 @@ class LocalEngine:
     def _run(self, job: Job) -> Any:
         try:
             return self.load().run(job)
-        except (FloatingPointError, torch.OutOfMemoryError) as error:
+        except (FloatingPointError, RuntimeError) as error:
+            if not (isinstance(error, FloatingPointError) or hardware.is_out_of_memory(error)):
+                raise
             raise QuestionError(f"{first_line(error)}; try another precision or a smaller model") from None
 
     def _warnings(self, text: str, job: Job) -> list[str]:
         if self.vocabulary.tokenizer.unk_token_id not in job.prompt:
             return []
-        return [f"the model's tokenizer cannot represent these characters: {self.vocabulary.unreadable(text)[:40]}"]
+        unreadable = self.vocabulary.unreadable(_SEPARATORS.sub(" ", text))[:40]
+        return [f"the model's tokenizer cannot represent these characters: {unreadable}"] if unreadable else []

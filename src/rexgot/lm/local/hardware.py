@@ -1,20 +1,32 @@
 """Choosing a device and a precision by what the machine can do."""
 
 import ctypes
+import os
 import platform
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
+import psutil
 import torch
 
 from rexgot.errors import ModelError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _MOST_CPU_WORKERS = 4
+_WEIGHTS_SHARE = 0.8
+# One layer's activations, with attention over about 500 tokens.
+_BYTES_PER_TOKEN_AND_WIDTH = 256
+_FEWEST_BATCH_TOKENS, _MOST_BATCH_TOKENS = 1024, 32_768
 # Read once: the workers change what torch reports to threads that start later.
 _CORES = torch.get_num_threads()
 
 
 def choose_device(requested: str) -> str:
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if requested in ("auto", "cuda") and available["cuda"] and "LOCAL_RANK" in os.environ:
+        # Under `accelerate launch`, each process keeps to its own GPU.
+        return f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
     if requested == "auto":
         return next(name for name, present in available.items() if present)
     kind, _, index = requested.partition(":")
@@ -22,6 +34,36 @@ def choose_device(requested: str) -> str:
         usable = ", ".join(name for name, present in available.items() if present)
         raise ModelError(f"device {requested!r} is not available here; use auto or one of {usable}")
     return requested
+
+
+def free_bytes(device: str) -> int:
+    if device.startswith("cuda"):
+        return torch.cuda.mem_get_info(device)[0]
+    free = int(psutil.virtual_memory().available)
+    with suppress(OSError, ValueError):
+        return min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return free
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """MPS raises a plain `RuntimeError`."""
+    return isinstance(error, torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and "out of memory" in str(error)
+    )
+
+
+def room_for_weights() -> dict[int, int]:
+    """The bytes of each GPU that weights may fill. The rest is for activations."""
+    free = {index: free_bytes(f"cuda:{index}") for index in range(torch.cuda.device_count())}
+    return {index: int(each * _WEIGHTS_SHARE) for index, each in free.items()}
+
+
+def batch_tokens(device: str, config: Any, training: bool = False) -> int:
+    """The tokens of one pass on an accelerator, from the memory that is free once the weights are loaded."""
+    # Scoring holds one layer's activations, and training every layer's.
+    layers = config.num_hidden_layers if training else 1
+    fitting = free_bytes(device) // (2 * _BYTES_PER_TOKEN_AND_WIDTH * config.hidden_size * layers)
+    return max(_FEWEST_BATCH_TOKENS, min(fitting, _MOST_BATCH_TOKENS))
 
 
 def cpu_workers() -> tuple[int, int]:

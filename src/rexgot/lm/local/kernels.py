@@ -1,11 +1,14 @@
 """Matrix-multiply kernels for the packed T5 runner, one per precision."""
 
+import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import cache
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
+from rexgot.errors import RexgotWarning, first_line
 from rexgot.lm.local import hardware
 
 Linear = Callable[[Tensor], Tensor]
@@ -17,7 +20,7 @@ _ROTATION_BLOCK = 32
 
 
 def for_weight(weight: Tensor, precision: str, dtype: torch.dtype) -> Linear:
-    return (Int8Linear if precision == "int8" else FloatLinear)(weight, dtype)
+    return Int8Linear(*quantise(weight), dtype) if precision == "int8" else FloatLinear(weight, dtype)
 
 
 def joined_weight(layers: Sequence[Any]) -> Tensor:
@@ -32,10 +35,10 @@ def frozen(precision: str, dtype: torch.dtype) -> LinearFactory:
 class FloatLinear:
     """Weights laid out once for oneDNN, where that pays."""
 
-    def __init__(self, weight: Tensor, dtype: torch.dtype) -> None:
+    def __init__(self, weight: Tensor, dtype: torch.dtype, packed: bool | None = None) -> None:
         weight = weight.to(dtype)
         # Without AVX-512, torch's own float32 product is the faster.
-        self._packed = hardware.cpu_has("avx512_f")
+        self._packed = hardware.cpu_has("avx512_f") and works("float") if packed is None else packed
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS) if self._packed else weight
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -44,11 +47,22 @@ class FloatLinear:
         return nn.functional.linear(x, self._weight)
 
 
-def _hadamard(size: int) -> Tensor:
+@cache
+def _hadamard(width: int) -> Tensor:
+    """The rotation of each block of a row of this width."""
+    size = _ROTATION_BLOCK if width % _ROTATION_BLOCK == 0 else 1
     matrix = torch.ones(1, 1)
     while len(matrix) < size:
         matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
     return matrix
+
+
+def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """The rotated weight in 8 bits, and each output channel's scale."""
+    rotation = _hadamard(weight.shape[1])
+    weight = (weight.float().reshape(-1, len(rotation)) @ (rotation / len(rotation))).view(weight.shape)
+    scales = weight.abs().amax(dim=1).clamp_min(1e-12) / hardware.largest_int8_weight()
+    return (weight / scales[:, None]).round().to(torch.int8), scales
 
 
 class Int8Linear:
@@ -59,19 +73,14 @@ class Int8Linear:
     over its block and leaves the product unchanged.
     """
 
-    def __init__(self, weight: Tensor, dtype: torch.dtype) -> None:
-        weight = weight.float().contiguous()
-        block = _ROTATION_BLOCK if weight.shape[1] % _ROTATION_BLOCK == 0 else 1
-        rotation = _hadamard(block)
-        weight = (weight.view(-1, block) @ (rotation / block)).view_as(weight)
-        self._rotation = rotation.to(dtype)
-        self._scales = weight.abs().amax(dim=1).clamp_min(1e-12) / hardware.largest_int8_weight()
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
-        quantised = (weight / self._scales[:, None]).round().to(torch.int8)
-        self._weight = torch.ops.onednn.qlinear_prepack(quantised, [_TYPICAL_ROWS, weight.shape[1]])
+    def __init__(self, quantised: Tensor, scales: Tensor, dtype: torch.dtype) -> None:
+        self._rotation = _hadamard(quantised.shape[1]).to(dtype)
+        self._scales, self._zeros = scales, torch.zeros(len(quantised), dtype=torch.long)
+        self._weight = torch.ops.onednn.qlinear_prepack(quantised, [_TYPICAL_ROWS, quantised.shape[1]])
 
     def __call__(self, x: Tensor) -> Tensor:
         rotated = (x.reshape(-1, len(self._rotation)) @ self._rotation).view(x.shape)
+        # Zero is 128, and the conversion truncates, so a further half rounds. That half must fit below 256 too.
         scale = (rotated.abs().amax(dim=-1, keepdim=True).clamp_min(1e-12) / 126.5).float()
         quantised = rotated.float().div_(scale).add_(128.5).to(torch.uint8)
         return self.multiply(quantised, x.dtype).mul_(scale.to(x.dtype))
@@ -80,3 +89,19 @@ class Int8Linear:
         return torch.ops.onednn.qlinear_pointwise(
             quantised, 1.0, 128, self._weight, self._scales, self._zeros, None, 1.0, 0, dtype, "none", [], ""
         )
+
+
+@cache
+def works(kind: Literal["int8", "float"]) -> bool:
+    """Whether this torch still has the private operators of a kernel, and they give the right product."""
+    weight, x = torch.randn(2, 8, 64, generator=torch.Generator().manual_seed(0))
+    try:
+        kernel = for_weight(weight, kind, torch.float32) if kind == "int8" else FloatLinear(weight, torch.float32, True)
+        torch.testing.assert_close(kernel(x), x @ weight.T, atol=1.0, rtol=0)
+    except (AssertionError, AttributeError, RuntimeError, TypeError) as error:
+        message = (
+            f"torch {torch.__version__} lacks the fast {kind} kernel ({first_line(error)[:80]}); using a slower one"
+        )
+        warnings.warn(message, RexgotWarning, stacklevel=1)
+        return False
+    return True

@@ -1,22 +1,32 @@
 """T5's forward pass for the CPU, over sequences laid end to end instead of padded to the longest."""
 
-from collections.abc import Sequence
+import math
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 from torch.nn import functional
 
 from rexgot.lm.local.jobs import GenerateJob, Sampler, ScoreJob, Tokens, distinct_prompts
 from rexgot.lm.local.kernels import Linear, LinearFactory
 
+TensorSource = Callable[[str], Tensor]
+"""The weight of a layer, by its path."""
+LinearSource = Callable[[Sequence[str]], Linear]
+"""The kernel of layers that share an input, by their paths."""
+
 # oneDNN compiles a kernel per shape, in bfloat16 for attention too; rounding lengths up keeps the shapes few.
 _ALIGN = {torch.float32: 4, torch.bfloat16: 16}
 # Up to this many decoder tokens, projecting the queries costs less than projecting the whole prompt.
 FEW_QUERIES = 8
 _MASKED = -1e9
+_KEPT_TOKENS = 32_768
 
 
 def supports(config: Any) -> bool:
@@ -42,37 +52,41 @@ def _attend_unprojected(query: Tensor, states: Tensor, key_weight: Tensor, value
 
 
 class _Block:
-    """One transformer block's weights, as kernels."""
+    """One transformer block's weights, as kernels. `name` is its path in transformers' T5."""
 
-    def __init__(self, block: Any, linear: LinearFactory) -> None:
-        attention, feed_forward = block.layer[0].SelfAttention, block.layer[-1].DenseReluDense
-        self.norms = [layer.layer_norm.weight for layer in block.layer]
-        self.qkv = linear([attention.q, attention.k, attention.v])
-        self.out = linear([attention.o])
-        self.up = linear([feed_forward.wi_0, feed_forward.wi_1])
-        self.down = linear([feed_forward.wo])
-        if block.is_decoder:
-            cross = block.layer[1].EncDecAttention
-            self.cross_q, self.cross_kv = linear([cross.q]), linear([cross.k, cross.v])
-            self.cross_out = linear([cross.o])
-            self.cross_weights = cross.k.weight, cross.v.weight
+    def __init__(self, name: str, tensor: TensorSource, linear: LinearSource) -> None:
+        layers = 3 if name.startswith("decoder") else 2
+        attention, feed_forward = f"{name}.layer.0.SelfAttention", f"{name}.layer.{layers - 1}.DenseReluDense"
+        self.norms = [tensor(f"{name}.layer.{layer}.layer_norm") for layer in range(layers)]
+        self.qkv = linear([f"{attention}.{part}" for part in "qkv"])
+        self.out = linear([f"{attention}.o"])
+        self.up = linear([f"{feed_forward}.wi_0", f"{feed_forward}.wi_1"])
+        self.down = linear([f"{feed_forward}.wo"])
+        if layers == 3:
+            cross = f"{name}.layer.1.EncDecAttention"
+            self.cross_q, self.cross_kv = linear([f"{cross}.q"]), linear([f"{cross}.k", f"{cross}.v"])
+            self.cross_out = linear([f"{cross}.o"])
+            self.cross_weights = tensor(f"{cross}.k"), tensor(f"{cross}.v")
+
+
+def _buckets(distances: Tensor, count: int, reach: int, bidirectional: bool) -> Tensor:
+    """T5's classes of distance: exact when near, and logarithmic up to `reach`."""
+    side = count // 2 if bidirectional else count
+    exact, size = side // 2, distances.abs() if bidirectional else (-distances).clamp_min(0)
+    far = exact + (torch.log(size.clamp_min(1) / exact) / math.log(reach / exact) * (side - exact)).long()
+    return torch.where(size < exact, size, far.clamp_max(side - 1)) + side * (distances > 0) * bidirectional
 
 
 class _Stack:
     """The encoder or the decoder."""
 
-    def __init__(self, stack: Any, linear: LinearFactory) -> None:
-        attention = stack.block[0].layer[0].SelfAttention
-        self.blocks = [_Block(block, linear) for block in stack.block]
-        self.norm = stack.final_layer_norm.weight
-        self._reach = attention.relative_attention_max_distance
-        buckets = attention._relative_position_bucket(
-            torch.arange(-self._reach, self._reach + 1),
-            bidirectional=not stack.config.is_decoder,
-            num_buckets=attention.relative_attention_num_buckets,
-            max_distance=self._reach,
-        )
-        self._bias_by_distance = attention.relative_attention_bias.weight.detach()[buckets].T.contiguous()
+    def __init__(self, name: str, depth: int, config: Any, tensor: TensorSource, linear: LinearSource) -> None:
+        self.blocks = [_Block(f"{name}.block.{index}", tensor, linear) for index in range(depth)]
+        self.norm = tensor(f"{name}.final_layer_norm")
+        self._reach = reach = config.relative_attention_max_distance
+        by_bucket = tensor(f"{name}.block.0.layer.0.SelfAttention.relative_attention_bias").detach()
+        buckets = _buckets(torch.arange(-reach, reach + 1), len(by_bucket), reach, bidirectional=name == "encoder")
+        self._bias_by_distance = by_bucket[buckets].T.contiguous()
 
     def bias(self, length: int, dtype: torch.dtype) -> Tensor:
         """The (heads, length, length) position bias."""
@@ -90,14 +104,24 @@ class _Encoded:
 class PackedT5:
     """Scores and generates with a Flan-T5 model's weights. Gradients flow if the kernels let them."""
 
-    def __init__(self, model: Any, linear: LinearFactory, dtype: torch.dtype) -> None:
-        self._config = model.config
+    def __init__(self, config: Any, tensor: TensorSource, linear: LinearSource, dtype: torch.dtype) -> None:
+        self._config = config
         self._dtype = dtype
-        self._embedding = model.get_input_embeddings().weight
-        self._head = model.get_output_embeddings().weight
-        self._make_head = partial(linear, [model.get_output_embeddings()])
-        self._encoder = _Stack(model.encoder, linear)
-        self._decoder = _Stack(model.decoder, linear)
+        self._embedding, self._head = tensor("shared"), tensor("lm_head")
+        self._make_head = partial(linear, ["lm_head"])
+        self._encoder = _Stack("encoder", config.num_layers, config, tensor, linear)
+        self._decoder = _Stack("decoder", config.num_decoder_layers, config, tensor, linear)
+        # A verdict is scored under the prompt that its reason was written under.
+        self._written_under: LRUCache[Tokens, Tensor] = LRUCache(_KEPT_TOKENS, getsizeof=len)
+        self._keeping = threading.Lock()
+
+    @classmethod
+    def of(cls, model: Any, linear: LinearFactory, dtype: torch.dtype) -> Self:
+        layer = model.get_submodule
+        packed = cls(model.config, lambda name: layer(name).weight, lambda names: linear([*map(layer, names)]), dtype)
+        # Holding the head alone lets the rest of the model be freed.
+        packed._make_head = partial(linear, [model.lm_head])
+        return packed
 
     @cached_property
     def _all_logits(self) -> Linear:
@@ -135,6 +159,11 @@ class PackedT5:
     def generate(self, jobs: Sequence[GenerateJob]) -> list[list[int]]:
         prompts, sources = distinct_prompts(jobs)
         encoded = self._encode(prompts)
+        with self._keeping, suppress(ValueError):
+            # The cache refuses a prompt that is larger than itself.
+            self._written_under.update(
+                zip(prompts, map(torch.clone, encoded.states.split(encoded.lengths)), strict=True)
+            )
         memories = [self._memories(block, encoded, prompts) for block in self._decoder.blocks]
         samplers = [Sampler(job, self._config.eos_token_id) for job in jobs]
         steps = max(job.max_tokens for job in jobs)
@@ -189,16 +218,20 @@ class PackedT5:
         return hidden + self._feed_forward(block, hidden)
 
     def _encode(self, prompts: Sequence[Tokens]) -> _Encoded:
-        hidden, lengths = self._embed(prompts)
-        masks = [
-            (torch.arange(length) >= len(prompt)).to(self._dtype) * _MASKED
-            for prompt, length in zip(prompts, lengths, strict=True)
-        ]
-        biases = [self._encoder.bias(len(mask), self._dtype).add_(mask) for mask in masks]
-        for block in self._encoder.blocks:
-            hidden = hidden + self._self_attention(block, hidden, lengths, biases)
-            hidden = hidden + self._feed_forward(block, hidden)
-        return _Encoded(self._norm(hidden, self._encoder.norm), lengths, masks)
+        with self._keeping:
+            states = {prompt: kept for prompt in prompts if (kept := self._written_under.get(prompt)) is not None}
+        if fresh := [prompt for prompt in prompts if prompt not in states]:
+            hidden, lengths = self._embed(fresh)
+            biases = [self._encoder.bias(len(mask), self._dtype).add_(mask) for mask in map(self._mask, fresh)]
+            for block in self._encoder.blocks:
+                hidden = hidden + self._self_attention(block, hidden, lengths, biases)
+                hidden = hidden + self._feed_forward(block, hidden)
+            states |= zip(fresh, self._norm(hidden, self._encoder.norm).split(lengths), strict=True)
+        parts = [states[prompt] for prompt in prompts]
+        return _Encoded(torch.cat(parts), [len(part) for part in parts], [self._mask(prompt) for prompt in prompts])
+
+    def _mask(self, prompt: Tokens) -> Tensor:
+        return (torch.arange(_aligned(len(prompt), self._dtype)) >= len(prompt)).to(self._dtype) * _MASKED
 
     def _embed(self, texts: Sequence[Tokens]) -> tuple[Tensor, list[int]]:
         lengths = [_aligned(len(text), self._dtype) for text in texts]

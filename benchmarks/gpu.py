@@ -1,0 +1,188 @@
+"""Check the accelerator path on T5s with random weights. It downloads nothing, and needs no data.
+
+python benchmarks/gpu.py --device cuda --shape base --shape 3b --shape 11b
+"""
+
+import argparse
+import random
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import peft
+import torch
+import transformers
+
+from rexgot.lm.local import hardware
+from rexgot.lm.local.batcher import Batcher
+from rexgot.lm.local.jobs import ScoreJob
+from rexgot.lm.local.padded import PaddedSeq2Seq
+from rexgot.optimize.finetuning.examples import TrainingExample
+from rexgot.optimize.finetuning.losses import EncodedExample
+from rexgot.optimize.finetuning.recipe import Recipe
+from rexgot.optimize.finetuning.trainable import lora_config
+from rexgot.threads import stream
+
+# Width, feed-forward width, heads, layers and vocabulary.
+SHAPES = {
+    "tiny": (64, 64, 1, 2, 128),
+    "base": (768, 2048, 12, 12, 32128),
+    "3b": (2048, 5120, 32, 24, 32128),
+    "11b": (4096, 10240, 64, 24, 32128),
+}
+# bfloat16 has three digits, and padding changes the order of sums.
+_TOLERANCE = 0.05
+_STOCK_BATCH = 32
+
+
+def build(shape: str, device: str) -> Any:
+    width, feed_forward, heads, layers, words = SHAPES[shape]
+    config = transformers.T5Config(
+        vocab_size=words,
+        d_model=width,
+        d_ff=feed_forward,
+        num_heads=heads,
+        num_layers=layers,
+        feed_forward_proj="gated-gelu",
+        decoder_start_token_id=0,
+    )
+    torch.manual_seed(0)
+    with torch.device(device):
+        dtype = getattr(torch, hardware.float_precision(device))
+        return transformers.AutoModelForSeq2SeqLM.from_config(config, dtype=dtype).eval()
+
+
+def requests(questions: int, words: int) -> list[ScoreJob]:
+    """Shaped as the default program's: a list, a prompt with a prefix per option, and a prompt per option."""
+    rng = random.Random(0)
+
+    def text(length: int) -> tuple[int, ...]:
+        return tuple(rng.choices(range(3, words), k=rng.randint(length * 2 // 3, length * 4 // 3)))
+
+    def job(prompt: int, prefixes: Sequence[int], labels: int) -> ScoreJob:
+        return ScoreJob(text(prompt), tuple(map(text, prefixes)), tuple((label,) for label in range(3, 3 + labels)))
+
+    return [job(*each) for _ in range(questions) for each in [(280, [1], 4), (190, [18] * 4, 2), *[(110, [0], 3)] * 4]]
+
+
+@torch.inference_mode()
+def stock_scores(model: Any, jobs: Sequence[ScoreJob]) -> list[torch.Tensor]:
+    """transformers as it comes: one row per prefix, in padded batches of similar length."""
+    rows = sorted(
+        {(job.prompt, prefix, job.labels) for job in jobs for prefix in job.prefixes}, key=lambda row: len(row[0])
+    )
+    found = {}
+
+    def pad(texts: Sequence[Sequence[int]]) -> torch.Tensor:
+        return torch.nn.utils.rnn.pad_sequence([torch.tensor(text) for text in texts], True).to(model.device)
+
+    for start in range(0, len(rows), _STOCK_BATCH):
+        batch = rows[start : start + _STOCK_BATCH]
+        prompts, forced = pad([row[0] for row in batch]), pad([(0, *row[1]) for row in batch])
+        logits = model(prompts, attention_mask=prompts > 0, decoder_input_ids=forced, use_cache=False).logits
+        for row, own in zip(batch, logits, strict=True):
+            found[row] = own[len(row[1]), [label for (label,) in row[2]]].float().log_softmax(dim=-1)
+    return [torch.stack([found[job.prompt, prefix, job.labels] for prefix in job.prefixes]).cpu() for job in jobs]
+
+
+def our_scores(runner: Any, jobs: Sequence[ScoreJob], batch_tokens: int) -> list[torch.Tensor]:
+    return list(stream(Batcher(runner, batch_tokens).run, jobs, workers=256))
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    """The second of two runs. `work` must wait for the device."""
+    work()
+    started = time.perf_counter()
+    return work(), time.perf_counter() - started
+
+
+def matmul_rate(model: Any) -> float:
+    """Multiply-adds a second, on products of the model's own width."""
+    width, repeats = model.config.d_model, 20
+    left, right = (torch.randn(rows, width, device=model.device, dtype=model.dtype) for rows in (8 * width, 4 * width))
+    return (
+        repeats
+        * len(left)
+        * right.numel()
+        / timed(lambda: [left @ right.T for _ in range(repeats)][-1].sum().item())[1]
+    )
+
+
+def multiply_adds(config: Any, jobs: Sequence[ScoreJob]) -> int:
+    """Those of the linear layers, which is nearly all."""
+    attention, feed_forward = 4 * config.d_model * config.num_heads * config.d_kv, 3 * config.d_model * config.d_ff
+    return config.num_layers * sum(job.size for job in jobs) * (attention * 3 // 2 + feed_forward)
+
+
+class ShortOfMemory:
+    """Runs out of memory on any batch of over `room` jobs: really on CUDA, and with MPS's message elsewhere."""
+
+    def __init__(self, runner: Any, device: str, room: int) -> None:
+        self._runner, self._device, self._room, self.failures = runner, device, room, 0
+
+    def score(self, jobs: Sequence[ScoreJob]) -> Any:
+        if len(jobs) <= self._room:
+            return self._runner.score(jobs)
+        self.failures += 1
+        if self._device.startswith("cuda"):
+            torch.empty(4 * hardware.free_bytes(self._device), dtype=torch.uint8, device=self._device)
+        raise RuntimeError("MPS backend out of memory")
+
+
+def training_losses(model: Any, jobs: Sequence[ScoreJob]) -> list[float]:
+    """The loss before each of a few LoRA updates on one batch."""
+    tuned = peft.get_peft_model(model, lora_config(model.config, Recipe()))
+    optimizer = torch.optim.AdamW([weight for weight in tuned.parameters() if weight.requires_grad], 1e-5)
+    examples = [EncodedExample(TrainingExample("", right=[1.0], yes_no=True), job) for job in jobs]
+    losses = []
+    for _ in range(5):
+        scores = PaddedSeq2Seq(model).score(jobs)
+        loss = torch.stack([each.loss(score) for each, score in zip(examples, scores, strict=True)]).mean()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+    return losses
+
+
+def check(shape: str, device: str, questions: int) -> dict[str, bool]:
+    model = build(shape, device)
+    jobs, runner = requests(questions, model.config.vocab_size), PaddedSeq2Seq(model)
+    batch_tokens, tokens = hardware.batch_tokens(device, model.config), sum(job.size for job in jobs)
+    expected, stock = timed(lambda: stock_scores(model, jobs))
+    scores, ours = timed(lambda: our_scores(runner, jobs, batch_tokens))
+    share = multiply_adds(model.config, jobs) / ours / matmul_rate(model)
+    print(f"{shape}, {model.dtype}: {tokens / ours:,.0f} tokens/s, against {tokens / stock:,.0f} for transformers")
+    print(f"  {stock / ours:.1f} times as fast, at {share:.0%} of the device's matmul rate")
+
+    def close(found: Sequence[torch.Tensor]) -> bool:
+        return all(
+            (one.exp() - other.exp()).abs().max() < _TOLERANCE for one, other in zip(found, expected, strict=False)
+        )
+
+    short = ShortOfMemory(runner, device, room=2)
+    recovered = our_scores(short, jobs[:24], batch_tokens)
+    losses = training_losses(model, [job for job in jobs if job.prefixes == ((),)][:4])
+    return {
+        "scores are those of transformers": close(scores),
+        "recovers from running out of memory": short.failures > 0 and close(recovered),
+        "training lowers the loss": losses[-1] < losses[0],
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--shape", action="append", choices=SHAPES, help="repeatable; default: base, 3b and 11b")
+    parser.add_argument("--questions", type=int, default=128)
+    arguments = parser.parse_args()
+    device, failed = hardware.choose_device(arguments.device), False
+    for shape in arguments.shape or ["base", "3b", "11b"]:
+        for name, passed in check(shape, device, arguments.questions).items():
+            print(f"  {'ok' if passed else 'FAILED'}: {name}", flush=True)
+            failed |= not passed
+    raise SystemExit(failed)
+
+
+if __name__ == "__main__":
+    main()

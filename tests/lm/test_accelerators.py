@@ -1,0 +1,89 @@
+"""What the GPU path decides, against a simulated device."""
+
+import importlib
+from datetime import timedelta
+from types import SimpleNamespace
+
+import dspy
+import pytest
+import torch
+import transformers
+
+import rexgot
+from rexgot.errors import ModelError
+from rexgot.lm.local import hardware
+from rexgot.optimize.finetuning import finetune, memory
+from tests.conftest import ROOT
+from tests.fakes import questions
+
+GB = 10**9
+BASE = transformers.T5Config(d_model=768, num_layers=12)
+
+
+@pytest.fixture
+def two_gpus(monkeypatch):
+    free = {"cuda": 80 * GB, "cuda:0": 80 * GB, "cuda:1": 2 * GB}
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free[device], 80 * GB))
+
+
+def test_batches_and_questions_in_flight_are_sized_from_the_device(tiny, two_gpus):
+    assert hardware.batch_tokens("cuda:0", BASE) == 32_768 > hardware.batch_tokens("cuda:1", BASE) > 1024
+    assert hardware.batch_tokens("cuda:0", BASE, training=True) > 8192 > hardware.batch_tokens("cuda:1", BASE, True)
+    assert rexgot.load_lm("flan-t5-small").engine.questions_at_once() == 256
+
+
+def test_spreading_a_model_leaves_room_for_activations(two_gpus, monkeypatch):
+    asked = {}
+    load = lambda *_, **named: asked.update(named) or torch.nn.Identity()  # noqa: E731
+    monkeypatch.setattr(transformers.AutoModelForSeq2SeqLM, "from_pretrained", load)
+    rexgot.load_lm("flan-t5-small").engine.checkpoint.load_model(torch.bfloat16, "cuda")
+    assert (asked["device_map"], asked["max_memory"]) == ("sequential", {0: 64 * GB, 1: 1.6 * GB})
+
+
+def test_each_process_of_accelerate_keeps_to_its_own_gpu(two_gpus, monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert [hardware.choose_device(each) for each in ("auto", "cuda", "cpu")] == ["cuda:1", "cuda:1", "cpu"]
+
+
+def test_training_goes_to_the_chosen_gpu_and_the_other_processes_wait_long(two_gpus, monkeypatch):
+    made, moved = {}, []
+    idle = SimpleNamespace(is_main_process=True, wait_for_everyone=lambda: None)
+    monkeypatch.setattr(finetune, "Accelerator", lambda **named: made.update(named) or idle)
+
+    def move(model, device):
+        moved.append(str(device))
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(transformers.PreTrainedModel, "to", move)
+    lm = rexgot.load_lm("flan-t5-small", device="cuda:1")
+    with dspy.context(lm=lm), pytest.raises(ModelError, match="ran out of memory"):
+        rexgot.finetune(rexgot.load_program("prompt"), questions(4), "tuned")
+    assert moved == ["cuda:1"] and made["kwargs_handlers"][0].timeout > timedelta(hours=12)
+
+
+def test_full_training_is_refused_below_28_bytes_a_parameter(two_gpus):
+    memory.check_memory("model", 2 * GB, True, "bfloat16", "cuda:0")
+    with pytest.raises(ModelError, match="leave out --full"):
+        memory.check_memory("model", 2.85 * GB, True, "bfloat16", "cuda:0")
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
+def test_running_out_of_memory_in_the_optimizers_step_is_one_line(tiny, monkeypatch, error):
+    def step(self):
+        raise error
+
+    monkeypatch.setattr(torch.optim.AdamW, "step", step)
+    with dspy.context(lm=rexgot.load_lm(tiny())), pytest.raises(ModelError, match="ran out of memory"):
+        rexgot.finetune(rexgot.load_program("prompt"), questions(4), "tuned")
+
+
+def test_the_gpu_check_passes_on_a_tiny_model_and_fails_on_wrong_scores(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    gpu = importlib.import_module("gpu")
+    assert all(gpu.check("tiny", "cpu", questions=2).values())
+    score = gpu.PaddedSeq2Seq.score
+    monkeypatch.setattr(gpu.PaddedSeq2Seq, "score", lambda *given: [each.flip(-1) for each in score(*given)])
+    assert not gpu.check("tiny", "cpu", questions=1)["scores are those of transformers"]
