@@ -21,9 +21,9 @@ from scipy.optimize import minimize
 import rexgot
 from rexgot.decision import constants
 from rexgot.decision.constants import Fit, ModelConstants, RuleConstants, features, fit_name
-from rexgot.decision.rule import ShippedPrior
+from rexgot.decision.priors import ShippedPrior
 from rexgot.lm.model import questions_at_once
-from rexgot.optimize.calibration import log_likelihoods, padded
+from rexgot.optimize.likelihood import log_likelihoods, padded
 from rexgot.programs.step import Step
 from rexgot.threads import stream
 
@@ -108,9 +108,9 @@ def fit_margin(design: Design) -> float:
     return next(half / 2 for half in range(2, 60) if fmean(lost(half / 2, kind) for kind in design) <= MOST_LOST)
 
 
-def dump(name: str, design: Design, model: str, rule: RuleConstants) -> dict[str, list[Row]]:
+def dump(name: str, reasoning: str, design: Design, model: str, rule: RuleConstants) -> dict[str, list[Row]]:
     """The rows of each set of readings that the program weighs."""
-    program, rows = rexgot.load_program(name, paths=1), defaultdict(list)
+    program, rows = rexgot.load_program(name, reasoning=reasoning, paths=1), defaultdict(list)
     for step in program.steps:
         step.constants = rule
     for kind, questions in design.items():
@@ -179,21 +179,25 @@ def main() -> None:
     parser.add_argument(
         "--program", action="append", help=f"NAME, or NAME:COUNT to use fewer questions; default: {PROGRAMS}"
     )
+    parser.add_argument("--reasoning", choices=["scored", "written"], default="scored")
     parser.add_argument("--weight", action="append", default=[], metavar="KIND=W", help="count this kind W times")
     parser.add_argument("--most", type=int, help="at most this many questions of each set")
     parser.add_argument("--left-out", type=Path, metavar="DIR", help="also write DIR/KIND.json, fitted without KIND")
+    parser.add_argument("--keep-shipped", action="store_true", help="write only the files of --left-out")
     arguments = parser.parse_args()
     lm, design = rexgot.load_lm(arguments.lm), read_design(arguments.design, arguments.most)
     model, rule, rows = lm.spec.model, constants.shipped(), {}
     weights = {kind: float(weight) for kind, weight in (each.split("=") for each in arguments.weight)}
     with dspy.context(lm=lm):
-        margin = fit_margin(design)
+        margin = fit_margin(design) if arguments.reasoning == "scored" else rule.of(model).margin
         rule = rule.model_copy(update={"models": {model: ModelConstants(keep=KEEP, margin=margin)}})
         for name, _, count in (each.partition(":") for each in arguments.program or PROGRAMS):
-            rows = dump(name, read_design(arguments.design, int(count)) if count else design, model, rule) | rows
+            asked = read_design(arguments.design, int(count)) if count else design
+            rows = dump(name, arguments.reasoning, asked, model, rule) | rows
     lent = {} if model == rule.lender else constants.shipped().of(rule.lender).fits
     fits = {name: fit(name, each, rule.longest_list, weights, lent.get(name)) for name, each in rows.items()}
-    write(SHIPPED, model, margin, fits)
+    if not arguments.keep_shipped:
+        write(SHIPPED, model, margin, fits)
     for kind in design if arguments.left_out else ():
         others = {name: [row for row in each if row.kind != kind] for name, each in rows.items()}
         fits = {name: fit(name, each, rule.longest_list, weights) for name, each in others.items()}

@@ -35,6 +35,7 @@ def main() -> None:
     parser.add_argument("--lm", default="flan-t5-base")
     parser.add_argument("--program", action="append", help="repeatable; default: rexgot")
     parser.add_argument("--select")
+    parser.add_argument("--reasoning")
     parser.add_argument("--limit", type=int, default=200)
     parser.add_argument("--left-out", type=Path, metavar="DIR")
     arguments = parser.parse_args()
@@ -42,7 +43,7 @@ def main() -> None:
     with dspy.context(lm=rexgot.load_lm(arguments.lm)):
         for name in arguments.program or ["rexgot"]:
             for kind, _, path in (each.partition("=") for each in arguments.kinds):
-                program = rexgot.load_program(name, select=arguments.select)
+                program = rexgot.load_program(name, select=arguments.select, reasoning=arguments.reasoning)
                 questions = rexgot.load_data(path, limit=arguments.limit, labelled=True)
                 report(f"{name}, {kind}", program, questions)
                 if arguments.left_out:

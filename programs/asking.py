@@ -91,7 +91,7 @@ class Asking:
         inputs = {name: value for name, value in inputs.items() if name in predictor.signature.input_fields}
         for name, value in self.inputs.items():
             inputs[name] = [self._restated(value[at], at) for at in shown] if name in EARLIER else value
-        temperature = predictor.config.get("temperature", settings.temperature) or 0.0
+        temperature = predictor.config.get("temperature", 0.0 if sample.greedy else settings.temperature) or 0.0
         # Greedy requests carry no seed, so that they share cache entries.
         seed = {"seed": int(digest([settings.seed, step.name, sample.number]), 16) % 2**31} if temperature else {}
         lm, config = step.lm_for(settings), {"temperature": temperature, **seed, **predictor.config}

@@ -44,6 +44,7 @@ def load_program(
     seed: int = _KEEP,
     early_stop: float | None = _KEEP,
     focus: float | None = _KEEP,
+    doubt: float | None = _KEEP,
     steps: Any = _KEEP,
     rule: Any = _KEEP,
     weights: Any = _KEEP,

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from rexgot.decision.rule import ShippedPrior
+from rexgot.decision.priors import ShippedPrior
 
 Reasoning = Literal["written", "scored"]
 VoteMethod = Literal["option", "path"]
@@ -25,11 +25,15 @@ class Node(BaseModel):
 
 
 class StepResult(BaseModel):
-    """One step on one path. An option that the step did not see has no node."""
+    """One step on one path. An option that the step did not see has no node.
+
+    `calls` has each request's prompt and reply. One that several paths have was sent once.
+    """
 
     name: str
     nodes: list[Node | None]
     reason: str = ""
+    calls: list[tuple[str, str]] = []
 
 
 class Path(BaseModel):
@@ -54,10 +58,19 @@ class Vote(BaseModel):
     tie: bool = False
 
 
+class Support(BaseModel):
+    """A turn, by its place from 0, and the model's probability that the option follows from that turn alone."""
+
+    turn: int
+    probability: float
+
+
 class Graph(BaseModel):
     """`scores` and `prior` are what the decision rule was given. An option that step I excluded has no score.
 
-    `explanations` are written after the decision, one per option, and play no part in it.
+    `confidence` is the probability that the whole answer is right. `support` has the turns that support each selected
+    option, best first, and `explanations` has their text. Both are measured after the decision, and play no part in it.
+    In a run of format version 1, the explanations are what the model wrote when told the decision.
     """
 
     question: str
@@ -70,6 +83,8 @@ class Graph(BaseModel):
     scores: list[float | None] | None = None
     prior: ShippedPrior | None = None
     learned_rule: bool = False
+    confidence: float | None = None
+    support: list[list[Support]] | None = None
     explanations: list[str] | None = None
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import dspy
 
+from rexgot.dialogue import one_line
 from rexgot.errors import QuestionError
 from rexgot.programs.graph import Node, Path, StepResult
 from rexgot.programs.reasoning import Weighed
@@ -14,19 +15,19 @@ from rexgot.question import Question
 from rexgot.signatures import Verdict
 from rexgot.threads import fan_out
 
-_ABOVE = 0.501
+_NUDGE = 1e-3
 
 
 class UnparsedReplyError(QuestionError):
     """A reply gave no verdict. The path that asked for it casts no vote."""
 
     def __init__(self, reply: object) -> None:
-        super().__init__(f"unparsed reply {' '.join(str(reply).split())[:120]!r}")
+        super().__init__(f"unparsed reply {one_line(str(reply))[:120]!r}")
 
 
 @dataclass
 class PathContext:
-    """What the steps know of the path that they are on. Each adds its result to `steps`, and sets `weighed`.
+    """What the steps know of the path that they are on. Each adds its result to `steps`, and sets the last two.
 
     With a `focus`, only those options are still contested, and the `earlier` path's nodes stand for the others.
     """
@@ -37,6 +38,7 @@ class PathContext:
     earlier: Sequence[StepResult] = ()
     steps: list[StepResult] = field(default_factory=list)
     weighed: Weighed | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
 
 
 def current_path() -> PathContext:
@@ -75,6 +77,9 @@ def _closed(context: PathContext, verdicts: Sequence[Verdict]) -> Path:
     steps, weighed = context.steps, context.weighed
     last = steps[-1].nodes if steps and len(steps[-1].nodes) == len(verdicts) else [None] * len(verdicts)
     nodes = [node or Node(right=False, probability=0.0) for node in last]
+    if list(verdicts) == context.verdicts:
+        # Skipped steps pass the rule's decision on, which may be less than step I kept.
+        nodes = [node.model_copy(update={"right": each.right}) for node, each in zip(nodes, verdicts, strict=True)]
     changed = [index for index, verdict in enumerate(verdicts) if verdict.right != nodes[index].right]
     for index in changed:
         nodes[index] = Node(right=verdicts[index].right, probability=float(verdicts[index].right))
@@ -88,7 +93,12 @@ def _closed(context: PathContext, verdicts: Sequence[Verdict]) -> Path:
             path.scores, path.prior = list(weighed.scores), weighed.prior
         else:
             # The rule did not choose this set, so each probability moves to the side that was chosen.
-            path.probabilities = [
-                max(n.probability, _ABOVE) if n.right else min(n.probability, 1 - _ABOVE) for n in nodes
-            ]
+            path.probabilities = [beside(node.right, node.probability, 0.5) for node in nodes]
     return path
+
+
+def beside(right: bool, probability: float, threshold: float) -> float:
+    """The probability, moved to the side of the threshold that was chosen."""
+    if probability in (0, 1):
+        return float(right)
+    return max(probability, threshold + _NUDGE) if right else min(probability, threshold - _NUDGE)

@@ -1,7 +1,7 @@
 """What every program has around its steps: settings, paths, the vote, and saving."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path as FilePath
 from typing import Any, ClassVar, Self
@@ -12,19 +12,19 @@ from rexgot.decision.constants import RuleConstants
 from rexgot.errors import InputError, QuestionError, RexgotWarning
 from rexgot.lm.adapter import DefaultAdapter
 from rexgot.lm.calls import sharing_scores
-from rexgot.lm.metering import counting_plain_models
+from rexgot.lm.metering import counting_plain_models, short_logs
 from rexgot.lm.model import NamedLM, current_lm, describe, is_local
-from rexgot.lm.usage import Meter
+from rexgot.lm.usage import Meter, warn
 from rexgot.programs import paths as drawing
 from rexgot.programs import version1
-from rexgot.programs.explanation import explain_answer
+from rexgot.programs.explanation import explained
 from rexgot.programs.graph import Path
 from rexgot.programs.reasoning import Plan, Written, reasoning_for
 from rexgot.programs.saving import ProgramFile, Tuning
 from rexgot.programs.settings import Origin, Settings
 from rexgot.programs.step import Step
 from rexgot.programs.vote import decide
-from rexgot.question import Question
+from rexgot.question import Question, Task
 from rexgot.storage import validated
 from rexgot.threads import BlockingForward
 
@@ -49,11 +49,19 @@ class Program(BlockingForward, dspy.Module):
 
     def __call__(self, *arguments: Any, **named: Any) -> dspy.Prediction:
         with self._answering() as meter:
-            return _warned(super().__call__(*arguments, **named), meter)
+            return _warned(super().__call__(*arguments, **self._with_task(arguments, named)), meter)
 
     async def acall(self, *arguments: Any, **named: Any) -> dspy.Prediction:
         with self._answering() as meter:
-            return _warned(await super().acall(*arguments, **named), meter)
+            return _warned(await super().acall(*arguments, **self._with_task(arguments, named)), meter)
+
+    @property
+    def task(self) -> Task | None:
+        return self.origin.task if self.origin else None
+
+    def _with_task(self, arguments: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
+        """The remembered question and options, unless the caller gives their own."""
+        return self.task.model_dump() | named if self.task and len(arguments) < 2 else named
 
     @contextmanager
     def _answering(self) -> Iterator[Meter]:
@@ -64,6 +72,7 @@ class Program(BlockingForward, dspy.Module):
             Meter().running() as meter,
             nullcontext() if counted else counting_plain_models(),
             sharing_scores(),
+            short_logs(),
             dspy.context(adapter=dspy.settings.adapter or DefaultAdapter()),
         ):
             yield meter
@@ -80,6 +89,8 @@ class Program(BlockingForward, dspy.Module):
         tuned_for = self.origin and self.origin.lm and self.origin.lm["model"]
         if tuned_for and not self.settings.weights and tuned_for != (used := describe(self.main_lm())["model"]):
             warnings.warn(f"this program was tuned for {tuned_for}, not {used}", RexgotWarning, stacklevel=1)
+        if self.settings.weights and self.settings.weights.order not in (None, question.options):
+            warn("the model was trained on other options, or on these in another order, and may misread them")
         # Each step resolves the reasoning for its own model.
         settings = self.resolved_settings().model_copy(update={"reasoning": self.settings.reasoning})
         return drawing.sample_paths(reason, question, settings, self.reasoning().fewest_contested)
@@ -87,8 +98,14 @@ class Program(BlockingForward, dspy.Module):
     def vote(self, question: Question, paths: list[Path], explain: bool) -> dspy.Prediction:
         graph = decide(question, paths, self.resolved_settings())
         if explain and graph.reasoning == "scored":
-            graph.explanations = explain_answer(question, graph.answer, self.main_lm())
-        return dspy.Prediction(answer=graph.answer, probabilities=graph.probabilities, graph=graph, warnings=[])
+            graph = explained(question, graph, self.main_lm())
+        return dspy.Prediction(
+            answer=graph.answer,
+            probabilities=graph.probabilities,
+            confidence=graph.confidence,
+            graph=graph,
+            warnings=[],
+        )
 
     @property
     def module(self) -> dspy.Module:

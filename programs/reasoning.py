@@ -8,10 +8,11 @@ import dspy
 
 from rexgot.adapters.scored import LogitsAdapter, LogprobsAdapter
 from rexgot.adapters.template import StepTemplates, Template
-from rexgot.adapters.written import ProseAdapter, TypedAdapter
+from rexgot.adapters.written import ConstrainedAdapter, ProseAdapter, TypedAdapter
 from rexgot.decision import evidence
 from rexgot.decision.constants import Reading, RuleConstants
-from rexgot.decision.rule import Scores, ShippedPrior, unlearned_rule
+from rexgot.decision.priors import ShippedPrior
+from rexgot.decision.rule import Scores, unlearned_rule
 from rexgot.lm import usage
 from rexgot.lm.adapter import callers_adapter
 from rexgot.programs.graph import Node, Reasoning
@@ -26,23 +27,37 @@ class Plan(NamedTuple):
     paths: int
     early_stop: float | None = None
     focus: float | None = None
+    doubt: float | None = None
 
 
 class Sample(NamedTuple):
-    """One asking of a step: which of its samples this is, the template, and how far the options are rotated."""
+    """One asking of a step: which of its samples this is, the template, and how far the options are rotated.
+
+    A `greedy` one is not sampled, whatever the program's temperature.
+    """
 
     number: int
     template: Template
     rotation: int = 0
+    greedy: bool = False
 
 
 class Weighed(NamedTuple):
-    """Where the options stand after a step. `scores` and `prior` are what the decision rule made that of."""
+    """Where the options stand after a step. `scores` and `prior` are what the decision rule made that of.
+
+    The probabilities are `calibrated` if the readings have a zero, and were weighed by a fit or were trained.
+    """
 
     right: Sequence[bool]
     probabilities: Sequence[float]
     scores: Scores | None = None
     prior: ShippedPrior | None = None
+    calibrated: bool = False
+
+    def settled(self, settings: Settings) -> bool:
+        """Whether one more step is unlikely to change the set."""
+        nearest = min(abs(probability - settings.threshold) for probability in self.probabilities)
+        return self.calibrated and settings.doubt is not None and nearest >= settings.doubt
 
 
 class Written:
@@ -54,11 +69,12 @@ class Written:
     fewest_contested: ClassVar[int] = 1
     longest_list = LONGEST_LIST
 
-    def __init__(self, local: bool) -> None:
+    def __init__(self, local: bool, constrained: bool = False) -> None:
         self.local = local
+        self._adapter = (ConstrainedAdapter if constrained else ProseAdapter) if local else TypedAdapter
 
     def adapter(self, template: Template, implied: str, options: Sequence[str]) -> Any:
-        return _usable_adapter(self.local) or (ProseAdapter if self.local else TypedAdapter)(template, implied, options)
+        return _usable_adapter(self.local) or self._adapter(template, implied, options)
 
     def samples(self, templates: StepTemplates, own: StepSettings, number: int) -> list[Sample]:
         return [Sample(number, templates.written)]
@@ -93,7 +109,7 @@ class Written:
 class ScoredVersion1(Written):
     """The model's logits are read, and added up by the rule of format version 1, which excludes nothing."""
 
-    name = "scored"
+    name: ClassVar[Reasoning] = "scored"
     plans: ClassVar[dict[Effort, Plan]] = {"low": Plan(1), "default": Plan(2, 0.1, 0.15), "high": Plan(3, 0.3)}
     # Scores rank options against each other, which takes two.
     fewest_contested = 2
@@ -130,7 +146,11 @@ class ScoredVersion1(Written):
 class Scored(ScoredVersion1):
     """The model's logits are read, step I excludes, and the decision rule weighs all the readings so far."""
 
-    plans: ClassVar[dict[Effort, Plan]] = {"low": Plan(1), "default": Plan(2, 0.03), "high": Plan(3, 0.3)}
+    plans: ClassVar[dict[Effort, Plan]] = {
+        "low": Plan(1, doubt=0.1),
+        "default": Plan(2, 0.03, doubt=0.15),
+        "high": Plan(3, 0.3),
+    }
 
     def __init__(self, local: bool, constants: RuleConstants) -> None:
         super().__init__(local)
@@ -152,10 +172,32 @@ class Scored(ScoredVersion1):
     ) -> Weighed:
         scores, prior = self.constants.scores(readings, votes)
         answer, probabilities = unlearned_rule(prior).decide(scores, prior, settings.allowed, settings.threshold)
-        return Weighed([index in answer for index in range(len(scores))], probabilities, scores, prior)
+        calibrated = any(each.has_zero and (prior or each.trained) for own in readings for each in own)
+        return Weighed([index in answer for index in range(len(scores))], probabilities, scores, prior, calibrated)
 
     def keeps_pick(self, first: Node, latest: Node, threshold: float) -> bool:
         return first.right
+
+
+class WrittenThenRead(Scored):
+    """A local model writes each reason, and its verdict is read from the logits after it. No reply can be unparsed."""
+
+    name = "written"
+    plans: ClassVar[dict[Effort, Plan]] = {"low": Plan(1), "default": Plan(3, 0.03), "high": Plan(5, 0.3)}
+
+    def samples(self, templates: StepTemplates, own: StepSettings, number: int) -> list[Sample]:
+        assert templates.reasoned
+        # The verdict follows the reason, so a sampled one only adds noise unless other paths outvote it.
+        return [Sample(number, templates.reasoned, rotation=number, greedy=number == 0)]
+
+    def is_random(self, templates: StepTemplates) -> bool:
+        return True
+
+    def kept(self, model: str, logprobs: Mapping[int, float], settings: Settings) -> list[int] | None:
+        return None
+
+    def examined(self, exclusions: Sequence[Verdict]) -> list[int]:
+        return list(range(len(exclusions)))
 
 
 def reasoning_for(
@@ -164,7 +206,9 @@ def reasoning_for(
     """Scored on a local model and written on an API, unless the settings or the caller's adapter say otherwise."""
     wanted = wanted or ("scored" if local and not _usable_adapter(local) else "written")
     if wanted == "written" or (templates and not templates.scored):
-        return Written(local)
+        if local and constants and templates and templates.reasoned and not _usable_adapter(local):
+            return WrittenThenRead(local, constants)
+        return Written(local, constrained=constants is not None)
     return Scored(local, constants) if constants else ScoredVersion1(local)
 
 

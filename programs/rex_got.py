@@ -37,6 +37,7 @@ class ReXGoT(Program):
         seed: int = 0,
         early_stop: float | None = None,
         focus: float | None = None,
+        doubt: float | None = None,
         steps: Mapping[str, Any] = {},
         rule: Any = None,
         weights: Any = None,
@@ -51,7 +52,7 @@ class ReXGoT(Program):
     def forward(
         self, dialogue: Sequence[str], question: str, options: Sequence[str], target: str = "", explain: bool = False
     ) -> dspy.Prediction:
-        """Returns `answer` (indexes from 0), `probabilities`, `graph` and `warnings`, or raises `QuestionError`."""
+        """Returns `answer` (indexes from 0), `probabilities`, `confidence`, `graph` and `warnings`."""
         asked = asked_question(dialogue, question, options, target)
         paths = self.sample_paths(self.reason, asked)
         return self.vote(asked, paths, explain)

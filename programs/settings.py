@@ -4,11 +4,16 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt, field_validator
 
-from rexgot.decision.rule import DecisionRule, Select
+from rexgot.decision.priors import Select
+from rexgot.decision.rule import DecisionRule
 from rexgot.lm.weights import Weights
 from rexgot.programs.graph import Reasoning, VoteMethod
+from rexgot.question import Task
+from rexgot.storage import added_field
 
 Effort = Literal["low", "default", "high"]
+# What a summary or a report leaves out of the settings.
+BULKY: dict[str, Any] = {"weights": {"folder"}, "rule": {"similar": {"by_option", "any_option"}}}
 
 
 class StepSettings(BaseModel):
@@ -35,9 +40,10 @@ class Settings(BaseModel):
     Attributes:
         reasoning: None means scored on a local model and written on an API.
         select: How many options may be right: `1`, `0-2`, `2+` or `any`. None is any, unless the data states it.
-        paths: The most paths to draw. None leaves this, `early_stop` and `focus` to `effort`.
+        paths: The most paths to draw. None leaves this, `early_stop`, `focus` and `doubt` to `effort`.
         early_stop: Stop drawing paths once every option's summed margin reaches this; None draws them all.
         focus: With `early_stop`, later paths analyse only the options whose summed margin is below this.
+        doubt: A later step is asked only while some calibrated probability is within this of the threshold.
         temperature: None means greedy for a single sample, and 0.7 for several.
         rule: What labels taught the decision rule. It replaces the threshold in choosing the answer.
         weights: Fine-tuned weights, which some steps run on in place of the model's own.
@@ -51,6 +57,7 @@ class Settings(BaseModel):
     paths: int | None = Field(None, ge=1, le=64)
     early_stop: float | None = Field(None, ge=0)
     focus: float | None = Field(None, ge=0)
+    doubt: float | None = added_field(ge=0)
     vote: VoteMethod = "option"
     threshold: float = Field(0.5, gt=0, lt=1)
     temperature: float | None = Field(None, ge=0, le=2)
@@ -71,10 +78,14 @@ class Settings(BaseModel):
 
 
 class Origin(BaseModel):
-    """What a tuned program learned from. `dialogues` holds hashes, to detect overlap with evaluation data."""
+    """What a tuned program learned from. `dialogues` holds hashes, to detect overlap with evaluation data.
+
+    `task` is the question and the options, if all the examples had the same.
+    """
 
     method: Literal["few-shot", "search", "labeled", "bootstrap", "mipro", "gepa", "finetune"]
     lm: dict[str, Any] | None = None
     data_hash: str
     dialogues: list[str]
+    task: Task | None = None
     report: dict[str, Any] | None = None

@@ -12,6 +12,7 @@ from rexgot.decision.constants import Reading, RuleConstants, shipped
 from rexgot.errors import InputError
 from rexgot.lm.calls import sharing_scores
 from rexgot.lm.model import current_lm, is_local, source_of, with_weights
+from rexgot.lm.transcript import transcribing
 from rexgot.programs.asking import EARLIER, Asking, Said
 from rexgot.programs.graph import Node, StepResult
 from rexgot.programs.paths import current_path
@@ -32,7 +33,8 @@ class WeighedVerdict(Verdict):
 class Step(BlockingForward, dspy.Module):
     """Asks one typed signature about the options: about all in one call or, if it says yes or no, one by one.
 
-    It returns `verdicts`, one per option, and the `reason` that the model gave for them as a whole.
+    It returns `verdicts`, one per option, and the `reason` that the model gave for them as a whole. If the steps before
+    it leave nothing in doubt, it asks nothing and returns their decision.
     """
 
     name: str
@@ -71,14 +73,23 @@ class Step(BlockingForward, dspy.Module):
         for verdicts in (given[name] for name in EARLIER if name in given):
             if len(verdicts) != len(options) or not all(isinstance(verdict, Verdict) for verdict in verdicts):
                 raise InputError("exclusions and analysis take an earlier step's verdicts, one per option")
+        latest = next((given[name] for name in reversed(EARLIER) if name in given), ())
+        if path.weighed and path.weighed.settled(path.settings) and list(latest) == path.verdicts:
+            # Step I's verdicts say only what it kept.
+            decided = zip(latest, path.weighed.right, strict=True)
+            path.verdicts = [verdict.model_copy(update={"right": right}) for verdict, right in decided]
+            return dspy.Prediction(verdicts=list(path.verdicts), reason="")
         local, own = is_local(self.model()), path.settings.steps.get(self.name, StepSettings())
         reasoning = reasoning_for(local, path.settings.reasoning, self.templates, self.constants)
         numbers = range(path.index * own.samples, (path.index + 1) * own.samples)
         samples = [sample for number in numbers for sample in reasoning.samples(self.templates, own, number)]
         asking = Asking(self, asked, given, path, reasoning, samples)
         left = reasoning.examined(given["exclusions"]) if "exclusions" in given else range(len(options))
-        with sharing_scores():
-            return self._conclude(asking, own.weight, *self.read(asking, left))
+        with sharing_scores(), transcribing() as calls:
+            result = self._conclude(asking, own.weight, *self.read(asking, left))
+        # Options are asked concurrently.
+        path.steps[-1].calls, path.verdicts = sorted(calls), list(result.verdicts)
+        return result
 
     def read(self, asking: Asking, left: Sequence[int]) -> tuple[dict[int, list[Said]], Sequence[int] | None]:
         """What was said of the options `left`, and those that the step keeps, if it decides that by itself."""
@@ -116,14 +127,15 @@ class Step(BlockingForward, dspy.Module):
         """Each option's readings so far. The trained steps share one weight, so that their log-odds are averaged."""
         weights = asking.path.settings.weights
         trained = weights.steps if weights and self.name in weights.steps else []
-        common = (weight / (len(trained) or 1), self.form.kind == "yes/no", bool(trained), source_of(self.model()))
+        common = (weight / (len(trained) or 1), self.form.kind == "yes/no", len(trained), source_of(self.model()))
         earlier = next((asking.inputs[name] for name in reversed(EARLIER) if name in asking.inputs), None)
         readings: list[tuple[Reading, ...]] = [()] * len(asking.question.options)
         if earlier:
             readings = [getattr(verdict, "readings", ()) for verdict in earlier]
         for index, own in said.items():
             for sample, each in zip(asking.samples, own, strict=True):
-                readings[index] += (Reading(self.name, sample.template.name, each.evidence, each.raw, *common),)
+                name, anchored = sample.template.name, bool(sample.template.anchor)
+                readings[index] += (Reading(self.name, name, each.evidence, each.raw, *common, anchored),)
         return readings
 
 

@@ -24,9 +24,11 @@ class OptionExclusion(Step):
     signature = ExcludeOptions
     templates = StepTemplates(
         instructions=signature.instructions,
-        scored=[stock.BEST_ANSWER, stock.SOMEONE_SAYS, stock.CONVERSATION_REVERSED],
+        scored=[stock.BEST_ANSWER, stock.SOMEONE_SAYS, stock.CONVERSATION_REVERSED, stock.BEST_ANSWER_ANCHORED],
         rota=[[stock.BEST_ANSWER.name]],
+        taught=stock.BEST_ANSWER_ANCHORED.name,
         written=stock.WHICH_UNREASONABLE,
+        reasoned=stock.REASON_TO_KEEP,
     )
 
     def read(self, asking: Asking, left: Sequence[int]) -> tuple[dict[int, list[Said]], Sequence[int] | None]:
@@ -57,6 +59,7 @@ class ErrorAnalysis(Step):
         # A model learns more when its encoder reads the option.
         taught=stock.FOLLOWS_NEAR.name,
         written=stock.IS_REASONABLE,
+        reasoned=stock.REASON_ON_OPTION,
     )
 
     def forward(
@@ -78,9 +81,11 @@ class Combination(Step):
     signature = CombineInformation
     templates = StepTemplates(
         instructions=signature.instructions,
-        scored=[stock.MOST_LIKELY_REVERSED, stock.MOST_LIKELY, stock.BEST_ANSWER_REVERSED],
+        scored=[stock.MOST_LIKELY_REVERSED, stock.MOST_LIKELY, stock.BEST_ANSWER_REVERSED, stock.MOST_LIKELY_ANCHORED],
         rota=[[stock.BEST_ANSWER_REVERSED.name]],
+        taught=stock.MOST_LIKELY_ANCHORED.name,
         written=stock.WHICH_REASONABLE,
+        reasoned=stock.REASON_TO_CHOOSE,
     )
 
     def forward(

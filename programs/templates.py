@@ -10,6 +10,13 @@ _CHOICES = _CONTEXT + "Options:\n{options}\n"
 _THEN_LETTERS = 'Give the rationale first, then end with "Answer:" and the letters, or "Answer: none".'
 _THEN_YES_NO = 'Give the rationale before answering, and end with "Answer: yes" or "Answer: no".'
 _STEP_BY_STEP = _CHOICES + "Which options are correct, and why? Let's think step by step."
+_PROPOSED = (
+    'Proposed answer: "{option}"\nIs the proposed answer reasonable, yes or no? Give the rationale before answering.'
+)
+
+
+def _reasoned(name: str, text: str, window: int | None = None) -> Template:
+    return Template(name=name, text=text, rationale=text, prefix="{rationale} So the final answer is", window=window)
 
 
 def _variant(template: Template, name: str, **changes: object) -> Template:
@@ -49,14 +56,25 @@ FOLLOWS = _variant(ENTAILED, "follows", gain=1.0, labels=["yes", "it", "no"])
 CERTAIN = _variant(FOLLOWS, "certain", against_all=True)
 FOLLOWS_NEAR = _variant(FOLLOWS, "follows-near", window=1)
 CERTAIN_NEAR = _variant(CERTAIN, "certain-near", window=1)
-AFTER_RATIONALE = Template(
-    name="after-rationale", text=_STEP_BY_STEP, rationale=_STEP_BY_STEP, prefix="{rationale} So the final answer is"
-)
+AFTER_RATIONALE = _reasoned("after-rationale", _STEP_BY_STEP)
 # The parts are joined by a literal backslash and n, as `declare-lab/dialect` was trained.
 NUMBERED = Template(
     name="numbered",
     text=r"{question} \n target: {target} \n {numbered_options} \n context: {dialogue}",
     turn_separator=" <utt> ",
+)
+NUMBERED_BARE = _variant(NUMBERED, "numbered-bare", bare=True)
+# No list is long enough to have a Z.
+BEST_ANSWER_ANCHORED = _variant(BEST_ANSWER, "best-answer-anchored", anchor="(Z", anchor_lift=9.0)
+MOST_LIKELY_ANCHORED = _variant(MOST_LIKELY_REVERSED, "most-likely-anchored", anchor="(Z", anchor_lift=9.0)
+
+# Asked which options are unreasonable, Flan-T5 names a right one.
+REASON_TO_KEEP = _reasoned("reason-to-keep", _CHOICES + "Which options are reasonable? Let's think step by step.")
+REASON_ON_OPTION = _reasoned("reason-on-option", _CONTEXT + "{exclusions}" + _PROPOSED, window=1)
+REASON_ON_LONE_OPTION = _reasoned("reason-on-lone-option", _CONTEXT + _PROPOSED)
+REASON_TO_CHOOSE = _reasoned(
+    "reason-to-choose",
+    _CHOICES + "{exclusions}{analysis}Given this, which options are reasonable? Let's think step by step.",
 )
 
 WHICH_UNREASONABLE = Template(
@@ -99,10 +117,4 @@ WRITE_OUT = Template(
     name="write-out",
     text=_CONTEXT + 'Choices:\n{option_texts}\nWrite out every correct choice in full, separated by "|".',
     max_tokens=96,
-)
-EXPLAIN = Template(
-    name="explain",
-    text='Premise: "{dialogue}"\nQuestion: {question_on_target}\nHypothesis: "{option}"\n'
-    "Is the hypothesis plausible? The answer is {right}.\nExplain why in one sentence:",
-    max_tokens=64,
 )

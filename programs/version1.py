@@ -34,6 +34,8 @@ _TEMPLATES = {
     "analyse": ([templates.PLAUSIBLE, templates.ENTAILED_NEAR, templates.ENTAILED], 1),
     "combine": ([templates.MOST_LIKELY_REVERSED, templates.MOST_LIKELY, templates.BEST_ANSWER_REVERSED], 0),
     "classify": ([templates.ENTAILED], 0),
+    "answer": ([templates.BEST_ANSWER], 0),
+    "number": ([templates.NUMBERED], 0),
 }
 
 
@@ -93,7 +95,7 @@ def restore(program: "Program") -> None:
         implied = instructions == step.templates.instructions
         step.predictor.signature = step.signature.with_instructions(stock if implied else instructions)
         scored, taught = _TEMPLATES.get(step.name, (step.templates.scored, 0))
-        written = step.templates.written
+        written = templates.NUMBERED if step.name == "number" else step.templates.written
         step.templates = StepTemplates(
             instructions=stock, written=written, scored=scored, taught=(scored or [written])[taught].name
         )

@@ -5,8 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from rexgot.decision.rule import log_odds, unlearned_rule
+import numpy as np
+
+from rexgot.decision.rule import DecisionRule, log_odds, unlearned_rule
+from rexgot.decision.similar import texts_to_encode
 from rexgot.errors import QuestionError
+from rexgot.lm.embedding import embed
 from rexgot.programs.graph import Graph, Path, Vote, VoteMethod
 from rexgot.programs.settings import Settings
 from rexgot.question import Question
@@ -35,10 +39,12 @@ def decide(question: Question, paths: list[Path], settings: Settings) -> Graph:
         # An option is excluded only if every path excluded it.
         known = [[score for score in column if score is not None] for column in zip(*scored, strict=True)]
         scores = [fmean(column) if column else None for column in known]
+    rule, allowed = settings.rule or unlearned_rule(prior), settings.allowed
+    learned = rule.adjusted(scores, question.options, vectors_for(rule, question))
     if settings.rule:
-        answer, probabilities = settings.rule.decide(scores, prior, settings.allowed)
-    elif len(scored) == len(counted) or not settings.allowed.fewest <= len(answer) <= settings.allowed.most:
-        answer, probabilities = unlearned_rule(prior).decide(scores, prior, settings.allowed, settings.threshold)
+        answer, probabilities = rule.decide(learned, prior, allowed)
+    elif len(scored) == len(counted) or not allowed.fewest <= len(answer) <= allowed.most:
+        answer, probabilities = rule.decide(scores, prior, allowed, settings.threshold)
     return Graph(
         question=question.question,
         options=question.options,
@@ -50,7 +56,12 @@ def decide(question: Question, paths: list[Path], settings: Settings) -> Graph:
         scores=scores,
         prior=prior,
         learned_rule=settings.rule is not None,
+        confidence=rule.chance(learned, answer, prior, allowed),
     )
+
+
+def vectors_for(rule: DecisionRule, question: Question) -> np.ndarray | None:
+    return embed(rule.similar.encoder, texts_to_encode(question)) if rule.similar else None
 
 
 def ballots(paths: Sequence[Path]) -> list[list[float]]:

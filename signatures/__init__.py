@@ -10,7 +10,7 @@ from rexgot.signatures.baselines import (
     WriteAnswers,
 )
 from rexgot.signatures.fields import Verdict
-from rexgot.signatures.steps import AnalyseOption, CombineInformation, ExcludeOptions, ExplainOption
+from rexgot.signatures.steps import AnalyseOption, CombineInformation, ExcludeOptions
 
 __all__ = [
     "AnalyseOption",
@@ -20,7 +20,6 @@ __all__ = [
     "ClassifyOption",
     "CombineInformation",
     "ExcludeOptions",
-    "ExplainOption",
     "PickMostPlausible",
     "PickMostWrong",
     "Verdict",

@@ -2,7 +2,7 @@
 
 import dspy
 
-from rexgot.signatures.fields import Choices, Context, Verdict
+from rexgot.signatures.fields import Choices, Verdict
 
 
 class ExcludeOptions(Choices):
@@ -28,11 +28,3 @@ class CombineInformation(Choices):
     analysis: list[Verdict] = dspy.InputField(default=[], desc="a second pass, which examined each option")
     reason: str = dspy.OutputField(desc="how the passes add up, in a few sentences")
     answer: list[str] = dspy.OutputField(desc="the letters of all the right options; may be empty")
-
-
-class ExplainOption(Context):
-    """Explain in one sentence a verdict that has been reached on one option."""
-
-    option: str = dspy.InputField()
-    right: bool = dspy.InputField()
-    reason: str = dspy.OutputField()

@@ -8,9 +8,7 @@ from rexgot import signatures
 from rexgot.programs import templates as stock
 from rexgot.programs.baselines.single_step import SingleStep
 from rexgot.programs.graph import Node, StepResult
-from rexgot.programs.paths import current_path
-
-_NUDGE = 1e-3
+from rexgot.programs.paths import beside, current_path
 
 
 class Rounds(SingleStep):
@@ -35,7 +33,7 @@ class Rounds(SingleStep):
             remaining.remove(pick)
         right = [(index not in remaining) == self.picks_right for index in everyone]
         closing = [
-            Node(right=each, probability=_beside(each, start.probability, threshold))
+            Node(right=each, probability=beside(each, start.probability, threshold))
             for each, start in zip(right, first, strict=True)
         ]
         path.weighed = None
@@ -43,18 +41,12 @@ class Rounds(SingleStep):
         return dspy.Prediction(verdicts=[signatures.Verdict(right=each) for each in right])
 
 
-def _beside(right: bool, probability: float, threshold: float) -> float:
-    """The first round's probability, moved to the side of the threshold that the loop chose."""
-    if probability in (0, 1):
-        return float(right)
-    return max(probability, threshold + _NUDGE) if right else min(probability, threshold - _NUDGE)
-
-
 class Forward(Rounds):
     """Takes the most plausible remaining option until no right one is left."""
 
     name = "forward"
-    asks = ("take", signatures.PickMostPlausible, stock.MOST_PLAUSIBLE, stock.BEST_ANSWER)
+    asks = ("take", signatures.PickMostPlausible)
+    templates = {"written": stock.MOST_PLAUSIBLE, "scored": [stock.BEST_ANSWER]}
     picks_right = True
 
 
@@ -62,5 +54,6 @@ class Backward(Rounds):
     """Removes the most wrong remaining option until no wrong one is left."""
 
     name = "backward"
-    asks = ("remove", signatures.PickMostWrong, stock.MOST_WRONG, stock.BEST_ANSWER)
+    asks = ("remove", signatures.PickMostWrong)
+    templates = {"written": stock.MOST_WRONG, "scored": [stock.BEST_ANSWER]}
     picks_right = False

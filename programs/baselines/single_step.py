@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import dspy
 
 from rexgot import signatures
-from rexgot.adapters.template import StepTemplates, Template
+from rexgot.adapters.template import StepTemplates
 from rexgot.programs import templates as stock
 from rexgot.programs.program import Program
 from rexgot.programs.step import Step
@@ -14,24 +14,21 @@ from rexgot.question import asked_question
 
 
 class BaselineStep(Step):
-    def __init__(self, name: str, signature: type[dspy.Signature], written: Template, *scored: Template) -> None:
-        """Each sample reads all the `scored` templates."""
+    def __init__(self, name: str, signature: type[dspy.Signature], **templates: Any) -> None:
+        """Each sample reads all the `scored` templates, unless a `rota` says otherwise."""
         self.name, self.signature = name, signature
-        self.templates = StepTemplates(
-            instructions=signature.instructions,
-            written=written,
-            scored=list(scored),
-            rota=[[each.name for each in scored]],
-        )
+        rota = [[each.name for each in templates.get("scored", ())]]
+        self.templates = StepTemplates(instructions=signature.instructions, **{"rota": rota} | templates)
         super().__init__()
 
 
 class SingleStep(Program):
-    asks: ClassVar[tuple[Any, ...]]
+    asks: ClassVar[tuple[str, type[dspy.Signature]]]
+    templates: ClassVar[dict[str, Any]]
 
     def __init__(self) -> None:
         super().__init__()
-        self.step = BaselineStep(*self.asks)
+        self.step = BaselineStep(*self.asks, **self.templates)
 
     def forward(
         self, dialogue: Sequence[str], question: str, options: Sequence[str], target: str = "", explain: bool = False
@@ -47,32 +44,46 @@ class Prompt(SingleStep):
     """One call that asks which options are right."""
 
     name = "prompt"
-    asks = ("answer", signatures.AnswerDirectly, stock.WHICH_CORRECT, stock.BEST_ANSWER)
+    asks = ("answer", signatures.AnswerDirectly)
+    templates = {
+        "written": stock.WHICH_CORRECT,
+        "scored": [stock.BEST_ANSWER, stock.BEST_ANSWER_ANCHORED],
+        "rota": [[stock.BEST_ANSWER.name]],
+        "taught": stock.BEST_ANSWER_ANCHORED.name,
+    }
 
 
 class ChainOfThought(SingleStep):
     """Thinks step by step, then answers."""
 
     name = "cot"
-    asks = ("think", signatures.AnswerStepByStep, stock.STEP_BY_STEP, stock.AFTER_RATIONALE)
+    asks = ("think", signatures.AnswerStepByStep)
+    templates = {"written": stock.STEP_BY_STEP, "reasoned": stock.AFTER_RATIONALE, "scored": [stock.AFTER_RATIONALE]}
 
 
 class Team(SingleStep):
     """TEAM (Ghosal et al., EMNLP 2022): a yes or no for each option, which sees no other option."""
 
     name = "team"
-    asks = ("classify", signatures.ClassifyOption, stock.IS_CORRECT, stock.FOLLOWS, stock.CERTAIN)
+    asks = ("classify", signatures.ClassifyOption)
+    templates = {
+        "written": stock.IS_CORRECT,
+        "reasoned": stock.REASON_ON_LONE_OPTION,
+        "scored": [stock.FOLLOWS, stock.CERTAIN],
+    }
 
 
 class Ccid(SingleStep):
     """CCID: writes the right answers out, and matches them to options. That leaves no probability to read."""
 
     name = "ccid"
-    asks = ("write", signatures.WriteAnswers, stock.WRITE_OUT)
+    asks = ("write", signatures.WriteAnswers)
+    templates = {"written": stock.WRITE_OUT}
 
 
 class Mcci(SingleStep):
     """MCCI (Shen et al., 2022): gives the numbers of the right options, in the input format of its checkpoint."""
 
     name = "mcci"
-    asks = ("number", signatures.AnswerByNumber, stock.NUMBERED, stock.NUMBERED)
+    asks = ("number", signatures.AnswerByNumber)
+    templates = {"written": stock.NUMBERED_BARE, "scored": [stock.NUMBERED_BARE]}

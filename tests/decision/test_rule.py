@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rexgot.decision.rule import CountPrior, DecisionRule, Select, ShippedPrior, log_odds
+from rexgot.decision.priors import CountPrior, Select, ShippedPrior
+from rexgot.decision.rule import DecisionRule, log_odds
 from rexgot.eval.metrics import Outcome, score
 
 TWO_WRONG = CountPrior(seen={4: {2: 90}, 5: {3: 30}})

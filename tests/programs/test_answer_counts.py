@@ -154,3 +154,13 @@ def test_flan_t5_finds_one_topic_among_many_and_none_where_there_is_none(flan):
             for turn in ("A: I would like to order a large pizza.", "A: My printer is out of ink.")
         ]
     assert answers == [[8], []]
+
+
+def test_step_three_is_asked_only_while_an_option_is_in_doubt(fitted):
+    def steps(**settings):
+        return [step.name for step in ask("+-+-", **settings).graph.paths[0].steps]
+
+    assert steps() == ["exclude", "analyse"]
+    assert steps(doubt=0.5) == steps(paths=1) == ["exclude", "analyse", "combine"]
+    fitted.skill = 0.1
+    assert steps() == ["exclude", "analyse", "combine"]

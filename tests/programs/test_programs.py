@@ -7,7 +7,9 @@ import pytest
 
 import rexgot
 from rexgot.errors import InputError, QuestionError
+from rexgot.lm import metering
 from rexgot.programs.catalog import PROGRAMS
+from rexgot.programs.version1 import as_released
 from tests.fakes import LISTED, OPTION, FakeEngine, fake_lm, oracle, question, questions
 
 
@@ -50,11 +52,24 @@ def test_each_scored_step_alone_can_decide_the_answer(engine, step):
 
 def test_written_steps_read_the_verdicts_and_reasons_before_them(engine):
     ask(reasoning="written", paths=1)
-    _, *analyses, combination = engine.prompts
+    _, *analyses, combination = dict.fromkeys(engine.prompts)
     assert len(analyses) == 4
-    excluded = 'Excluded so far: (B) "an odd thing n0x1", (D) "an odd thing n0x3". These ignore the greeting.'
+    excluded = 'Excluded so far: (B) "an odd thing n0x1", (D) "an odd thing n0x3". These follow the greeting.'
     assert all(excluded in prompt for prompt in [*analyses, combination])
     assert "(A) is reasonable. Considered alone.\n(B) is unreasonable." in combination
+    assert engine.requests[-1].config.extensions["leads"] == ["These follow the greeting. So the final answer is"]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_no_written_reply_of_a_local_model_is_unparsable(engine, name):
+    engine.write = lambda prompt: "Bananas, perhaps."
+    graph = ask(name, reasoning="written").graph
+    assert graph.unparsed == 0 and (name not in ("rexgot", "cot", "team") or graph.answer == [0, 2])
+
+
+def test_the_first_written_path_of_a_local_model_is_greedy_and_the_others_are_sampled(engine):
+    ask("cot", reasoning="written", paths=3)
+    assert sorted(each.config.temperature for each in engine.requests if not each.config.extensions) == [0, 0.7, 0.7]
 
 
 @pytest.mark.parametrize(
@@ -82,16 +97,31 @@ def test_team_shows_one_option_at_a_time_and_mcci_uses_its_published_format(engi
     )
 
 
+def test_mcci_reads_bare_numbers_as_its_checkpoint_writes_them(engine, flan):
+    engine.read = lambda prompt, asked: [[0.0 if label in ("1", "3") else -9.0 for label in asked["labels"]]]
+    assert ask("mcci").answer == [1, 3]
+    for reply in ("1 n 3", r"1 \n 3", "an odd thing n0x1 n an odd thing n0x3"):
+        engine.write = lambda prompt, reply=reply: reply
+        assert ask("mcci", reasoning="written").answer == [1, 3]
+    with dspy.context(lm=flan):
+        assert ask("mcci").warnings == []
+
+
 def test_only_a_contested_question_gets_a_second_path(engine):
     assert len(ask().graph.paths) == 1
     engine.skill = 0.2
     assert len(ask().graph.paths) == 2
 
 
+def in_prose(name="rexgot", **settings):
+    """The graph of a stored program of format version 1, whose local model writes its verdicts too."""
+    return as_released(rexgot.load_program(name, reasoning="written", **settings))(**question().inputs()).graph
+
+
 def test_a_later_path_analyses_only_the_contested_options(engine):
     seen = count()
     engine.write = lambda prompt: "A" if "Given this" in prompt and next(seen) == 0 else oracle(prompt)
-    graph = ask(reasoning="written").graph
+    graph = in_prose()
     assert [node.carried for node in graph.paths[2].steps[1].nodes] == [True, True, False, True]
     assert (graph.answer, len(engine.requests)) == ([0, 2], 6 + 6 + 3)
 
@@ -105,23 +135,58 @@ def test_scored_paths_differ_by_order_and_share_their_yes_or_no_readings(engine)
 def test_an_unparsed_path_casts_no_vote_and_with_no_vote_the_question_fails(engine):
     calls = count()
     engine.write = lambda prompt: "I don't know" if "so far" in prompt or next(calls) == 0 else oracle(prompt)
-    graph = ask("prompt", reasoning="written", paths=3).graph
+    graph = in_prose("prompt", paths=3)
     assert (graph.vote.voters, graph.unparsed, graph.answer) == (2, 1, [0, 2])
     engine.write = lambda prompt: ""
     with pytest.raises(QuestionError, match="none of 3 paths"):
-        ask(reasoning="written")
+        in_prose()
 
 
 def test_a_reason_that_hits_the_token_limit_is_kept_and_marked(engine):
     engine.write = lambda prompt: "yes" if "Reasoning so far" in prompt else ("It seems rather that", "length")
-    node = ask("team", reasoning="written").graph.paths[0].steps[0].nodes[0]
+    node = in_prose("team").paths[0].steps[0].nodes[0]
     assert (node.right, node.reason, node.cut) == (True, "It seems rather that", True)
 
 
 def test_explanations_come_after_the_decision_and_do_not_change_it(engine):
     plain, explained = ask(), rexgot.ReXGoT()(**question().inputs(), explain=True)
     assert plain.graph.explanations is None and explained.probabilities == plain.probabilities
-    assert explained.graph.explanations == ["That follows from the greeting."] * 4
+
+
+def test_an_explanation_is_the_turn_from_which_the_option_follows(engine):
+    lean = engine.lean
+    engine.lean = lambda prompt, kind, place: lean(prompt, kind, place) if "Good morning" in prompt else -3
+    graph = rexgot.ReXGoT()(**question().inputs(), explain=True).graph
+    assert [[each.turn for each in own] for own in graph.support] == [[1], [], [1], []]
+    assert graph.explanations[:2] == ["turn 2 (0.98): B: Good morning.", ""]
+
+
+def test_a_step_keeps_its_prompts_and_replies(engine):
+    exclusion, analysis, _ = ask(paths=1).graph.paths[0].steps
+    assert exclusion.calls[0][0] == engine.prompts[0] and len(analysis.calls) == 5
+    assert exclusion.calls[0][1].startswith("[(A ")
+
+
+@pytest.mark.parametrize("target", ["", "the kettle is cracked"])
+@pytest.mark.parametrize("after", [[], ["B: Thanks."]])
+def test_a_turn_over_the_budget_is_cut_inside_and_never_dropped(engine, target, after):
+    turn = "A: To begin, " + "well " * 1000 + "the kettle is cracked " + "well " * 1000 + "to end."
+    with dspy.context(lm=fake_lm(engine, max_input_tokens=200)):
+        result = rexgot.load_program("prompt")(**question(dialogue=[turn, *after], target=target).inputs())
+    shown = engine.prompts[0].partition("Target:")[0]
+    assert all(part in shown for part in ([target] if target else ["To begin", "to end.", *after]))
+    assert 150 < engine.count_tokens(engine.prompts[0]) <= 200 and "a long turn was cut" in result.warnings[0]
+
+
+def test_many_calls_leave_only_a_bounded_history(engine, monkeypatch):
+    for name in ("_LOGGED", "_TRACED", "_CACHED"):
+        monkeypatch.setattr(metering, name, 5)
+    program, lm = rexgot.load_program("prompt"), fake_lm(engine, cache=True)
+    with dspy.context(lm=lm, trace=(trace := [])):
+        for asked in questions(20):
+            program(**asked.inputs())
+    assert [len(each) for each in (lm.history, program.history, trace, dspy.cache.memory_cache)] == [5] * 4
+    assert len(metering.GLOBAL_HISTORY) <= 6
 
 
 def test_an_option_with_braces_and_a_line_break_stays_one_option(engine):
@@ -148,7 +213,7 @@ def test_over_budget_demonstrations_go_first_then_far_turns_and_never_the_questi
 
 
 def test_demonstrations_fit_their_step(engine):
-    program = rexgot.few_shot(rexgot.ReXGoT(reasoning="written", paths=1), [question("+--", 100)], 1)
+    program = rexgot.few_shot(as_released(rexgot.ReXGoT(reasoning="written", paths=1)), [question("+--", 100)], 1)
     program(**question().inputs())
     exclusion, analysis, *_, combination = (prompt.split("\n\n")[0] for prompt in engine.prompts)
     assert exclusion.endswith(" (B), (C)") and analysis.endswith(" yes") and combination.endswith(" (A)")

@@ -42,6 +42,10 @@ class TemplateAdapter(BlockingCall, dspy.Adapter):
         """How a demonstration with these verdicts is answered; empty to leave it out."""
         raise NotImplementedError
 
+    def written(self, name: object) -> str:
+        """An option's letter or number, as a reply gives it."""
+        return str(name) if self.template.bare else f"({name})"
+
     def prompt(self, lm: dspy.BaseLM, signature: Signature, demos: list[Any], inputs: Fields) -> Prompt:
         """The formatted prompt, cut to the model's input budget."""
         if fits(lm, calls.text_of(prompt := self.format(signature, demos, inputs))):

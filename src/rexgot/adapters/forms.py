@@ -1,5 +1,6 @@
 """How a signature's output states verdicts: as a yes or no, or by naming options."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -45,6 +46,9 @@ class Form:
         if self.kind == "yes/no":
             right = replies.read_yes_no(reply)
             return None if right is None else [right]
+        if self.kind == "numbers":
+            # MCCI's checkpoint parts its answers with a backslash and n, of which its tokenizer keeps the n.
+            reply = re.sub(r" \\?n ", "\n", reply)
         names = list(map(str, self.names(options) if self.kind == "numbers" else LETTERS[: len(options)]))
         named = replies.read_selection(reply, options, names, self.naming_wrong)
         if named is None and self.kind == "texts":

@@ -39,7 +39,12 @@ class LogitsAdapter(TemplateAdapter):
         own = inputs.get("option", "")
         options = self.options if self.shares_prompt() and own and not rationale else [own]
         prefixes = [self.prefix(option, rationale) for option in options]
-        logprobs = calls.score(lm, prompt, self.labels(signature), prefixes, lm_kwargs)[options.index(own)]
+        labels = self.labels(signature)
+        # A model that was not trained on bare numbers puts them in brackets, so either form counts.
+        others = [f"({label})" for label in labels] if self.template.bare and lm is untuned(lm) else []
+        logprobs = calls.score(lm, prompt, labels + others, prefixes, lm_kwargs)[options.index(own)]
+        if others:
+            logprobs = np.logaddexp(logprobs[: len(labels)], logprobs[len(labels) :]).tolist()
         outputs = self.weigh(signature, logprobs, self.template.gain)
         return [outputs | with_reason(signature, rationale) | {"cut": thought.cut}]
 
@@ -58,7 +63,9 @@ class LogitsAdapter(TemplateAdapter):
         """What the reply can go on with."""
         if (form := _form(signature)).kind == "yes/no":
             return self.template.labels
-        return [f"({name})" if form.kind == "numbers" else f"({name}" for name in form.names(self.options)]
+        # A letter's closing bracket tells nothing more, whereas one number may begin another.
+        names = [self.written(name) if form.kind == "numbers" else f"({name}" for name in form.names(self.options)]
+        return [*names, self.template.anchor] if self.template.anchor else names
 
     def prefix(self, option: str, rationale: str) -> str:
         prefix = self.template.prefix
@@ -71,7 +78,9 @@ class LogitsAdapter(TemplateAdapter):
             against = np.logaddexp.reduce(logprobs[1:]) if self.template.against_all else logprobs[-1]
             log_odds = [gain * float(logprobs[0] - against)]
             return self.parse(signature, "yes" if log_odds[0] > 0 else "no") | {"log_odds": log_odds}
-        log_odds = [logprob - fmean(logprobs) for logprob in logprobs]
+        zero = logprobs[-1] + self.template.anchor_lift if self.template.anchor else fmean(logprobs)
+        logprobs = logprobs[: len(self.options)]
+        log_odds = [logprob - zero for logprob in logprobs]
         read = {"log_odds": log_odds, "list_logprobs": (logprobs - np.logaddexp.reduce(logprobs)).tolist()}
         favoured = [str(name) for name, value in zip(form.names(self.options), log_odds, strict=True) if value > 0]
         return self.parse(signature, ", ".join(favoured) or "none") | read
@@ -97,7 +106,7 @@ class LogitsAdapter(TemplateAdapter):
         if form.kind == "yes/no":
             answer = "yes" if right[0] else "no"
         elif any(right):
-            answer = f"({form.names(options_in(demo))[list(right).index(True)]})"
+            answer = self.written(form.names(options_in(demo))[list(right).index(True)])
         else:
             return ""
         values = {"option": one_line(demo.get("option", "")), "rationale": demo.get("reason") or ""}
@@ -111,7 +120,7 @@ class LogprobsAdapter(LogitsAdapter):
     rationale_tokens = 256
 
     def __init__(self, template: Template, implied: str, options: Sequence[str]) -> None:
-        super().__init__(template.model_copy(update={"labels": ["yes", "no"]}), "", options)
+        super().__init__(template.model_copy(update={"labels": ["yes", "no"], "anchor": ""}), "", options)
 
     def __call__(
         self, lm: dspy.BaseLM, lm_kwargs: Fields, signature: Signature, demos: list[Any], inputs: Fields

@@ -13,6 +13,7 @@ from rexgot.errors import InputError
 from rexgot.lm.adapter import as_prose, describe_field
 from rexgot.question import INPUT_FIELDS, LETTERS
 from rexgot.signatures import Verdict
+from rexgot.storage import added_field
 
 _STOCK_INPUTS = (*INPUT_FIELDS, "option", "exclusions", "analysis", "right")
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -30,6 +31,9 @@ class Template(BaseModel):
         reverse: Show the options last to first, which offsets the letter bias of a step that does not.
         labels: What a local model's reply to a yes-or-no question can begin with, from yes to no.
         against_all: Whether yes is weighed against all the other labels, and not only the last.
+        anchor: A label that names no option. Fine-tuning teaches a list to put only its right options above it.
+        anchor_lift: Added to the anchor's log-probability, so that an untrained model starts near that.
+        bare: Whether a reply gives an option's number without brackets.
         gain: Scales a local model's log-odds.
         single: Whether a written reply names one option only.
         max_tokens: The longest written reply of a local model.
@@ -45,6 +49,9 @@ class Template(BaseModel):
     reverse: bool = False
     labels: list[str] = Field(["yes", "no"], min_length=2)
     against_all: bool = False
+    anchor: str = added_field("")
+    anchor_lift: float = added_field(0.0)
+    bare: bool = added_field(False)
     gain: float = 1.0
     single: bool = False
     max_tokens: int = 48
@@ -83,6 +90,7 @@ class StepTemplates(BaseModel):
 
     Attributes:
         instructions: What the templates already say. A signature's instructions are added only if they differ.
+        reasoned: Under this a local model writes its reason, after which its verdict is read from the logits.
         scored: The templates that scored reasoning can read. Without any, the step is always written.
         rota: The names of those that successive samples read.
         taught: The name of the one that fine-tuning teaches.
@@ -92,6 +100,7 @@ class StepTemplates(BaseModel):
 
     instructions: str
     written: Template
+    reasoned: Template | None = added_field()
     scored: list[Template] = []
     rota: list[list[str]] = Field(default_factory=lambda own: [[each.name] for each in own["scored"]])
     taught: str = Field(default_factory=lambda own: (own["scored"] or [own["written"]])[0].name)

@@ -37,9 +37,11 @@ class ProseAdapter(TemplateAdapter):
             with suppress(AdapterParseError):
                 return [self.parse(signature, reply.text) | {"cut": reply.cut}]
         again = f"{calls.text_of(prompt)}\nReasoning so far: {reply.text}\nNow give the final answer only."
-        verdict = calls.write(lm, calls.plain_prompt(again), {"max_tokens": _VERDICT_TOKENS, "temperature": 0.0})
         reason = with_reason(signature, replies.reason_in(reply.text))
-        return [self.parse(signature, verdict.text) | reason | {"cut": reply.cut}]
+        return [self.parse(signature, self.verdict(lm, calls.plain_prompt(again), form)) | reason | {"cut": reply.cut}]
+
+    def verdict(self, lm: dspy.BaseLM, prompt: Prompt, form: Form | None) -> str:
+        return calls.write(lm, prompt, {"max_tokens": _VERDICT_TOKENS, "temperature": 0.0}).text
 
     def reply(self, form: Form, demo: Fields, right: Sequence[bool]) -> str:
         if form.kind == "texts":
@@ -48,8 +50,22 @@ class ProseAdapter(TemplateAdapter):
             answer = "yes" if right[0] else "no"
         else:
             names = form.as_output(options_in(demo), right)[: 1 if self.template.single else None]
-            answer = ", ".join(f"({name})" for name in names) or "none"
+            answer = ", ".join(map(self.written, names)) or "none"
         return f"{one_line(demo['reason'])}\nAnswer: {answer}" if demo.get("reason") else answer
+
+
+class ConstrainedAdapter(ProseAdapter):
+    """When it has to ask again, it takes the likeliest of the replies that it can read."""
+
+    def verdict(self, lm: dspy.BaseLM, prompt: Prompt, form: Form | None) -> str:
+        assert form, "only a verdict is asked for again"
+        if form.kind == "yes/no":
+            labels = ["yes", "no"]
+        else:
+            name = one_line if form.kind == "texts" else self.written
+            labels = [*map(name, form.names(self.options)), "none"]
+        (logprobs,) = calls.score(lm, prompt, labels, [""])
+        return labels[logprobs.index(max(logprobs))]
 
 
 class TypedAdapter(BlockingCall, dspy.XMLAdapter):

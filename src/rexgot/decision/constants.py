@@ -9,15 +9,18 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from rexgot.decision.rule import Scores, ShippedPrior
+from rexgot.decision.priors import ShippedPrior
+from rexgot.decision.rule import Scores
+from rexgot.question import MAX_OPTIONS
 
 SHIPPED_FILE = "rule-2.json"
 
 
 class Reading(NamedTuple):
-    """What `model` made of one option under one template. `trained` says that fine-tuned weights gave it.
+    """What `model` made of one option under one template.
 
-    `log_odds` are those of yes, or in a list the log-probability less the list's mean. `raw` is not centred.
+    `log_odds` are those of yes, or in a list the log-probability less the list's mean or its anchor's. `raw` is not
+    centred. If fine-tuned weights gave it, `trained` is the number of steps that run on them and share its `weight`.
     """
 
     step: str
@@ -26,8 +29,13 @@ class Reading(NamedTuple):
     raw: float
     weight: float
     yes_no: bool
-    trained: bool
+    trained: int
     model: str
+    anchored: bool = False
+
+    @property
+    def has_zero(self) -> bool:
+        return self.yes_no or self.anchored
 
 
 class _Constants(BaseModel):
@@ -79,6 +87,10 @@ class RuleConstants(_Constants):
     def of(self, model: str) -> ModelConstants:
         return self.models.get(model, self.plain)
 
+    def keeping_all(self) -> "RuleConstants":
+        """A copy under which step I excludes nothing."""
+        return self.model_copy(update={"models": {}, "plain": ModelConstants(keep=MAX_OPTIONS, margin=0)})
+
     def scores(
         self, readings: Sequence[Sequence[Reading]], left: Collection[int]
     ) -> tuple[Scores, ShippedPrior | None]:
@@ -89,8 +101,10 @@ class RuleConstants(_Constants):
         # The weights were fitted on options that have others to be ranked against.
         fit = self._fit([column.reading for column in frozen]) if len(readings) > 1 else None
         scores: list[float | None] = [None] * len(readings)
+        # The trained steps that were not needed leave their weight to those that were.
+        share = trained[0].reading.trained / len({column.reading.step for column in trained}) if trained else 0
         for index in left:
-            score = sum(column.reading.weight * column.log_odds[index] for column in trained)
+            score = share * sum(column.reading.weight * column.log_odds[index] for column in trained)
             if fit:
                 score += fit.bias * (not trained) + sum(column.weighed(index, fit) for column in frozen)
             else:

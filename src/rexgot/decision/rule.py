@@ -1,14 +1,14 @@
 """The decision rule: P(S) ∝ exp(sum of the scores in S) × prior(|S|) / C(n, |S|), for each set S of the n options."""
 
-import math
-import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict
 
-Metric = Literal["em", "f1"]
+from rexgot.decision.priors import ANY, CountPrior, CountShift, Metric, Select, ShippedPrior
+from rexgot.decision.similar import SimilarExamples
+from rexgot.storage import added_field
+
 Scores = Sequence[float | None]
 """One per option. An option that was excluded has None, and is in no set."""
 
@@ -18,72 +18,14 @@ _LARGEST_SCORE = 12
 _F1_DRAWS = 512
 
 
-class Select(NamedTuple):
-    """How many options may be right."""
-
-    fewest: int = 0
-    most: float = math.inf
-
-    @classmethod
-    def parse(cls, text: str | None) -> "Select":
-        match = re.fullmatch(r"(\d{1,3})(?:(\+)|-(\d{1,3}))?", "0+" if text in (None, "any") else str(text))
-        if not match or int(match[1]) > int(match[3] or match[1]):
-            raise ValueError(f"{text!r} is no number of options; write it as 1, 0-2, 2+ or any")
-        return cls(int(match[1]), math.inf if match[2] else int(match[3] or match[1]))
-
-
-ANY = Select()
-
-
-class ShippedPrior(BaseModel):
-    """Log-weights of 0, 1, 2... `right` options, plus those of 0, 1, 2... `wrong` ones. The last stands for any more.
-
-    Step I narrows a longer list down, so a question counts as having at most `longest` options, or those left.
-    `metric` is what the answer maximises under this prior, until a learned rule says otherwise.
-    """
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    right: list[float]
-    wrong: list[float]
-    longest: int
-    metric: Metric = "f1"
-
-    def log_weights(self, options: int, left: int) -> np.ndarray:
-        sizes = np.arange(left + 1)
-        weights = np.take(self.right, sizes, mode="clip")
-        # Of two options, both are often right or wrong.
-        if options > 2:
-            weights = weights + np.take(self.wrong, options - sizes, mode="clip")
-        return weights - _log_sets(max(min(options, self.longest), left), left)
-
-
-class CountPrior(BaseModel):
-    """How many training questions had each number of right options, by their number of options."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    seen: dict[int, dict[int, PositiveInt]]
-
-    def log_weights(self, options: int, left: int) -> np.ndarray:
-        """A rare number of options borrows two questions' worth from the right and wrong counts of the rest."""
-        exact, borrowed = np.zeros(options + 1), np.zeros(options + 1)
-        for size, counts in self.seen.items():
-            for right, questions in counts.items():
-                for count in (right, options - (size - right)):
-                    if 0 <= count <= options:
-                        borrowed[count] += questions
-                if size == options and 0 <= right <= options:
-                    exact[right] += questions
-        # Half a question is spread over all counts, so that none is impossible.
-        weights = exact + 2 * borrowed / max(1, borrowed.sum()) + 0.5 / (options + 1)
-        return np.log(weights[: left + 1]) - _log_sets(options, left)
-
-
 class DecisionRule(BaseModel):
-    """What labels teach the rule: to scale and shift the scores, and a count prior in place of the shipped one.
+    """What labels teach the rule. Without any prior, each option stands by its own score.
 
-    Without any prior, each option stands by its own score.
+    Attributes:
+        slope: Scales the scores, and `intercept` shifts them.
+        option_bias: By an option's text, if every labelled question had the same options.
+        similar: One more reading, from the labelled examples.
+        excluded_score: With this, an option that step I excluded has a score, so that `similar` can bring it back.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -91,7 +33,24 @@ class DecisionRule(BaseModel):
     metric: Metric = "em"
     slope: float = 1.0
     intercept: float = 0.0
-    count_prior: CountPrior | None = None
+    count_prior: CountPrior | CountShift | None = None
+    option_bias: dict[str, float] = added_field({})
+    similar: SimilarExamples | None = added_field()
+    excluded_score: float | None = added_field()
+
+    def adjusted(self, scores: Scores, options: Sequence[str], vectors: np.ndarray | None = None) -> Scores:
+        """The scores with what was learned of these options. `vectors` are those that `similar` reads."""
+        added = np.array([self.option_bias.get(option, 0.0) for option in options])
+        if self.similar and vectors is not None:
+            added += self.similar.read(options, vectors)
+        known = [
+            self.excluded_score if score is None and option in self.option_bias else score
+            for option, score in zip(options, scores, strict=True)
+        ]
+        return [
+            None if score is None else float(score + more / self.slope)
+            for score, more in zip(known, added, strict=True)
+        ]
 
     def decide(
         self, scores: Scores, prior: ShippedPrior | None = None, select: Select = ANY, threshold: float = 0.5
@@ -125,8 +84,9 @@ class DecisionRule(BaseModel):
         """The options left, their scaled scores, and the log-weight of a set of each size."""
         left = [index for index, score in enumerate(scores) if score is not None]
         values = self.slope * np.array([scores[index] for index in left], dtype=float) + self.intercept
-        chosen, sizes = self.count_prior or prior, np.arange(len(left) + 1)
-        weights = chosen.log_weights(len(scores), len(left)) if chosen else np.zeros(len(sizes))
+        priors = [None if isinstance(self.count_prior, CountPrior) else prior, self.count_prior]
+        sizes = np.arange(len(left) + 1)
+        weights = sum((each.log_weights(len(scores), len(left)) for each in priors if each), np.zeros(len(sizes)))
         allowed = (sizes >= min(select.fewest, len(left))) & (sizes <= select.most)
         return left, np.clip(values, -_LARGEST_SCORE, _LARGEST_SCORE), np.where(allowed, weights, -np.inf)
 
@@ -147,10 +107,6 @@ def log_sums_by_size(scores: np.ndarray) -> np.ndarray:
     for index in range(scores.shape[-1]):
         sums[..., 1:] = np.logaddexp(sums[..., 1:], sums[..., :-1] + scores[..., index, None])
     return sums
-
-
-def _log_sets(options: int, largest: int) -> np.ndarray:
-    return np.array([math.log(math.comb(options, size)) for size in range(largest + 1)])
 
 
 def _marginals(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
