@@ -1,25 +1,26 @@
-"""Answering questions on Ray Data, with one model per worker."""
+"""Answering questions on Ray, with one model per worker."""
 
 import logging
 import os
-import warnings
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Self
 
 import dspy
 
-from rexgot import errors
 from rexgot.errors import InputError, ModelError, RexgotError, first_line
 from rexgot.eval.records import Record, answer_all
 from rexgot.lm import usage
 from rexgot.lm.config import ModelSpec
-from rexgot.lm.model import NamedLM, build_lm, current_lm, describe
+from rexgot.lm.model import NamedLM, build_lm, current_lm, describe, questions_at_once
 from rexgot.programs.program import Program
 from rexgot.question import Question
 
 LOCAL = "local"
-_BATCH_QUESTIONS = 16
+_FEWEST_IN_A_BATCH = 16
+_BATCHES_PER_WORKER = 2
 _CORES_PER_WORKER = 4
 _DEATHS_PER_BATCH = 3
 
@@ -37,54 +38,55 @@ class _Model:
 
 
 class _Worker:
-    def __init__(self, model: _Model, program: Program, explain: bool) -> None:
-        self._model, self._program, self._explain = model, program, explain
+    """An expected error is returned, since Ray would wrap a raised one in its own traceback."""
+
+    def __init__(self, model: _Model) -> None:
+        self._model = model
         self._lm: NamedLM | None = None
 
-    def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:
-        """An expected error comes back as a row, which Ray would otherwise wrap in its own traceback."""
-        pairs = zip(batch["index"].tolist(), map(Question.model_validate_json, batch["question"]), strict=True)
-        rows = []
+    def describe(self) -> tuple[dict[str, Any], int] | RexgotError:
+        """The model, and how many questions it takes at once."""
+        try:
+            self._lm = self._lm or self._model.load()
+        except RexgotError as error:
+            return error
+        return describe(self._lm), questions_at_once(self._lm)
+
+    def answer(self, program: Program, batch: Sequence[tuple[int, Question]], explain: bool) -> list[Any]:
+        answers: list[Record | RexgotError] = []
         try:
             self._lm = self._lm or self._model.load()
             with dspy.context(lm=self._lm):
-                for record in answer_all(self._program, pairs, explain=self._explain, ordered=False):
-                    rows.append(("", record.model_dump_json()))
+                answers.extend(answer_all(program, batch, explain=explain, ordered=False))
         except RexgotError as error:
-            rows.append((type(error).__name__, str(error)))
-        return {"error": [error for error, _ in rows], "text": [text for _, text in rows]}
-
-
-def _describe(model: _Model) -> dict[str, Any] | RexgotError:
-    try:
-        return describe(model.load())
-    except RexgotError as error:
-        return error
+            answers.append(error)
+        return answers
 
 
 class Cluster:
     """A connection to Ray. `local` starts an instance on loopback, with usage statistics off.
 
-    By default there is a worker per GPU or, without any, per four cores and at least two.
+    By default there is a worker per GPU or, without any, per four cores and at least two. Workers keep their model
+    until another is asked for. A Ray that the caller started is left running.
     """
 
     def __init__(self, address: str = LOCAL, workers: int | None = None) -> None:
-        self._ray = _connect(address)
+        self._ray, self._ours = _connect(address)
         self._workers = workers
+        self._model: _Model | None = None
+        self._actors: list[Any] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ray.shutdown()
+        self._dismiss()
+        if self._ours:
+            self._ray.shutdown()
 
     def describe_lm(self) -> dict[str, Any]:
         """The current model as the workers load it, whose hardware may not be the driver's."""
-        model, _, resources = self._plan()
-        described = self._ray.get(self._ray.remote(_describe).options(**resources).remote(model))
-        if isinstance(described, RexgotError):
-            raise described
-        return described
+        return self._describe()[0]
 
     def answer_all(
         self,
@@ -94,27 +96,41 @@ class Cluster:
         explain: bool = False,
         ordered: bool = True,
     ) -> Iterator[Record]:
-        """As `records.answer_all`. A dead worker is replaced, and its batch answered again."""
-        items = [{"index": index, "question": question.model_dump_json()} for index, question in questions]
+        """As `records.answer_all`. It reads a few batches ahead, and a dead worker's batch is asked again."""
         if any(predictor.lm for predictor in program.predictors()):
             raise InputError("Ray runs every step on the current model; leave out --ray, or give no step its own")
+        size, remaining = max(_FEWEST_IN_A_BATCH, self._describe()[1]), iter(questions)
+        shared, idle = self._ray.put(program), deque(self._actors * _BATCHES_PER_WORKER)
+        running: dict[Any, Any] = {}
+        while True:
+            while idle and (batch := list(islice(remaining, size))):
+                actor = idle.popleft()
+                running[actor.answer.remote(shared, batch, explain)] = actor
+            if not running:
+                return
+            done = next(iter(running)) if ordered else self._ray.wait(list(running))[0][0]
+            idle.append(running.pop(done))
+            yield from _records(self._get(done), len(self._actors))
+
+    def _describe(self) -> tuple[dict[str, Any], int]:
         model, workers, resources = self._plan()
-        data = self._ray.data
-        data.DataContext.get_current().execution_options.preserve_order = ordered
-        answers = data.from_items(items, override_num_blocks=-(-len(items) // _BATCH_QUESTIONS)).map_batches(
-            _Worker,
-            fn_constructor_args=(model, program, explain),
-            batch_size=None,
-            compute=data.ActorPoolStrategy(size=workers),
-            # Ray's default retries for ever, even a batch that kills each worker.
-            max_task_retries=_DEATHS_PER_BATCH,
-            **resources,
-        )
+        if model != self._model:
+            self._dismiss()
+            worker = self._ray.remote(_Worker).options(max_restarts=-1, max_task_retries=_DEATHS_PER_BATCH, **resources)
+            self._model, self._actors = model, [worker.remote(model) for _ in range(workers)]
+        if isinstance(described := self._get(self._actors[0].describe.remote()), RexgotError):
+            raise described
+        return described
+
+    def _get(self, result: Any) -> Any:
         try:
-            for batch in answers.iter_batches(batch_size=None, prefetch_batches=0):
-                yield from _records(batch, workers)
+            return self._ray.get(result)
         except self._ray.exceptions.RayError as error:
             raise ModelError(f"a Ray worker keeps failing ({first_line(error)}); try fewer --ray-workers") from None
+
+    def _dismiss(self) -> None:
+        while self._actors:
+            self._ray.kill(self._actors.pop())
 
     def _plan(self) -> tuple[_Model, int, dict[str, float]]:
         lm = current_lm()
@@ -132,38 +148,30 @@ class Cluster:
         return _Model(lm.name, spec, lm.cache), workers, {"num_cpus": each, "num_gpus": min(gpus, 1)}
 
 
-def _records(batch: dict[str, Any], workers: int) -> Iterator[Record]:
-    rows = list(zip(batch["error"], batch["text"], strict=True))
-    records = sorted(
-        (Record.model_validate_json(text) for error, text in rows if not error), key=lambda each: each.index
-    )
+def _records(answers: Sequence[Record | RexgotError], workers: int) -> Iterator[Record]:
+    records = sorted((each for each in answers if isinstance(each, Record)), key=lambda each: each.index)
     for record in records:
         record.seconds /= workers
         yield record
-    for error, text in rows:
-        if error:
-            raise getattr(errors, error, ModelError)(text)
+    if isinstance(answers[-1], RexgotError):
+        raise answers[-1]
     usage.charge(sum((record.usage for record in records), usage.Usage()))
 
 
-def _connect(address: str) -> Any:
+def _connect(address: str) -> tuple[Any, bool]:
+    """Ray, and whether it was started here."""
     if address == LOCAL:
         # Read when Ray is imported. Despite its name, the second keeps Ray on loopback on every system.
         os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
-    # Otherwise Ray's core logs a note on how Ray Data starts its actors.
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
-    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     try:
         import ray
-        import ray.data
     except ImportError:
         raise InputError("--ray needs the ray extra; in the rexgot folder, run pip install '.[ray]'") from None
-    if not ray.is_initialized():
-        try:
-            own = {"include_dashboard": False} if address == LOCAL else {}
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
-        except (ConnectionError, ValueError, RuntimeError) as error:
-            raise InputError(f"cannot reach Ray at {address} ({first_line(error)}); check the address") from None
-    ray.data.DataContext.get_current().enable_progress_bars = False
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    return ray
+    if ray.is_initialized():
+        return ray, False
+    try:
+        own = {"include_dashboard": False} if address == LOCAL else {}
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise InputError(f"cannot reach Ray at {address} ({first_line(error)}); check the address") from None
+    return ray, True

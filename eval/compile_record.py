@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rexgot.decision.rule import Metric
+from rexgot.decision.priors import Metric
 from rexgot.eval.statistics import Estimates
 from rexgot.lm.usage import Usage
 
@@ -22,9 +22,13 @@ class TrialResult(BaseModel):
 
 
 class HeldOut(BaseModel):
-    """Scores on questions that the optimizer never saw; `gain` is paired."""
+    """Scores on questions that the optimizer never saw; `gain` is paired.
+
+    With `folds`, each question's answer is from a rule fitted on the other folds.
+    """
 
     questions: int
+    folds: int | None = None
     baseline: Estimates
     candidate: Estimates
     gain: Estimates

@@ -1,4 +1,4 @@
-"""Where a run does well or badly: breakdowns, answer counts, calibration and step I's losses."""
+"""Where a run does well or badly: breakdowns, answer counts, calibration, review and step I's losses."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from rexgot.eval.metrics import score
 from rexgot.eval.records import Record, outcome
 from rexgot.programs.steps import OptionExclusion
-from rexgot.question import Question
+from rexgot.question import Question, shared_options
 
 Pairs = Sequence[tuple[Question, Record]]
 
@@ -55,13 +55,33 @@ class Exclusions(BaseModel):
     gold: int = 0
 
 
+class TagScores(BaseModel):
+    """In percent. `support` counts the questions where the tag is right; a score without a denominator is None."""
+
+    precision: float | None
+    recall: float | None
+    support: int
+
+
+class Reviewed(BaseModel):
+    """The exact match, in percent, once this `share` of the rows, the least certain first, has been corrected."""
+
+    share: float
+    em: float
+    errors_left: int
+
+
 class Diagnostics(BaseModel):
+    """`by_tag` is filled if all the questions have the same options, and `review` if all have a confidence."""
+
     by_question_type: dict[str, Slice]
     by_correct_options: dict[str, Slice]
     multi_answer: Slice | None
     answer_counts: list[CountCell]
     calibration: Calibration | None
     exclusions: Exclusions | None
+    by_tag: dict[str, TagScores] = {}
+    review: list[Reviewed] = []
 
 
 def diagnose(pairs: Pairs) -> Diagnostics:
@@ -76,7 +96,24 @@ def diagnose(pairs: Pairs) -> Diagnostics:
         ],
         calibration=_calibration(pairs),
         exclusions=_exclusions(pairs),
+        by_tag={tag: _tag_scores(pairs, tag) for tag in shared_options([question for question, _ in pairs])},
+        review=_review(pairs),
     )
+
+
+def _tag_scores(pairs: Pairs, tag: str) -> TagScores:
+    places = [(question.options.index(tag), question.gold, record.answer or []) for question, record in pairs]
+    right, chosen = np.array([(index in gold, index in answer) for index, gold, answer in places]).T
+    precision, recall = (100 * np.sum(right & chosen) / each.sum() if each.any() else None for each in (chosen, right))
+    return TagScores(precision=precision, recall=recall, support=right.sum())
+
+
+def _review(pairs: Pairs) -> list[Reviewed]:
+    if not pairs or any(record.confidence is None for _, record in pairs):
+        return []
+    wrong = [record.answer != question.gold for question, record in sorted(pairs, key=lambda pair: pair[1].certainty)]
+    left = {tenths / 10: sum(wrong[len(wrong) * tenths // 10 :]) for tenths in range(11)}
+    return [Reviewed(share=share, em=100 - 100 * each / len(wrong), errors_left=each) for share, each in left.items()]
 
 
 def _slices(pairs: Pairs, key: Callable[[Question], str | int]) -> dict[str, Slice]:

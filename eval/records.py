@@ -1,5 +1,6 @@
 """Answering questions, one record each."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,12 +16,12 @@ from dspy.utils.exceptions import (
 )
 from pydantic import BaseModel
 
-from rexgot.dialogue import one_line
 from rexgot.errors import ModelError, QuestionError
 from rexgot.eval.metrics import Outcome
 from rexgot.lm.model import questions_at_once
 from rexgot.lm.usage import Meter, Usage
 from rexgot.programs.graph import Graph, Path
+from rexgot.programs.paths import UnparsedReplyError
 from rexgot.programs.program import Program
 from rexgot.programs.vote import NoVoteError, vote
 from rexgot.question import Question
@@ -32,6 +33,7 @@ class Record(BaseModel):
 
     Attributes:
         index: The question's place in the data, from 0.
+        confidence: The probability that the whole answer is right; None if the program gives none.
         unparsed: Paths that cast no vote.
         seconds: The run's time since the record before, so that the records add up to the whole.
         models: The names of the models that were asked.
@@ -41,6 +43,7 @@ class Record(BaseModel):
     id: str | None = None
     answer: list[int] | None = None
     probabilities: list[float] | None = None
+    confidence: float | None = None
     error: str | None = None
     unparsed: int = 0
     warnings: list[str] = []
@@ -48,6 +51,11 @@ class Record(BaseModel):
     usage: Usage = Usage()
     models: list[str] = []
     graph: Graph | None = None
+
+    @property
+    def certainty(self) -> float:
+        """Orders rows for review: a failure, or an answer without a confidence, comes first."""
+        return -1.0 if self.confidence is None else self.confidence
 
 
 def answer_one(program: Program, index: int, question: Question, explain: bool = False) -> Record:
@@ -57,12 +65,12 @@ def answer_one(program: Program, index: int, question: Question, explain: bool =
         try:
             result = program(**question.inputs(), **({"explain": True} if explain else {}))
             graph = _graph_of(result, program, question)
-            fields = graph.model_dump(include={"answer", "probabilities"}) | {
+            fields = graph.model_dump(include={"answer", "probabilities", "confidence"}) | {
                 "graph": graph,
                 "unparsed": graph.unparsed,
             }
         except AdapterParseError as error:
-            fields = {"error": f"unparsed reply {one_line(str(error.lm_response))[:120]!r}", "unparsed": 1}
+            fields = {"error": str(UnparsedReplyError(error.lm_response)), "unparsed": 1}
         except QuestionError as error:
             fields = {"error": str(error), "unparsed": error.unparsed if isinstance(error, NoVoteError) else 0}
         except (LMAuthError, LMBillingError, LMConfigurationError, LMUnsupportedModelError) as error:
@@ -84,9 +92,11 @@ def _graph_of(result: Any, program: Program, question: Question) -> Graph:
     if isinstance(graph, Graph) and graph.options == question.options:
         kept = [(index in answer) == (index in graph.answer) for index in everyone]
         probabilities = [graph.probabilities[index] if kept[index] else certain[index] for index in everyone]
-        return graph.model_copy(update={"answer": answer, "probabilities": probabilities})
+        confidence = graph.confidence if all(kept) else None
+        return graph.model_copy(update={"answer": answer, "probabilities": probabilities, "confidence": confidence})
     given = getattr(result, "probabilities", None)
     probabilities = given if isinstance(given, list) and len(given) == len(certain) else certain
+    chances = (each if index in answer else 1 - each for index, each in enumerate(probabilities))
     return Graph(
         question=question.question,
         options=question.options,
@@ -95,6 +105,7 @@ def _graph_of(result: Any, program: Program, question: Question) -> Graph:
         vote=vote([certain]),
         answer=answer,
         probabilities=probabilities,
+        confidence=None if probabilities is certain else math.prod(chances),
     )
 
 

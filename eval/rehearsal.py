@@ -10,6 +10,9 @@ from rexgot.adapters.forms import Form, options_in
 from rexgot.programs.program import Program
 from rexgot.question import Question
 
+# How far each further wrong option of a list is taken to fall in log-probability, which decides what step I keeps.
+_FALL = 1.5
+
 
 @dataclass(frozen=True)
 class Call:
@@ -45,6 +48,12 @@ class _Prompter(dspy.Adapter):
             right = [option in self.right for option in options]
             outputs |= {self.form.field: self.form.as_output(options, right)}
             outputs |= {"log_odds": [1.0 if each else -1.0 for each in right]}
+            if self.form.kind != "yes/no":
+                outputs |= {
+                    "list_logprobs": [
+                        0.0 if each else -_FALL * right[: at + 1].count(False) for at, each in enumerate(right)
+                    ]
+                }
         self.calls.append(Call(self.step, self.adapter, lm, lm_kwargs, signature, demos, inputs, right))
         return [outputs]
 

@@ -1,19 +1,18 @@
 """A run on disk: an append-only log of records that survives a crash, and its summary."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from rexgot.errors import InputError
 from rexgot.eval.records import Record
 from rexgot.eval.summary import Setup, Summary
 from rexgot.question import Question
-from rexgot.storage import read_json, read_text, unwritable, write_atomically, write_json
+from rexgot.storage import holding, read_json, read_text, unwritable, write_atomically, write_json
 
 SUMMARY = "summary.json"
 _SETUP = "run.json"
@@ -21,28 +20,15 @@ _QUESTIONS = "questions.jsonl"
 _PREDICTIONS = "predictions.jsonl"
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold a folder against other processes. The system releases the lock if this one dies."""
-    lock = FileLock(folder / ".lock")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{folder}: another run is using this folder; wait for it or choose another --out") from None
-    except OSError as error:
-        raise unwritable(folder, error) from None
-    try:
-        yield
-    finally:
-        lock.release()
+def locked(folder: Path) -> AbstractContextManager[None]:
+    return holding(folder / ".lock", folder)
 
 
 def _lines(documents: Sequence[BaseModel]) -> str:
     return "".join(document.model_dump_json() + "\n" for document in documents)
 
 
-def _read_records(path: Path) -> dict[int, Record]:
+def read_records(path: Path) -> dict[int, Record]:
     """The latest record of each question. A torn line is skipped, so its question is asked again."""
     records = {}
     for line in path.read_bytes().splitlines() if path.exists() else ():
@@ -52,6 +38,14 @@ def _read_records(path: Path) -> dict[int, Record]:
             continue
         records[record.index] = record
     return records
+
+
+def append_record(path: Path, record: Record) -> None:
+    try:
+        with path.open("ab") as log:
+            log.write(_lines([record]).encode())
+    except OSError as error:
+        raise unwritable(path, error) from None
 
 
 def stored_setup(folder: Path) -> Setup | None:
@@ -70,15 +64,11 @@ class RunFolder:
             raise InputError(f"{folder}: holds a {taken[0]} that is not from a run; choose another --out")
         write_json(folder / _SETUP, setup)
         write_atomically(folder / _QUESTIONS, _lines(questions))
-        self.records = {index: each for index, each in _read_records(self._log).items() if 0 <= index < len(questions)}
+        self.records = {index: each for index, each in read_records(self._log).items() if 0 <= index < len(questions)}
         self._rewrite_log()
 
     def add(self, record: Record) -> None:
-        try:
-            with self._log.open("ab") as log:
-                log.write(_lines([record]).encode())
-        except OSError as error:
-            raise unwritable(self._log, error) from None
+        append_record(self._log, record)
         self.records[record.index] = record
 
     def in_order(self) -> list[Record]:
@@ -120,7 +110,7 @@ class Run:
         if (folder / _SETUP).exists() and not (folder / SUMMARY).exists():
             raise InputError(f"{folder}: the run is not finished; run its command again")
         summary = read_json(folder / SUMMARY, Summary)
-        records = _read_records(folder / _PREDICTIONS)
+        records = read_records(folder / _PREDICTIONS)
         try:
             lines = read_text(folder / _QUESTIONS).split("\n")
             questions = [Question.model_validate_json(line) for line in lines if line]

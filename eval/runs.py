@@ -23,6 +23,7 @@ from rexgot.programs.few_shot import most_demos
 from rexgot.programs.own import OwnModule, as_program
 from rexgot.programs.program import Program
 from rexgot.programs.saving import ProgramFile
+from rexgot.programs.settings import BULKY
 from rexgot.question import Question, as_questions, digest, fingerprint
 
 Progress = Callable[[int, int], None]
@@ -113,7 +114,7 @@ def describe_setup(program: Program, questions: Sequence[Question], explain: boo
     return Setup(
         program=program.name,
         program_hash=program_hash(program),
-        settings=settings.model_dump(mode="json", exclude={"weights": {"folder"}}),
+        settings=settings.model_dump(mode="json", exclude=BULKY),
         shots=most_demos(program),
         tuned_by=program.origin.method if program.origin else None,
         count_prior=bool(settings.rule and settings.rule.count_prior),

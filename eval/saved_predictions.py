@@ -18,6 +18,7 @@ class _Line(BaseModel):
     index: StrictInt | None = None
     answer: list[StrictInt] | None
     probabilities: list[Annotated[float, Field(ge=0, le=1)]] | None = None
+    confidence: float | None = Field(None, ge=0, le=1)
     graph: Graph | None = None
 
 
@@ -42,7 +43,7 @@ def read_predictions(path: Path, questions: Sequence[Question]) -> list[Record]:
                 "or pass the run's own --limit, --sample and --seed"
             )
         answer = None if line.answer is None else sorted(set(line.answer))
-        records[index] = Record(index=index, answer=answer, probabilities=line.probabilities, graph=line.graph)
+        records[index] = Record(**dict(line) | {"index": index, "answer": answer})
     if len(records) != len(questions):
         raise InputError(
             f"{path}: has {len(records)} predictions for {len(questions)} questions; "

@@ -8,9 +8,10 @@ from pydantic import BaseModel
 
 from rexgot.eval.metrics import from_sums, tally
 from rexgot.eval.records import Record, answered, outcome
-from rexgot.question import Question
+from rexgot.question import Question, dialogue_numbers
 
 HEADLINE = ("f1", "em")
+_ESTIMATED = (*HEADLINE, "micro_f1")
 _RESAMPLES = 2000
 
 
@@ -29,8 +30,8 @@ Estimates = dict[str, Estimate]
 
 def _sums_by_dialogue(pairs: Sequence[tuple[Question, Record]]) -> np.ndarray:
     tallies = defaultdict(list)
-    for question, record in pairs:
-        tallies[question.group].append(tally(outcome(question, record)))
+    for number, (question, record) in zip(dialogue_numbers([question for question, _ in pairs]), pairs, strict=True):
+        tallies[number].append(tally(outcome(question, record)))
     return np.array([np.sum(rows, axis=0) for rows in tallies.values()], dtype=float)
 
 
@@ -49,12 +50,12 @@ def _estimate(values: np.ndarray) -> Estimate:
 
 
 def intervals(questions: Sequence[Question], *runs: Sequence[Record]) -> Estimates:
-    """F1 and EM of the answered questions; empty if there are none. Several runs, such as seeds, are pooled."""
+    """The scores of the answered questions; empty if there are none. Several runs, such as seeds, are pooled."""
     pairs = [pair for records in runs for pair in answered(questions, records)]
     if not pairs:
         return {}
     values = _resampled(_sums_by_dialogue(pairs))
-    return {name: _estimate(values[name]) for name in HEADLINE}
+    return {name: _estimate(values[name]) for name in _ESTIMATED}
 
 
 def paired_difference(questions: Sequence[Question], first: Sequence[Record], second: Sequence[Record]) -> Estimates:
@@ -64,4 +65,4 @@ def paired_difference(questions: Sequence[Question], first: Sequence[Record], se
         return {}
     ahead = _resampled(_sums_by_dialogue([(question, record) for question, record, _ in both]))
     behind = _resampled(_sums_by_dialogue([(question, record) for question, _, record in both]))
-    return {name: _estimate(ahead[name] - behind[name]) for name in HEADLINE}
+    return {name: _estimate(ahead[name] - behind[name]) for name in _ESTIMATED}

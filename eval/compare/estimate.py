@@ -14,12 +14,14 @@ from rexgot.lm.adapter import DefaultAdapter, PlainAdapter
 from rexgot.lm.calls import text_of
 from rexgot.lm.model import NamedLM, is_local
 from rexgot.lm.remote.providers import prices
+from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
+from rexgot.programs.reasoning import ScoredVersion1
 from rexgot.question import Question
 
 _CHARACTERS_PER_TOKEN = 3.5
 _REPLY_TOKENS = 40
-_QUESTIONS_INSPECTED = 50
+_QUESTIONS_INSPECTED = 25
 _API_SECONDS_PER_CALL = 2.0
 # Input tokens a second on 2 middling CPU cores. Processors differ by a factor of two either way.
 _TOKENS_PER_SECOND = {"small": 4700, "base": 1300, "large": 400, "xl": 110, "xxl": 28}
@@ -42,7 +44,7 @@ def forecast(cell: Cell) -> Forecast:
     inspected = cell.questions[:: max(1, len(cell.questions) // _QUESTIONS_INSPECTED)]
     engine = SimpleNamespace(identity="unloaded", complete=print, count_tokens=_tokens)
     with dspy.context(lm=NamedLM(cell.lm, cell.spec.model_copy(update={"steps": {}}), engine)):
-        work = [_work(program, question) for question in inspected]
+        work = [_work(variant, question) for variant in _variants(program) for question in inspected]
     calls, sent, received = (fmean(each) * len(cell.questions) * len(cell.programs) for each in zip(*work, strict=True))
     if cell.spec.is_api:
         seconds = calls * _API_SECONDS_PER_CALL / cell.spec.concurrency
@@ -53,6 +55,20 @@ def forecast(cell: Cell) -> Forecast:
     return Forecast(
         round(calls), round(sent + received), seconds, price and sent * price.input + received * price.output
     )
+
+
+def _variants(program: Program) -> list[Program]:
+    """About half of the questions are settled before the last step, and a few of the others take a second path."""
+    if isinstance(program, OwnModule) or program.settings.paths or not isinstance(program.reasoning(), ScoredVersion1):
+        return [program]
+    settings = program.resolved_settings()
+    plans = [(1, 0.0), (1, 0.0), (1, None), (2, None)] if settings.effort == "default" else [(settings.paths, None)]
+    return [
+        program.with_settings(
+            paths=min(paths or 1, settings.paths or 1), doubt=None if settings.doubt is None else doubt
+        )
+        for paths, doubt in plans
+    ]
 
 
 def _work(program: Program, question: Question) -> tuple[float, float, float]:

@@ -1,7 +1,7 @@
 """The experiment file, and the cells of its grid."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -54,8 +54,18 @@ class Entry(BaseModel):
         return self.model_dump(include={"select", "reasoning", "effort", "paths", "vote"}, exclude_none=True)
 
 
+class Reference(BaseModel):
+    """A row is paired with the one that has these in place of its own. `program` is a label."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    program: str | None = None
+    lm: str | None = None
+    shots: NonNegativeInt | None = None
+
+
 class Experiment(BaseModel):
-    """Differences are taken against the first program at the first number of shots."""
+    """Without a `reference`, differences are taken against the first program at the first number of shots."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -66,6 +76,7 @@ class Experiment(BaseModel):
     shots: list[NonNegativeInt] = Field([0], min_length=1)
     seeds: list[NonNegativeInt] = Field([0], min_length=1)
     select: str | int | None = None
+    reference: Reference | None = None
     train: str | None = None
     limit: PositiveInt | None = None
     sample: PositiveInt | None = None
@@ -127,10 +138,24 @@ class Cell:
         """The most demonstrations that a step of a compiled program brings, where no shots replace them."""
         return 0 if self.shots else most_demos(next(iter(self.programs.values())))
 
+    @property
+    def title(self) -> str:
+        return f"{self.label}, {self.lm}, {shots_label(self.shots, self.own_demos)}"
+
     def folder(self, seed: int) -> str:
         parts = [self.label, self.lm, f"{self.shots}shot", self.data, f"seed{seed}"]
         readable = re.sub(r"[^A-Za-z0-9]+", "-", " ".join(parts)).strip("-")[:100]
         return f"runs/{readable}-{digest(parts)[:6]}"
+
+
+def reference_of(cell: Cell, cells: Sequence[Cell], experiment: Experiment) -> Cell | None:
+    """The cell that `cell` is paired with. A reference that runs on one model only stands for every model."""
+    wanted = experiment.reference or Reference(program=experiment.programs[0].label, shots=experiment.shots[0])
+    place = (cell.data, wanted.program or cell.label, cell.shots if wanted.shots is None else wanted.shots)
+    found = [other for other in cells if (other.data, other.label, other.shots) == place]
+    on_model = [other for other in found if other.lm == (wanted.lm or cell.lm)]
+    reference = next(iter(on_model or (() if wanted.lm else found)), None)
+    return None if reference is cell else reference
 
 
 def shots_label(shots: int, own_demos: int) -> str:
@@ -147,6 +172,10 @@ def plan(experiment: Experiment, config: Path | None = None) -> list[Cell]:
         for source, label in zip(experiment.data, labels, strict=True)
         for cell in _cells_on(source, label, experiment, runs)
     ]
+    for axis, wanted in (experiment.reference or Reference()).model_dump(exclude_none=True).items():
+        known = dict.fromkeys(getattr(cell, "label" if axis == "program" else axis) for cell in cells)
+        if wanted not in known:
+            raise InputError(f"reference: the grid has no {axis} {wanted}; use one of {', '.join(map(str, known))}")
     order = [*experiment.lms, *(cell.lm for cell in cells)]
     return sorted(cells, key=lambda cell: order.index(cell.lm))
 

@@ -5,18 +5,19 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean, stdev
+from typing import Any
 
 import dspy
 from pydantic import BaseModel
 
 from rexgot.eval.cluster import Cluster
-from rexgot.eval.compare.experiment import Cell, Experiment, shots_label
+from rexgot.eval.compare.experiment import Cell, Experiment, reference_of, shots_label
 from rexgot.eval.compare.published import PublishedSet
 from rexgot.eval.diagnostics import Diagnostics, diagnose
 from rexgot.eval.records import Record, answered
 from rexgot.eval.run_folder import Run, locked
 from rexgot.eval.runs import evaluate
-from rexgot.eval.statistics import HEADLINE, Estimates, intervals, paired_difference
+from rexgot.eval.statistics import Estimates, intervals, paired_difference
 from rexgot.lm.usage import Usage
 from rexgot.storage import Stored, write_json
 
@@ -26,7 +27,7 @@ COMPARISON = "comparison.json"
 class Row(BaseModel):
     """One cell. Scores are means over its seeds, `spread` their standard deviation, and costs are per question.
 
-    `difference` pairs the first seed with that of the reference, on the questions that both answered.
+    `difference` pairs the first seed with that of the `reference`, on the questions that both answered.
     """
 
     program: str
@@ -43,6 +44,8 @@ class Row(BaseModel):
     scores: Estimates
     spread: dict[str, float]
     difference: Estimates
+    reference: str | None = None
+    reference_run: str | None = None
     seconds: float
     cached: bool
     calls: float
@@ -70,22 +73,24 @@ def run_grid(
     rows: list[Row] = []
     with locked(out):
         for name, group in groupby(cells, key=lambda cell: cell.lm):
-            references: dict[str, Run] = {}
             with dspy.context(lm=load(name)):
-                for cell in group:
-                    runs = _run_cell(cell, out, progress, cluster)
-                    rows.append(_row(cell, runs, references.get(cell.data)))
-                    references.setdefault(cell.data, runs[0])
+                rows += [_row(cell, _run_cell(cell, out, progress, cluster)) for cell in group]
             gc.collect()
-        reference = f"{cells[0].label}, {shots_label(cells[0].shots, cells[0].own_demos)}"
+        for row, cell in zip(rows, cells, strict=True):
+            if other := reference_of(cell, cells, experiment):
+                row.reference, row.reference_run = other.title, other.folder(next(iter(other.programs)))
+                row.difference = difference_between(Run.read(out / row.runs[0]), Run.read(out / row.reference_run))
+        first = next(cell for cell in cells if cell.label == experiment.programs[0].label)
+        named = experiment.reference.model_dump(exclude_none=True) if experiment.reference else {}
+        reference = ", ".join(f"{axis} {value}" for axis, value in named.items())
+        reference = reference or f"{first.label}, {shots_label(first.shots, first.own_demos)}"
         comparison = Comparison(title=experiment.title, reference=reference, rows=rows, published=experiment.published)
         write_json(out / COMPARISON, comparison)
     return comparison
 
 
 def _run_cell(cell: Cell, out: Path, progress: Callable[..., None], cluster: Cluster | None) -> list[Run]:
-    shots = shots_label(cell.shots, cell.own_demos)
-    label, errors = f"{cell.label}, {cell.lm}, {shots}, {cell.data}", list[bool]()
+    label, errors = f"{cell.title}, {cell.data}", list[bool]()
 
     def report(done: int, total: int) -> None:
         progress(done, total, label=label + f", {sum(errors)} failed" * any(errors))
@@ -107,11 +112,11 @@ def _run_cell(cell: Cell, out: Path, progress: Callable[..., None], cluster: Clu
     ]
 
 
-def _row(cell: Cell, runs: Sequence[Run], reference: Run | None) -> Row:
+def _row(cell: Cell, runs: Sequence[Run]) -> Row:
     usage = sum((run.summary.usage for run in runs), Usage())
     asked = len(cell.questions) * len(runs)
     scores = intervals(cell.questions, *(run.records for run in runs))
-    by_seed = {name: [run.summary.intervals[name].value for run in runs if run.summary.intervals] for name in HEADLINE}
+    by_seed = {name: [run.summary.intervals[name].value for run in runs if run.summary.intervals] for name in scores}
     return Row(
         program=cell.label,
         lm=cell.lm,
@@ -126,7 +131,7 @@ def _row(cell: Cell, runs: Sequence[Run], reference: Run | None) -> Row:
         select=runs[0].summary.settings.get("select"),
         scores={name: each.model_copy(update={"value": fmean(by_seed[name])}) for name, each in scores.items()},
         spread={name: stdev(values) for name, values in by_seed.items() if len(values) > 1},
-        difference=difference_between(runs[0], reference) if reference else {},
+        difference={},
         seconds=sum(run.summary.seconds for run in runs) / asked,
         cached=usage.fresh_calls < usage.calls,
         calls=usage.calls / asked,
@@ -138,7 +143,15 @@ def _row(cell: Cell, runs: Sequence[Run], reference: Run | None) -> Row:
 
 def difference_between(run: Run, other: Run) -> Estimates:
     """`run` minus `other`, on the questions that they share."""
+    shared = shared_questions(run, other)
+    return paired_difference(*([row[place] for row in shared] for place in range(3)))
+
+
+def shared_questions(run: Run, other: Run) -> list[tuple[Any, ...]]:
+    """Each question that both have, with the record of each."""
     others = {question.key: record for question, record in zip(other.questions, other.records, strict=True)}
-    shared = [pair for pair in zip(run.questions, run.records, strict=True) if pair[0].key in others]
-    questions = [question for question, _ in shared]
-    return paired_difference(questions, [record for _, record in shared], [others[each.key] for each in questions])
+    return [
+        (each, record, others[each.key])
+        for each, record in zip(run.questions, run.records, strict=True)
+        if each.key in others
+    ]

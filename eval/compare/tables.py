@@ -2,36 +2,17 @@
 
 import csv
 import io
-import re
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from rexgot.data.writing import inert
-from rexgot.eval.compare import published
+from rexgot.eval.compare import latex, published
+from rexgot.eval.compare.disagreements import DISAGREEMENTS, write_disagreements
+from rexgot.eval.compare.experiment import shots_label
 from rexgot.eval.compare.grid import Comparison, Row
+from rexgot.eval.run_folder import Run
 from rexgot.eval.statistics import HEADLINE
+from rexgot.eval.tables import Table, to_markdown
 from rexgot.storage import write_atomically
-
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "±": r"$\pm$",
-}
-
-
-class Table(NamedTuple):
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
 
 
 def program_label(row: Row) -> str:
@@ -40,7 +21,7 @@ def program_label(row: Row) -> str:
 
 
 def results_table(comparison: Comparison) -> Table:
-    header = ["Program", "Model", "Shots", "Data", "Questions", "Failed", "F1", "EM", "F1 diff.", "EM diff."]
+    header = ["Program", "Model", "Shots", "Data", "Questions", "Failed", "F1", "EM", "F1 diff.", "EM diff.", "Against"]
     caption = (
         f"{comparison.title}. 95% intervals by bootstrap over dialogues; "
         f"paired differences from {comparison.reference}. Time and tokens are per question."
@@ -62,6 +43,7 @@ def _cells(row: Row) -> list[str]:
         str(row.failed),
         *scores,
         *(row.difference[name].text(signed=True) if row.difference else "" for name in HEADLINE),
+        row.reference or "",
         "1, deterministic" if row.deterministic else str(len(row.runs)),
         f"{row.seconds:.2f}" + (", cached" if row.cached else ""),
         f"{row.tokens:.0f}",
@@ -70,26 +52,6 @@ def _cells(row: Row) -> list[str]:
 
 def published_tables(comparison: Comparison) -> list[Table]:
     return [Table(*published.TABLES[name]) for name in comparison.published]
-
-
-def to_markdown(table: Table) -> str:
-    def text(cell: str) -> str:
-        # A bracket matters only as part of a link.
-        return re.sub(r"[\\`*_<>|&~$#]|\](?=[(\[:])", r"\\\g<0>", " ".join(cell.split()))
-
-    lines = [[text(cell) for cell in row] for row in (table.header, ["---"] * len(table.header), *table.rows)]
-    return f"{text(table.caption)}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
-def to_latex(table: Table) -> str:
-    def text(cell: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in " ".join(cell.split()))
-
-    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
-    tabular = [rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
-    return "\n".join(
-        [r"\begin{table}", rf"\caption{{{text(table.caption)}}}", *tabular, r"\end{tabular}", "\\end{table}\n"]
-    )
 
 
 def to_csv(comparison: Comparison) -> str:
@@ -103,7 +65,9 @@ def to_csv(comparison: Comparison) -> str:
 
 
 def _flat(row: Row) -> dict[str, object]:
-    flat = row.model_dump(exclude={"runs", "scores", "spread", "difference", "diagnostics"}) | {"seeds": len(row.runs)}
+    flat = row.model_dump(exclude={"runs", "reference_run", "scores", "spread", "difference", "diagnostics"}) | {
+        "seeds": len(row.runs)
+    }
     for name in HEADLINE:
         for prefix, estimates in ((name, row.scores), (f"{name}_difference", row.difference)):
             for suffix, part in (("", "value"), ("_low", "low"), ("_high", "high")):
@@ -118,6 +82,18 @@ def _csv_cell(value: object) -> object:
 
 def write_tables(comparison: Comparison, out: Path) -> None:
     tables = [results_table(comparison), *published_tables(comparison)]
+    papers = [latex.results(comparison, [*map(program_label, comparison.rows)]), *map(latex.published, tables[1:])]
     write_atomically(out / "results.md", "\n".join(map(to_markdown, tables)))
-    write_atomically(out / "results.tex", "\n".join(map(to_latex, tables)))
+    write_atomically(out / "results.tex", latex.PREAMBLE + "\n".join(papers))
     write_atomically(out / "results.csv", to_csv(comparison))
+    pairs = (
+        (
+            f"{row.program}, {row.lm}, {shots_label(row.shots, row.own_demos)}, {row.data}",
+            Run.read(out / row.runs[0]),
+            row.reference,
+            Run.read(out / row.reference_run),
+        )
+        for row in comparison.rows
+        if row.reference and row.reference_run
+    )
+    write_disagreements(out / DISAGREEMENTS, pairs)

@@ -1,4 +1,4 @@
-// The question browser. Text only ever enters the page as text nodes.
+// The question browser. Text enters the page as text nodes, but for reasons, which were escaped as they were rendered.
 
 const PAGE_SIZE = 100;
 const byId = (id) => document.getElementById(id);
@@ -52,7 +52,7 @@ function listMore() {
   for (const { result, place } of matches.slice(list.children.length, list.children.length + PAGE_SIZE)) {
     const question = data.questions[result.question];
     const heading = element("div", "muted", `${place + 1} · ${question.kind} · `, element("span", status(result), status(result)));
-    const button = element("button", "item", heading, element("div", "", question.target || question.question));
+    const button = element("button", "item", heading, ...[question.question, question.target || data.dialogues[question.dialogue][0]].map((text) => element("div", "", text)));
     button.addEventListener("click", () => {
       list.querySelector("[aria-current]")?.removeAttribute("aria-current");
       button.setAttribute("aria-current", "true");
@@ -63,45 +63,73 @@ function listMore() {
   byId("more").hidden = list.children.length >= matches.length;
 }
 
+function describeTurn(question, result, turn, index) {
+  const supported = (result.graph?.support ?? []).flatMap((turns, option) => (turns.includes(index) ? [letter(option)] : []));
+  const note = supported.length ? [" ", element("b", "supports", `supports ${supported.join(", ")}`)] : [];
+  return element("div", index === question.turn ? "turn target" : "turn", turn, ...note);
+}
+
+function describeOption(question, result, option, index) {
+  const [kind, mark] = outcome(question, result, index);
+  return element("li", kind, `(${letter(index)}) ${option} `, element("b", "mark", mark));
+}
+
 function describeQuestion(question, result) {
-  const turns = data.dialogues[question.dialogue].map((turn, index) =>
-    element("div", index === question.turn ? "turn target" : "turn", turn));
+  const turns = data.dialogues[question.dialogue].map((turn, index) => describeTurn(question, result, turn, index));
   if (question.turn === null && question.target) turns.push(element("div", "turn target", `Target: ${question.target}`));
-  const options = question.options.map((option, index) =>
-    element("li", result.answer?.includes(index) ? "chosen" : "", `(${letter(index)}) ${option} `,
-      element("b", "right", question.answer.includes(index) ? "gold" : "")));
+  const options = question.options.map((option, index) => describeOption(question, result, option, index));
   const other = otherResults.get(result.question);
+  const confidence = result.confidence === null ? "" : ` Confidence: ${result.confidence.toFixed(2)}.`;
   return element("div", "",
     element("h3", "", question.question),
     element("div", "", ...turns),
     element("ul", "options", ...options),
-    element("p", status(result), `Answer: ${letters(result.answer)}. Gold: ${letters(question.answer)}.`),
+    element("p", status(result), `Answer: ${letters(result.answer)}. Gold: ${letters(question.answer)}.${confidence}`),
     element("p", "muted", other ? `Other run: ${letters(other.answer)}.` : ""),
     ...result.warnings.map((warning) => element("p", "muted", `Warning: ${warning}`)));
 }
 
+function describeReason(where, html) {
+  const reason = element("div", "markdown");
+  reason.innerHTML = html;
+  return element("div", "reason", element("span", "muted", `${where}: `), reason);
+}
+
+function describeCalls(where, calls) {
+  if (calls === null) return element("p", "muted", `${where}: the prompts are in predictions.jsonl; the page has no room for them.`);
+  if (!calls.length) return "";
+  const text = (numbers) => numbers.map((number) => data.lines[number]).join("\n");
+  return element("details", "calls", element("summary", "", `${where}: prompts and replies (${calls.length})`),
+    ...calls.flatMap(([prompt, reply]) => [element("pre", "prompt", text(prompt)), element("pre", "reply", text(reply))]));
+}
+
 function describeReasoning(question, result) {
   if (!result.graph) return element("p", "failed", result.error ?? "");
-  const reasons = [];
-  result.graph.paths.forEach((path, number) => {
-    for (const [title, reason, verdicts] of path.steps) {
-      if (reason) reasons.push([`Path ${number + 1}, ${title}`, reason]);
-      verdicts.forEach((verdict, index) => {
-        if (verdict?.[3]) reasons.push([`Path ${number + 1}, ${title}, ${letter(index)}`, verdict[3]]);
-      });
-    }
-    if (path.error) reasons.push([`Path ${number + 1}`, path.error]);
+  const { paths, explanations, support } = result.graph, parts = [];
+  explanations?.forEach((text, index) => {
+    const where = `${letter(index)}, ${support ? "supported by" : "written after the decision:"} `;
+    if (text) parts.push(element("p", "explanation", element("span", "muted", where), text));
   });
-  result.graph.explanations?.forEach((text, index) => reasons.push([`${letter(index)}, written after the decision`, text]));
-  return element("div", "",
-    element("div", "scroll", drawGraph(question, result)),
-    ...reasons.map(([where, text]) => element("p", "", element("span", "muted", `${where}: `), text)));
+  paths.forEach((path, number) => {
+    for (const [title, reason, verdicts, calls] of path.steps) {
+      const where = `Path ${number + 1}, ${title}`;
+      if (reason) parts.push(describeReason(where, reason));
+      verdicts.forEach((verdict, index) => verdict?.[3] && parts.push(describeReason(`${where}, ${letter(index)}`, verdict[3])));
+      parts.push(describeCalls(where, calls));
+    }
+    if (path.error) parts.push(element("p", "failed", `Path ${number + 1}: ${path.error}`));
+  });
+  return element("div", "", element("div", "graphs", ...drawGraph(question, result)), ...parts);
 }
 
 data.runs.forEach((run, index) => ["run", "other"].forEach((id) => byId(id).add(new Option(run.label, index))));
 new Set(data.questions.map((question) => question.kind)).forEach((kind) => byId("kind").add(new Option(kind)));
 if (data.runs.length > 1) {
   byId("other").value = 1;
+  byId("run").addEventListener("input", () => {
+    const reference = data.runs.findIndex((run) => run.label === data.runs[byId("run").value].reference);
+    if (reference >= 0) byId("other").value = reference;
+  });
 } else {
   byId("run-label").hidden = byId("other-label").hidden = true;
   byId("status").querySelector("[value=disagree]").remove();

@@ -1,7 +1,8 @@
-"""Charts as inline SVG."""
+"""Charts for a page or a paper."""
 
 import io
 from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -14,6 +15,8 @@ from matplotlib.rcsetup import cycler
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "rexgot",
+    # Publishers refuse Type 3 fonts.
+    "pdf.fonttype": 42,
     "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,
@@ -28,7 +31,20 @@ _LONGEST_LABEL = 48
 
 class Chart(NamedTuple):
     title: str
-    svg: Markup
+    figure: Figure
+
+    @property
+    def svg(self) -> Markup:
+        """To go inside a page."""
+        svg = self.saved("svg").decode()
+        return Markup(svg[svg.index("<svg") :])
+
+    def saved(self, kind: str) -> bytes:
+        """An SVG or PDF file, which is the same each time."""
+        unset = ("Creator", "Date", "Format", "Type") if kind == "svg" else ("CreationDate",)
+        with matplotlib.rc_context(_STYLE):
+            self.figure.savefig(file := io.BytesIO(), format=kind, metadata=dict.fromkeys(unset))
+        return file.getvalue()
 
 
 def _short(label: str) -> str:
@@ -45,10 +61,7 @@ def _chart(title: str, height: float, draw: Callable[[Axes], None], legend: Sequ
         if len(legend) > 1:
             handles = axes.get_legend_handles_labels()[0]
             figure.legend(handles, map(_short, legend), loc="outside lower center", ncols=columns)
-        text = io.StringIO()
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    svg = text.getvalue()
-    return Chart(title, Markup(svg[svg.index("<svg") :]))
+    return Chart(title, figure)
 
 
 def bars(
@@ -85,10 +98,10 @@ def points(
     """Markers, with a line through the series named in `joined`."""
 
     def draw(axes: Axes) -> None:
+        markers = cycle("os^Dv<>")
         for name, values in series.items():
-            axes.plot(
-                [x for x, _ in values], [y for _, y in values], "o-" if name in joined else "o", label="series", ms=4
-            )
+            style = next(markers) + "-" * (name in joined)
+            axes.plot([x for x, _ in values], [y for _, y in values], style, label="series", ms=4)
         if all(isinstance(x, int) for values in series.values() for x, _ in values):
             axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         axes.set_xlabel(x_axis)

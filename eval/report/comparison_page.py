@@ -24,6 +24,8 @@ def comparison_page(comparison: Comparison, folder: Path) -> Page:
         if not runs or row.questions <= room:
             runs[name(row)] = Run.read(folder / row.runs[0])
             room -= row.questions
+    by_folder = {row.runs[0]: name(row) for row in comparison.rows}
+    references = {name(row): by_folder[row.reference_run] for row in comparison.rows if row.reference_run}
     left_out = len(comparison.rows) - len(runs)
     notes = [f"{left_out} rows are left out of the browser; report their folders under runs/."] if left_out else []
     sections = [Section("Results", notes, [results_table(comparison)])]
@@ -33,7 +35,7 @@ def comparison_page(comparison: Comparison, folder: Path) -> Page:
     if comparison.published:
         note = "These figures are the paper's. They were not measured here, and their models and questions differ."
         sections.append(Section("Published results", [note], published_tables(comparison)))
-    return Page(comparison.title, sections, browser_data(runs))
+    return Page(comparison.title, sections, browser_data(runs, references))
 
 
 def _namer(rows: Sequence[Row], with_model: bool = True) -> Callable[[Row], str]:

@@ -2,26 +2,29 @@
 
 from itertools import accumulate
 
-from rexgot.eval.compare.tables import Table
 from rexgot.eval.compile_record import CompileRecord, front
 from rexgot.eval.report import charts
 from rexgot.eval.report.page import Page, Section, settings_table
-from rexgot.eval.statistics import HEADLINE
+from rexgot.eval.tables import Table
 from rexgot.programs.saving import ProgramFile
+from rexgot.programs.settings import BULKY
+
+_SCORES = {"f1": "F1", "em": "EM", "micro_f1": "F1 of yes"}
 
 
 def held_out_table(record: CompileRecord) -> list[Table]:
     if not (held := record.held_out):
         return []
     rows = [
-        [label, *(estimates[name].text(label == "Gain") if estimates else "none" for name in HEADLINE), failed]
+        [label, *(estimates[name].text(label == "Gain") if name in estimates else "none" for name in _SCORES), failed]
         for label, estimates, failed in (
             ("Baseline", held.baseline, str(held.baseline_failed)),
             ("Candidate", held.candidate, str(held.candidate_failed)),
             ("Gain", held.gain, ""),
         )
     ]
-    return [Table(f"On {held.questions} held-out questions, with 95% intervals.", ["", "F1", "EM", "Failed"], rows)]
+    how = f"questions, cross-validated in {held.folds} folds" if held.folds else "held-out questions"
+    return [Table(f"On {held.questions} {how}, with 95% intervals.", ["", *_SCORES.values(), "Failed"], rows)]
 
 
 def front_table(record: CompileRecord) -> list[Table]:
@@ -41,7 +44,7 @@ def front_table(record: CompileRecord) -> list[Table]:
 
 
 def compile_page(file: ProgramFile, record: CompileRecord, title: str) -> Page:
-    chosen = file.settings.model_dump() | {
+    chosen = file.settings.model_dump(exclude=BULKY) | {
         "demonstrations": {
             name.removesuffix(".predict"): len(state["demos"])
             for name, state in file.parameters.items()

@@ -6,8 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rexgot.eval.compare.tables import Table
 from rexgot.eval.report.charts import Chart
+from rexgot.eval.tables import Table
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The report of one run."""
 
 from rexgot.eval.compare.grid import difference_between
-from rexgot.eval.compare.tables import Table
 from rexgot.eval.diagnostics import Diagnostics, Slice
 from rexgot.eval.report import charts
 from rexgot.eval.report.browser import browser_data
@@ -9,6 +8,7 @@ from rexgot.eval.report.page import Page, Section, settings_table
 from rexgot.eval.run_folder import Run
 from rexgot.eval.statistics import HEADLINE
 from rexgot.eval.summary import Summary
+from rexgot.eval.tables import Table, tag_table
 
 _SETUP = {"settings", "lm", "models", "prior", "shots", "tuned_by", "data_hash", "usage", "cost", "versions"}
 
@@ -51,6 +51,7 @@ def _diagnostics(summary: Summary) -> Section:
     }
     rows = [[name, str(each.questions), f"{each.f1:.1f}", f"{each.em:.1f}"] for name, each in slices.items()]
     tables = [Table("By kind of question.", ["Questions that are", "Questions", "F1", "EM"], rows), _counts(found)]
+    tables += tag_table(found)
     notes, figures = [], []
     if summary.mean_selected is not None:
         notes.append(
@@ -68,6 +69,10 @@ def _diagnostics(summary: Summary) -> Section:
         }
         title = f"Calibration: Brier score {fit.brier:.3f}, expected error {fit.expected_error:.3f}"
         figures.append(charts.points(title, "probability given", "share right", curve, joined=list(curve)))
+    if found.review:
+        ends = [(100 * each.share, each.em) for each in (found.review[0], found.review[-1])]
+        order = {"least certain first": [(100 * each.share, each.em) for each in found.review], "at random": ends}
+        figures.append(charts.points("Accuracy after review", "percent of rows reviewed", "EM", order, list(order)))
     return Section("Breakdowns", notes, tables, figures)
 
 

@@ -6,9 +6,12 @@ import sys
 import threading
 from pathlib import Path
 
+import dspy
 import psutil
 
+import rexgot
 from rexgot.cli.app import _with_ray_address
+from rexgot.eval.cluster import Cluster
 from rexgot.eval.run_folder import Run
 from tests.fakes import questions, write_questions
 
@@ -27,7 +30,7 @@ def test_two_workers_give_the_single_process_answers_although_one_dies(cli, serv
     def kill_a_worker(body):
         if first_call.acquire(blocking=False):
             family = psutil.Process(driver.pid).children(recursive=True)
-            workers.extend(each for each in family if "MapWorker" in " ".join(each.cmdline()))
+            workers.extend(each for each in family if "ray::_Worker" in " ".join(each.cmdline()))
             sockets = [socket for each in family for socket in each.net_connections()]
             listening.update(socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN)
             callers = [
@@ -49,3 +52,19 @@ def test_two_workers_give_the_single_process_answers_although_one_dies(cli, serv
     assert len(server.bodies) > 128, "the dead worker's questions were asked again"
     server.bodies.clear()
     assert cli(*command, "--out", "spread").code == 0 and not server.bodies
+
+
+def test_a_callers_ray_is_left_running_and_workers_keep_their_model_and_read_lazily(server):
+    def asked():
+        for numbered in enumerate(questions(1000)):
+            read.append(numbered)
+            yield numbered
+
+    read, program = [], rexgot.load_program("prompt")
+    with Cluster() as callers:
+        with Cluster(workers=1) as cluster, dspy.context(lm=rexgot.load_lm("api", cache=False)):
+            assert [each.answer for each in cluster.answer_all(program, enumerate(questions(1)))] == [[0, 2]]
+            first = list(cluster._actors)
+            assert next(cluster.answer_all(program, asked())).index == 0
+            assert cluster._actors == first and len(read) < 100
+        assert callers._ray.is_initialized()

@@ -6,7 +6,7 @@ import pytest
 
 import rexgot
 from rexgot.cli import startup
-from rexgot.eval.compare.experiment import Experiment
+from rexgot.eval.compare.experiment import Cell, Experiment, reference_of
 from rexgot.lm.config import resolve
 from rexgot.programs.few_shot import few_shot
 from tests.conftest import ROOT
@@ -70,7 +70,7 @@ def test_a_program_with_its_own_demonstrations_is_not_called_zero_shot(cli, load
 def test_a_dry_run_loads_nothing_and_foresees_the_calls(cli, loaded):
     grid = experiment(
         'programs = [{program = "rexgot", paths = 3}, {program = "rexgot", reasoning = "written", paths = 2}, '
-        '"cot", "team"]'
+        '"cot", "team"]\nlms = ["a/one"]'
     )
     foreseen = json.loads(cli("compare", grid, "--dry-run", "--json").out)
     assert loaded == []
@@ -113,3 +113,55 @@ def test_the_quick_experiment_runs(cli, server):
     server.write = lambda prompt: "Answer: yes" if "<right>" in prompt else "Answer: A"
     outcome = cli("compare", ROOT / "configs/quick.toml", "--lm", "api", "--limit", 2, "--out", "out", "--json")
     assert [row["shots"] for row in json.loads(outcome.out)["rows"]] == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("flag", "references"),
+    [
+        ("shots=0", [None, "prompt, a/one, 0-shot", None, "prompt, a/two, 0-shot"]),
+        ("lm=a/two", ["prompt, a/two, 0-shot", "prompt, a/two, 1-shot", None, None]),
+    ],
+)
+def test_the_reference_can_be_named_and_the_disagreements_are_listed(cli, loaded, flag, references):
+    grid = experiment('programs = ["prompt"]\nlms = ["a/one", "a/two"]\nshots = [0, 1]')
+    rows = json.loads(cli("compare", grid, "--out", "out", "--reference", flag, "--json").out)["rows"]
+    assert [row["reference"] for row in rows] == references
+    listed = list(csv.DictReader(Path("out/disagreements.csv").read_text("utf-8-sig").splitlines()))
+    for row in (row for row in rows if row["reference"]):
+        right = [each["right"] for each in listed if each["reference"] == row["reference"]]
+        assert row["difference"]["em"]["value"] == pytest.approx(
+            100 * (right.count("run") - right.count("reference")) / 12
+        )
+    assert bool(listed) == (flag == "shots=0")
+    assert cli("compare", grid, "--out", "out", "--reference", "shots=5").is_one_line_error("use one of 0, 1")
+
+
+def test_a_first_program_that_runs_on_one_model_is_the_reference_on_all():
+    grid = Experiment(programs=["tuned", "prompt"], data="rows")
+    tuned, same, other = (
+        Cell(label, lm, None, 0, "rows", [], {}, True)
+        for label, lm in (("tuned", "a"), ("prompt", "a"), ("prompt", "b"))
+    )
+    assert [reference_of(cell, [tuned, same, other], grid) for cell in (tuned, same, other)] == [None, tuned, tuned]
+
+
+def test_the_latex_has_the_papers_layout_and_figures_can_be_saved(cli, loaded):
+    grid = experiment(
+        'programs = ["prompt"]\nlms = ["a/one"]\nshots = [0, 1]\nseeds = [0, 1]\npublished = ["zero-shot"]'
+    )
+    cli("compare", grid, "--out", "out")
+    latex = Path("out/results.tex").read_text()
+    assert r"\multicolumn{2}{c}{test.jsonl}" in latex and r"GPT-3.5 ReX-GoT & 86.04 & 77.17 & 91.12 & 75.73 \\" in latex
+    assert [line.count(r"\pm") for line in latex.splitlines() if line.startswith("prompt, ")] == [0, 2]
+    assert cli("report", "out", "--figures", "pdf").code == 0
+    assert [path.read_bytes()[:4] for path in Path("out/figures").iterdir()] == [b"%PDF"] * 5
+
+
+@pytest.mark.parametrize("reasoning", ["scored", "written"])
+def test_a_dry_run_is_within_a_quarter_of_the_real_models_tokens(cli, flan, monkeypatch, reasoning):
+    monkeypatch.setattr(startup, "load_lm", lambda *_, **__: flan)
+    entry = f'{{program = "rexgot", reasoning = "{reasoning}"}}'
+    Path("grid.toml").write_text(f'programs = [{entry}]\ndata = "sample"\nlms = "flan-t5-small"\nlimit = 3')
+    foreseen = json.loads(cli("compare", "grid.toml", "--dry-run", "--json").out)["tokens"]
+    (row,) = json.loads(cli("compare", "grid.toml", "--out", "out", "--json").out)["rows"]
+    assert foreseen == pytest.approx(3 * row["tokens"], rel=0.25)

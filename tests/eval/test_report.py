@@ -42,18 +42,27 @@ def visit(browser):
 
 
 @pytest.fixture
-def report(engine):
+def report(server):
     """Of four questions, the first is hostile, the second answered wrongly and the third failed."""
     rows = [
         question(dialogue=[f"A: {HOSTILE}", "B: Good morning."]),
-        question("+-+-", 1, answer=[0], question="What is the motivation?"),
+        question("+-+-", 1, answer=[0, 1], question="What is the motivation?"),
         *questions(2, start=2),
     ]
-    engine.write = lambda prompt: "Hmm" if "n2x" in prompt else oracle(prompt)
-    rexgot.evaluate(rexgot.ReXGoT(reasoning="written", paths=2), rows, "run", name=HOSTILE)
+    reason = "That **follows** from [it](http://127.0.0.1/) &lt;img src=x onerror=window.broken=true&gt;."
+    server.write = lambda prompt: "Hmm" if "n2x" in prompt else oracle(prompt).replace("That follows", reason)
+    with dspy.context(lm=rexgot.load_lm("api")):
+        rexgot.evaluate(rexgot.ReXGoT(paths=2), rows, "run", name=HOSTILE)
     with dspy.context(lm=fake_lm(FakeEngine(write=lambda prompt: "B" if "n3x" in prompt else oracle(prompt)))):
         rexgot.evaluate(rexgot.load_program("prompt", reasoning="written"), rows, "other")
     return write_report(Path("run"), against=Path("other"))
+
+
+def overflowing(page):
+    """What sticks out of the window, or has to be scrolled sideways."""
+    script = """nodes => nodes.filter(node => node.getBoundingClientRect().right > innerWidth + 1
+        || (node.matches('div.table, pre') && node.scrollWidth > node.clientWidth + 1)).map(node => node.className)"""
+    return page.eval_on_selector_all(".table, table, svg, pre, li", script)
 
 
 def listed(page):
@@ -68,8 +77,7 @@ def test_filter_open_a_question_and_see_its_graph(visit, report):
     page.locator(".item").nth(3).click()
     assert page.inner_text(".target") == "B: Good morning."
     nodes = page.locator("svg.graph .node text").all_text_contents()
-    assert page.is_visible("svg.graph") and nodes[-1] == "Answer: C"
-    assert nodes[4:7] == ["excluded 0.00", "excluded 0.00", "kept 1.00"] and len(nodes) == 1 + 3 + 2 * 9 + 3 + 1
+    assert nodes[:3] == ["excluded 0.00", "no 0.00", "no 0.00"] and len(nodes) == 2 * 9 + 3 + 1
     page.select_option("#kind", "motivation")
     assert listed(page) == [2]
     page.select_option("#kind", "")
@@ -77,11 +85,32 @@ def test_filter_open_a_question_and_see_its_graph(visit, report):
     assert listed(page) == [3] and "unparsed reply" in page.inner_text("#detail")
 
 
-def test_markup_stays_text_and_a_narrow_page_does_not_overflow(visit, report):
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_question_can_be_read_at_any_width(visit, report, width):
     page = visit(report)
+    page.set_viewport_size({"width": width, "height": 800})
     assert page.locator(".turn").first.inner_text() == f"A: {HOSTILE}" and HOSTILE in page.inner_text("h1")
-    page.set_viewport_size({"width": 380, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert page.locator(".item").nth(1).inner_text().splitlines()[1:] == ["What is the motivation?", "Good morning."]
+    page.locator(".item").nth(1).click()
+    assert page.locator(".mark").all_inner_texts() == ["✓ right", "○ missed", "✗ wrongly selected", ""]
+    colours = page.eval_on_selector_all(".options li", "all => all.map(each => getComputedStyle(each).backgroundColor)")
+    assert len(set(colours)) == 4
+    assert (
+        page.locator(".reason strong").first.inner_text() == "follows"
+        and not page.locator(".reason :is(a, img)").count()
+    )
+    page.locator(".calls summary").first.click()
+    assert "Hello number 1" in page.inner_text(".prompt") and "<excluded>" in page.inner_text(".reply")
+    assert overflowing(page) == [] and page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_tagging_run_shows_its_tags_its_review_curve_and_the_supporting_turns(visit, engine):
+    rows = [question("+" + "-" * 11, id=str(number)) for number in range(2)]
+    rexgot.evaluate(rexgot.ReXGoT(), rows, "run", explain=True)
+    page = visit(write_report(Path("run")))
+    assert page.inner_text(".supports") == "supports A" and "supported by turn 1" in page.inner_text(".explanation")
+    assert "By tag." in page.inner_text("body") and "Accuracy after review" in page.inner_text("body")
+    assert overflowing(page) == []
 
 
 def test_a_comparison_has_its_figures_and_marks_published_ones(visit, cli, server):
@@ -95,6 +124,10 @@ def test_a_comparison_has_its_figures_and_marks_published_ones(visit, cli, serve
     assert page.locator("figure svg").count() == 5 and page.locator("#run option").count() == 2
     assert "$x^$ </script>" in page.locator("figure svg").first.text_content()
     assert "not measured here" in page.locator("section", has_text="69.35 / 53.33").inner_text()
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.evaluate("new Promise(requestAnimationFrame)")
+        assert overflowing(page) == []
 
 
 def test_mermaid_draws_every_node_and_escapes_text(engine):

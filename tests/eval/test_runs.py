@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import rexgot
-from rexgot.errors import InputError
+from rexgot.errors import InputError, QuestionError
 from rexgot.eval.run_folder import Run, locked
 from tests.fakes import OPTION, oracle, questions, write_questions
 
@@ -81,12 +81,16 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(engine, monkeypatch):
 
 
 def test_only_failed_questions_are_retried(engine):
-    engine.write = lambda prompt: "Hmm" if "n3x" in prompt else oracle(prompt)
-    first = evaluate(reasoning="written").summary
-    assert (first.failed, first.unparsed_paths) == (1, 1)
+    def write(prompt):
+        if "n3x" in prompt:
+            raise QuestionError("the model produced NaN logits")
+        return oracle(prompt)
+
+    engine.write = write
+    assert evaluate(reasoning="written").summary.failed == 1
     engine.write = oracle
     second = evaluate(reasoning="written").summary
-    assert (second.failed, second.usage.calls, second.usage.fresh_calls, len(engine.requests)) == (0, 12, 14, 14)
+    assert (second.failed, second.usage.calls, len(engine.requests)) == (0, 12, 13)
 
 
 def test_a_folder_refuses_other_settings_data_or_models(engine):

@@ -53,3 +53,9 @@ def test_right_options_that_step_one_excluded_are_counted(engine):
     engine.lean = lambda prompt, kind, place: (1 if kind == "apt" else -1) * (-4 if "Dialogue:" in prompt else 4)
     lost = rexgot.evaluate(rexgot.ReXGoT(paths=1), [question("+-+-----")]).summary.diagnostics.exclusions
     assert (lost.right_options, lost.right_excluded, lost.lost, lost.wrong_excluded) == (2, 2, 2, 0)
+
+
+def test_row_numbers_as_ids_do_not_narrow_an_interval():
+    rows = [question(number=index // 25, id=str(index)) for index in range(100)]
+    records = [Record(index=index, answer=row.gold if index < 50 else []) for index, row in enumerate(rows)]
+    assert intervals(rows, records)["em"].text() == "50.0 [0.0, 100.0]"
