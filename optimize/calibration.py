@@ -1,53 +1,172 @@
-"""Fitting the decision rule to labelled questions, by the likelihood of their right sets."""
+"""Fitting the decision rule to labelled questions.
 
-from collections import Counter, defaultdict
+Every parameter has a normal prior around "change nothing", so the rule moves only as far as the labels justify.
+"""
+
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
-from rexgot.decision.rule import ANY, CountPrior, DecisionRule, Metric, log_sums_by_size
+from rexgot.decision.priors import ANY, CountShift, Metric, Select
+from rexgot.decision.rule import DecisionRule
+from rexgot.decision.similar import SimilarExamples, packed
+from rexgot.optimize.likelihood import padded, with_gradients
 from rexgot.programs.graph import Graph
-from rexgot.question import Question
+from rexgot.question import Question, shared_options
 
-# A rule may sharpen or soften a program's ranking, but never reverse it.
-_SLOPES = (0.05, 10.0)
-# The penalty on the squared distance from the unchanged scores, which holds the rule there on few labels.
-_SHRINKAGE = 0.25
-
-
-def fit_rule(questions: Sequence[Question], graphs: Sequence[Graph], metric: Metric, count_prior: bool) -> DecisionRule:
-    """Without `count_prior` the scores are only scaled, since a shift would learn how many options are right."""
-    rule = DecisionRule(metric=metric, count_prior=_count_prior(questions) if count_prior else None)
-    terms = [rule.terms(graph.scores or [], graph.prior, ANY) for graph in graphs]
-    scores, weights = padded([each[1] for each in terms], 0.0), padded([each[2] for each in terms], -np.inf)
-    left = padded([np.ones(len(each[0])) for each in terms], 0.0) > 0
-    gold = padded([np.isin(each[0], question.gold) for each, question in zip(terms, questions, strict=True)], 0.0) > 0
-
-    def loss(point: np.ndarray) -> float:
-        scaled = np.where(left, point[0] * scores + point[1], -np.inf)
-        return float(_SHRINKAGE * np.sum((point - (1, 0)) ** 2) - log_likelihoods(scaled, weights, gold).sum())
-
-    slope, intercept = minimize(loss, [1.0, 0.0], bounds=[_SLOPES, (None, None) if count_prior else (0, 0)]).x
-    return rule.model_copy(update={"slope": float(slope), "intercept": float(intercept)})
+# The priors' standard deviations, in log-odds. Closeness is a cosine, whose values differ by about a tenth.
+_SPREADS = {"slope": 0.3, "intercept": 1.0, "excluded": 1.5, "closeness": 10.0, "bias": 1.0, "right": 1.0, "wrong": 2.0}
+_RIGHT_COUNTS, _WRONG_COUNTS = 5, 4
+# A rule may soften a program's ranking, but never reverse it.
+_LEAST_SLOPE = 0.05
+_EXCLUDED_SCORE = -5.0
+# Sets far larger than any gold one add nothing to the likelihood but time.
+_SPARE_SIZES = 8
 
 
-def log_likelihoods(scores: np.ndarray, size_weights: np.ndarray, gold: np.ndarray) -> np.ndarray:
-    """Each question's log-probability of its gold set, among the options that step I left."""
-    own = np.where(gold, scores, 0).sum(axis=1) + size_weights[np.arange(len(gold)), gold.sum(axis=1)]
-    return own - np.logaddexp.reduce(size_weights + log_sums_by_size(scores), axis=1)
+class Labelled(NamedTuple):
+    """A labelled question, what a program made of it, and the sentence vectors of its dialogue and options."""
+
+    question: Question
+    graph: Graph
+    vectors: np.ndarray | None = None
+
+    def decided(self, rule: DecisionRule, select: Select) -> tuple[list[int], float]:
+        """The rule's answer, and the probability that it gives the gold set."""
+        scores, prior = rule.adjusted(self.graph.scores or [], self.question.options, self.vectors), self.graph.prior
+        return rule.decide(scores, prior, select)[0], rule.chance(scores, self.question.gold, prior, select)
 
 
-def padded(rows: Sequence[np.ndarray], filler: float) -> np.ndarray:
-    """Rows of unequal length as one array."""
-    table = np.full((len(rows), max(map(len, rows)), *rows[0].shape[1:]), filler)
-    for place, row in enumerate(rows):
-        table[place, : len(row)] = row
-    return table
+@dataclass(frozen=True)
+class RuleFitter:
+    """Without `count_prior` nothing shifts all the scores alike, since that would learn how many are right.
+
+    `trust` is the prior's spread for the directions of similar examples. At zero, they are not read.
+    """
+
+    metric: Metric
+    count_prior: bool
+    encoder: str = ""
+    trust: float = 0.0
+
+    def fit(self, rows: Sequence[Labelled]) -> DecisionRule:
+        problem = _Problem(self, rows)
+        bounds = [((_LEAST_SLOPE - 1) / _SPREADS["slope"], None)] + [(None, None)] * (problem.size - 1)
+        best = minimize(problem.loss, np.zeros(problem.size), jac=True, bounds=bounds, options={"ftol": 1e-6})
+        return problem.rule(best.x)
 
 
-def _count_prior(questions: Sequence[Question]) -> CountPrior:
-    seen: defaultdict[int, Counter[int]] = defaultdict(Counter)
-    for question in questions:
-        seen[len(question.options)][len(question.gold)] += 1
-    return CountPrior(seen={options: dict(sorted(seen[options].items())) for options in sorted(seen)})
+class _Problem:
+    """The labelled questions as arrays, and the rule as a point whose coordinates have unit priors."""
+
+    def __init__(self, fitter: RuleFitter, rows: Sequence[Labelled]) -> None:
+        self._fitter, self._tags = fitter, shared_options([row.question for row in rows])
+        # Shared options are put in one order, so that a column is a tag.
+        orders = [[*map(row.question.options.index, self._tags)] or range(len(row.question.options)) for row in rows]
+        pairs = list(zip(rows, map(np.array, orders), strict=True))
+        scores = padded([np.array(row.graph.scores, dtype=float)[order] for row, order in pairs], np.nan)
+        self._revives = bool(self._tags and fitter.trust)
+        self._excluded = np.isnan(scores) & self._revives
+        self._left = ~np.isnan(scores) | self._excluded
+        self._scores = np.nan_to_num(scores)
+        self._gold = (padded([np.isin(order, row.question.gold) for row, order in pairs], 0.0) > 0) & self._left
+        self._set_sizes(rows)
+        self._closeness, self._features = np.zeros(scores.shape), np.zeros((*scores.shape, 0))
+        self._mean_closeness, self._mean_features = np.zeros(1), np.zeros(0)
+        if fitter.trust:
+            self._set_vectors(padded([np.asarray(row.vectors)[[0, *order + 1]] for row, order in pairs], 0.0))
+        counts, width = float(fitter.count_prior), self._features.shape[-1]
+        self._spreads = {name: np.full(1, _SPREADS[name]) for name in ("slope", "excluded", "closeness")} | {
+            "intercept": np.full(1, counts * _SPREADS["intercept"]),
+            "right": np.full(_RIGHT_COUNTS, counts * _SPREADS["right"]),
+            "wrong": np.full(_WRONG_COUNTS, counts * _SPREADS["wrong"]),
+            "bias": np.full(len(self._tags), _SPREADS["bias"]),
+            "directions": np.full(width * max(1, len(self._tags)), fitter.trust),
+        }
+        self._spread = np.concatenate(list(self._spreads.values()))
+        self.size = len(self._spread)
+
+    def _set_sizes(self, rows: Sequence[Labelled]) -> None:
+        weights = [
+            DecisionRule().terms(
+                [0.0 if each else None for each in left[: len(row.question.options)]], row.graph.prior, ANY
+            )[2]
+            for row, left in zip(rows, self._left, strict=True)
+        ]
+        self._weights = padded(weights, -np.inf)[:, : self._gold.sum(axis=1).max() + _SPARE_SIZES]
+        sizes, options = np.arange(self._weights.shape[1]), np.array([len(row.question.options) for row in rows])
+        self._right = np.eye(_RIGHT_COUNTS)[np.minimum(sizes, _RIGHT_COUNTS - 1)]
+        self._wrong = np.eye(_WRONG_COUNTS)[np.clip(options[:, None] - sizes, 0, _WRONG_COUNTS - 1)]
+
+    def _set_vectors(self, vectors: np.ndarray) -> None:
+        """Both readings are centred, so that they say nothing of how often an option is right."""
+        dialogues, options = vectors[:, 0], vectors[:, 1:]
+        closeness = np.einsum("qd,qod->qo", dialogues, options)
+        if self._tags:
+            self._mean_closeness, self._mean_features = closeness.mean(axis=0), dialogues.mean(axis=0)
+        else:
+            self._mean_closeness, self._mean_features = closeness[self._left].mean(), options[self._left].mean(axis=0)
+        self._closeness = closeness - self._mean_closeness
+        self._features = (dialogues if self._tags else options) - self._mean_features
+
+    def _named(self, point: np.ndarray) -> dict[str, np.ndarray]:
+        parts = np.split(point * self._spread, np.cumsum([len(each) for each in self._spreads.values()])[:-1])
+        named = dict(zip(self._spreads, parts, strict=True))
+        if self._tags:
+            named["directions"] = named["directions"].reshape(len(self._tags), -1)
+        return named | {"bias": self._levelled(named["bias"])}
+
+    def _levelled(self, bias: np.ndarray) -> np.ndarray:
+        return bias if self._fitter.count_prior or not self._tags else bias - bias.mean()
+
+    def loss(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The negative log-posterior, and its gradient."""
+        named = self._named(point)
+        scores = (1 + named["slope"]) * self._scores + self._excluded * (_EXCLUDED_SCORE + named["excluded"])
+        scores = scores + named["intercept"] + named["closeness"] * self._closeness
+        if not self._tags:
+            scores += self._features @ named["directions"]
+        else:
+            scores += named["bias"] + (self._features @ named["directions"].T if self._fitter.trust else 0)
+        weights = self._weights + self._right @ named["right"] + self._wrong @ named["wrong"]
+        likelihood, by_score, by_size = with_gradients(np.where(self._left, scores, -np.inf), weights, self._gold)
+        by_tag = self._tags and self._fitter.trust
+        gradients = {
+            "slope": np.sum(by_score * self._scores),
+            "excluded": np.sum(by_score * self._excluded),
+            "closeness": np.sum(by_score * self._closeness),
+            "intercept": np.sum(by_score),
+            "right": by_size.sum(axis=0) @ self._right,
+            "wrong": np.tensordot(by_size, self._wrong),
+            "bias": self._levelled(by_score.sum(axis=0)[: len(self._tags)]),
+            "directions": by_score.T @ self._features if by_tag else np.tensordot(by_score, self._features),
+        }
+        gradient = np.concatenate([np.ravel(gradients[name]) for name in self._spreads]) * self._spread
+        return float(point @ point / 2 - likelihood), point - gradient
+
+    def rule(self, point: np.ndarray) -> DecisionRule:
+        named, fitter, similar = self._named(point), self._fitter, None
+        slope, closeness, bias = 1 + named["slope"].item(), named["closeness"].item(), named["bias"]
+        if fitter.trust:
+            centre = closeness * self._mean_closeness + named["directions"] @ self._mean_features
+            similar = SimilarExamples(
+                encoder=fitter.encoder,
+                closeness=closeness,
+                offset=0.0 if self._tags else -centre,
+                by_option=dict(zip(self._tags, map(packed, named["directions"]), strict=False)),
+                any_option="" if self._tags else packed(named["directions"]),
+            )
+            bias = bias - centre
+        counts = CountShift(right=named["right"].tolist(), wrong=named["wrong"].tolist())
+        return DecisionRule(
+            metric=fitter.metric,
+            slope=slope,
+            intercept=named["intercept"].item(),
+            count_prior=counts if fitter.count_prior else None,
+            option_bias=dict(zip(self._tags, bias.tolist(), strict=True)),
+            similar=similar,
+            excluded_score=(_EXCLUDED_SCORE + named["excluded"].item()) / slope if self._revives else None,
+        )

@@ -3,33 +3,47 @@
 import time
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import dspy
 from dspy.teleprompt import Teleprompter
 
 from rexgot.data.loading import load_data
-from rexgot.decision.rule import Metric
-from rexgot.errors import InputError, RexgotWarning
+from rexgot.decision.priors import Metric
+from rexgot.decision.rule import DecisionRule
+from rexgot.errors import InputError, ModelError, RexgotWarning
 from rexgot.eval.compile_record import CompileRecord, HeldOut
-from rexgot.eval.run_folder import Run
-from rexgot.eval.runs import Progress, evaluate
-from rexgot.eval.statistics import paired_difference
+from rexgot.eval.records import Record, answer_all, answered
+from rexgot.eval.runs import Progress
+from rexgot.eval.statistics import Estimates, intervals, paired_difference
+from rexgot.lm.embedding import DEFAULT_ENCODER, embed
 from rexgot.lm.metering import Memo, remembering
 from rexgot.lm.model import describe, is_local
 from rexgot.lm.usage import Meter
+from rexgot.optimize.calibration import Labelled, RuleFitter
+from rexgot.optimize.cross_validation import FOLDS, cross_validate
 from rexgot.optimize.options import CompileOptions, Optimizer
 from rexgot.optimize.search.search import Proposal, search
-from rexgot.optimize.split import split
+from rexgot.optimize.split import by_dialogue, split
 from rexgot.optimize.stock import check_stock_options, is_chat, run_stock
-from rexgot.programs.few_shot import from_other_dialogues
-from rexgot.programs.own import as_given, as_program
+from rexgot.programs.few_shot import from_other_dialogues, most_demos
+from rexgot.programs.own import OwnModule, as_given, as_program
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin
-from rexgot.question import Question, fingerprint
+from rexgot.programs.vote import vectors_for
+from rexgot.question import Question, Task, fingerprint
 from rexgot.storage import validated
 
 HELD_OUT_SHARE = 0.3
+
+
+class _Answers(NamedTuple):
+    """Records of questions whose labels did not decide them, and each one's belief in its gold set."""
+
+    questions: Sequence[Question]
+    records: Sequence[Record]
+    beliefs: Sequence[float] = ()
 
 
 class Compiler(Teleprompter):
@@ -51,11 +65,13 @@ class Compiler(Teleprompter):
         metric: Metric = "em",
         count_prior: bool = True,
         max_demos: int = 2,
-        trials: int = 60,
+        encoder: str | None = DEFAULT_ENCODER,
+        trials: int | None = None,
         passes: float = 3.5,
         timeout: float | None = None,
         max_cost: float | None = None,
         max_calls_per_question: float | None = None,
+        min_score: float | None = None,
         storage: str | None = None,
         seed: int = 0,
     ) -> None:
@@ -68,12 +84,16 @@ class Compiler(Teleprompter):
     def compile(self, student: dspy.Module, *, trainset: Iterable[Any], valset: Iterable[Any] | None = None) -> Any:
         """Return a new program of the student's class, whose `origin.report` says what was found.
 
-        The sets hold `Question`s or `dspy.Example`s. `valset` is only used to measure the gain; without one,
-        30% of `trainset` is held out for that.
+        The sets hold `Question`s or `dspy.Example`s. `valset` is only used to measure the gain. Without one, the
+        search cross-validates; DSPy's optimizers and plain modules hold 30% of `trainset` out.
         """
         student = as_program(student)
         started, lm = time.perf_counter(), student.main_lm()
-        train, held_out = self.partition(trainset, valset)
+        learns_rule = self.options.optimizer == "search" and not isinstance(student, OwnModule)
+        if learns_rule and valset is None:
+            train, held_out = load_data(trainset, labelled=True), list[Question]()
+        else:
+            train, held_out = self.partition(trainset, valset)
         baseline = self._baseline(student)
         memo: Memo = {}
         with Meter().running() as meter, remembering(memo):
@@ -81,8 +101,9 @@ class Compiler(Teleprompter):
                 proposal = search(baseline, train, self.options, self._teacher, memo, self._progress)
             else:
                 proposal = Proposal(run_stock(baseline, train, self.options, self._teacher))
-            result, scores = self._choose(baseline, proposal, held_out)
-        rule = result.settings.rule
+            validated_on = self._learn_rule(proposal, train) if learns_rule else None
+            result, scores = self._choose(baseline, proposal, held_out, None if held_out else validated_on)
+        rule, task = result.settings.rule, Task.of(train + held_out)
         record = CompileRecord(
             metric=self.options.metric,
             kept_baseline=result is baseline,
@@ -90,7 +111,7 @@ class Compiler(Teleprompter):
             held_out=scores,
             chosen=None if result is baseline else proposal.chosen,
             trials=proposal.trials,
-            notes=[*proposal.notes, _describe_count_prior(result)],
+            notes=[*proposal.notes, _describe_count_prior(result), _describe_text_held(result, task)],
             seconds=time.perf_counter() - started,
             usage=meter.usage,
         )
@@ -100,6 +121,7 @@ class Compiler(Teleprompter):
             lm={key: value for key, value in describe(lm).items() if key != "api_base"},
             data_hash=fingerprint(train + held_out),
             dialogues=sorted(seen.union(student.origin.dialogues if student.origin else ())),
+            task=task,
             report=record.model_dump(mode="json"),
         )
         return as_given(result)
@@ -131,38 +153,100 @@ class Compiler(Teleprompter):
         baseline.module._compiled = False
         return baseline
 
+    def _learn_rule(self, proposal: Proposal, train: Sequence[Question]) -> _Answers | None:
+        """Give the proposed program a rule from all the labels, and return its cross-validated answers."""
+        if proposal.program is None:
+            return None
+        questions, program = from_other_dialogues(train, proposal.shown), proposal.program
+        records = list(answer_all(program.with_settings(rule=None), enumerate(questions)))
+        pairs = answered(questions, records)
+        if len(by_dialogue([question for question, _ in pairs])) < 2:
+            proposal.program = None
+            return None
+        fitter = RuleFitter(self.options.metric, self.options.count_prior, self._encoder(proposal))
+        rows = [Labelled(question, record.graph) for question, record in pairs if record.graph]
+        found = cross_validate(fitter, rows, program.settings.allowed, self.options.seed)
+        proposal.program = program.with_settings(rule=found.rule)
+        for (_, record), answer in zip(pairs, found.answers, strict=True):
+            record.answer = answer
+        return _Answers(questions, records, found.beliefs)
+
+    def _encoder(self, proposal: Proposal) -> str:
+        try:
+            if self.options.encoder:
+                embed(self.options.encoder, [["Hello."]])
+        except ModelError as error:
+            # A user with only an API may have no way to the hub.
+            if self.options.encoder != DEFAULT_ENCODER:
+                raise
+            proposal.notes.append(f"Similar examples were left out: {error}.")
+            return ""
+        return self.options.encoder or ""
+
     def _choose(
-        self, baseline: Program, proposal: Proposal, held_out: Sequence[Question]
+        self, baseline: Program, proposal: Proposal, held_out: Sequence[Question], validated: _Answers | None
     ) -> tuple[Program, HeldOut | None]:
         if proposal.program is None:
             proposal.notes.append("The baseline was kept.")
             return baseline, None
-        before, after = evaluate(baseline, held_out), evaluate(proposal.program, held_out)
+        after = validated or _Answers(held_out, list(answer_all(proposal.program, enumerate(held_out))))
+        questions, before = after.questions, list(answer_all(baseline, enumerate(after.questions)))
         scores = HeldOut(
-            questions=len(held_out),
-            baseline=before.summary.intervals,
-            candidate=after.summary.intervals,
-            gain=paired_difference(held_out, after.records, before.records),
-            baseline_failed=before.summary.failed,
-            candidate_failed=after.summary.failed,
+            questions=len(questions),
+            folds=FOLDS if validated else None,
+            baseline=intervals(questions, before),
+            candidate=intervals(questions, after.records),
+            gain=paired_difference(questions, after.records, before),
+            baseline_failed=sum(record.answer is None for record in before),
+            candidate_failed=sum(record.answer is None for record in after.records),
         )
+        gain = self._merit(scores.candidate, after.records) - self._merit(scores.baseline, before)
+        if validated:
+            # On few labels the metric moves in jumps that are mostly luck.
+            gain += 100 * (sum(validated.beliefs) - _beliefs(baseline, questions, before)) / len(questions)
+            if proposal.chosen is not None:
+                proposal.notes.append("The same questions chose the trial, so the gain is a little optimistic.")
         most_calls = self.options.max_calls_per_question
-        if self._merit(after) > self._merit(before):
+        if gain > 0:
             if scores.gain and scores.gain[self.options.metric].low <= 0:
                 proposal.notes.append("The held-out gain is within noise: its interval includes zero.")
         elif self.options.optimizer != "search":
             proposal.notes.append("There is no held-out gain. The optimizer's program is returned all the same.")
-        elif most_calls and before.summary.usage.calls > most_calls * len(held_out):
+        elif self.options.min_score is not None and proposal.chosen is not None:
+            proposal.notes.append("There is no held-out gain; the program was chosen for its cost.")
+        elif most_calls and fmean(record.usage.calls for record in before) > most_calls:
             proposal.notes.append("There is no held-out gain, but the baseline makes too many calls to be kept.")
         else:
             proposal.notes.append("There is no held-out gain, so the baseline was kept.")
             return baseline, scores
         return proposal.program, scores
 
-    def _merit(self, run: Run) -> float:
+    def _merit(self, scores: Estimates, records: Sequence[Record]) -> float:
         """The metric, with nothing earned for a failed question."""
-        summary = run.summary
-        return (getattr(summary, self.options.metric) or 0) * (1 - summary.failed / summary.questions)
+        return scores[self.options.metric].value * fmean(each.answer is not None for each in records) if scores else 0
+
+
+def _beliefs(program: Program, questions: Sequence[Question], records: Sequence[Record]) -> float:
+    """The summed probability that the program gave the gold sets."""
+    rule, total = program.settings.rule or DecisionRule(), 0.0
+    for question, record in answered(questions, records):
+        assert record.graph
+        total += Labelled(question, record.graph, vectors_for(rule, question)).decided(rule, program.settings.allowed)[
+            1
+        ]
+    return total
+
+
+def _describe_text_held(program: Program, task: Task | None) -> str:
+    rule = program.settings.rule
+    held = {
+        "the question": task,
+        "the options": task or (rule and rule.option_bias),
+        "whole dialogues, as demonstrations": most_demos(program),
+        "weighted sums of sentence vectors": rule and rule.similar,
+        "hashes of the dialogues": True,
+    }
+    return f"Of your text, the program holds: {'; '.join(name for name, present in held.items() if present)}."
 
 
 def _describe_count_prior(program: Program) -> str:

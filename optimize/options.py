@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rexgot.decision.rule import Metric
+from rexgot.decision.priors import Metric
+from rexgot.lm.embedding import DEFAULT_ENCODER
 
 Optimizer = Literal["search", "labeled", "bootstrap", "mipro", "gepa"]
 
@@ -14,11 +15,13 @@ class CompileOptions(BaseModel):
 
     Attributes:
         count_prior: Whether the rule may learn how many options tend to be right.
-        trials: Finished trials to reach, counting those of an earlier, interrupted search.
+        encoder: The sentence encoder that finds similar examples; None leaves them out.
+        trials: Finished trials to reach, counting those of an earlier, interrupted search. None goes by the labels.
         passes: The model work that the search may ask for, in zero-shot passes over the training questions.
         timeout: Seconds after which the search stops.
         max_cost: US dollars after which the search stops.
         max_calls_per_question: Choose only among programs that average no more calls.
+        min_score: Choose the cheapest program that reaches this `metric`, in percent.
         storage: An Optuna storage URL. Without one, the study is kept in memory.
     """
 
@@ -28,10 +31,12 @@ class CompileOptions(BaseModel):
     metric: Metric = "em"
     count_prior: bool = True
     max_demos: int = Field(2, ge=0)
-    trials: int = Field(60, ge=1)
+    encoder: str | None = DEFAULT_ENCODER
+    trials: int | None = Field(None, ge=1)
     passes: float = Field(3.5, gt=0)
     timeout: float | None = Field(None, gt=0)
     max_cost: float | None = Field(None, ge=0)
     max_calls_per_question: float | None = Field(None, gt=0)
+    min_score: float | None = Field(None, ge=0, le=100)
     storage: str | None = Field(None, repr=False)
     seed: int = Field(0, ge=0, lt=2**31)

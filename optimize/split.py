@@ -4,24 +4,21 @@ import random
 from collections.abc import Sequence
 
 from rexgot.errors import InputError
-from rexgot.question import Question
+from rexgot.question import Question, dialogue_numbers
 
 
 def by_dialogue(questions: Sequence[Question]) -> list[list[Question]]:
-    """Questions that share an id or a text belong together."""
-    groups: dict[str, list[Question]] = {}
-    owners: dict[str, str] = {}
-
-    def root(key: str) -> str:
-        while owners.setdefault(key, key) != key:
-            key = owners[key]
-        return key
-
-    for question in questions:
-        owners[root(question.dialogue_key)] = root(question.group)
-    for question in questions:
-        groups.setdefault(root(question.group), []).append(question)
+    groups: dict[int, list[Question]] = {}
+    for number, question in zip(dialogue_numbers(questions), questions, strict=True):
+        groups.setdefault(number, []).append(question)
     return list(groups.values())
+
+
+def folds(questions: Sequence[Question], count: int, seed: int) -> list[int]:
+    """Each question's fold, for cross-validation."""
+    numbers = dialogue_numbers(questions)
+    places = random.Random(seed).sample(range(max(numbers) + 1), max(numbers) + 1)
+    return [places[number] % count for number in numbers]
 
 
 def split(questions: Sequence[Question], share: float, seed: int) -> tuple[list[Question], list[Question]]:

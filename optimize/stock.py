@@ -21,12 +21,14 @@ from rexgot.question import Question
 _INSTRUCTION_WRITERS = ("mipro", "gepa")
 _MIPRO_CANDIDATES = 4
 _GEPA_MINIBATCH = 3
+_TRIALS = 60
 
 
 def check_stock_options(options: CompileOptions, has_chat_teacher: bool) -> None:
     if options.optimizer in _INSTRUCTION_WRITERS and not has_chat_teacher:
         raise InputError(f"--optimizer {options.optimizer} writes instructions; give it an API model with --teacher")
-    unused = [name for name in ("timeout", "max_cost", "max_calls_per_question") if getattr(options, name) is not None]
+    bounds = ("timeout", "max_cost", "max_calls_per_question", "min_score")
+    unused = [name for name in bounds if getattr(options, name) is not None]
     if options.optimizer != "search" and unused:
         raise InputError(f"--{unused[0].replace('_', '-')} applies only to --optimizer search; leave it out")
 
@@ -94,11 +96,11 @@ def _optimize(
             teacher=bootstrapper,
             trainset=trainset,
             valset=valset,
-            num_trials=options.trials,
+            num_trials=options.trials or _TRIALS,
             minibatch=len(valset) > 50,
             program_aware_proposer=False,
         )
-    calls = 2 * len(valset) + options.trials * 2 * _GEPA_MINIBATCH
+    calls = 2 * len(valset) + (options.trials or _TRIALS) * 2 * _GEPA_MINIBATCH
     gepa = dspy.GEPA(
         metric, reflection_lm=teacher, max_metric_calls=calls, reflection_minibatch_size=_GEPA_MINIBATCH, **common
     )

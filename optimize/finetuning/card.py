@@ -2,8 +2,7 @@
 
 import json
 
-from rexgot.eval.compare.tables import Table, to_markdown
-from rexgot.eval.statistics import HEADLINE
+from rexgot.eval.tables import Table, to_markdown
 from rexgot.optimize.finetuning.record import TrainingRecord
 
 
@@ -16,14 +15,15 @@ def tables(record: TrainingRecord) -> list[Table]:
         ]
         for check in record.history.checks
     ]
-    scores = [record.scores[name].text() if record.scores else "none" for name in HEADLINE]
+    scores = [record.scores[name].text() if name in record.scores else "none" for name in ("f1", "em", "micro_f1")]
     caption = (
-        f"On {record.held_out_questions} held-out questions, {'with a' if record.count_prior else 'with no'} learned "
-        "answer count. They also chose the checkpoint and fitted the rule, so the scores are optimistic."
+        f"{'Agreement with the teacher on' if 'teacher' in record.setup else 'On'} {record.held_out_questions} "
+        f"held-out questions, with {'a' if record.count_prior else 'no'} learned answer count. They also chose the "
+        "checkpoint and any learned rule, so the scores are optimistic."
     )
     return [
         Table("Checkpoints.", ["Update", "Training loss", "Held-out loss"], checks),
-        Table(caption, ["F1", "EM", "Failed"], [[*scores, str(record.failed)]]),
+        Table(caption, ["F1", "EM", "F1 of yes", "Failed"], [[*scores, str(record.failed)]]),
     ]
 
 
@@ -31,6 +31,7 @@ def model_card(record: TrainingRecord) -> str:
     facts = record.setup | {
         "training questions": record.training_questions,
         "questions that gave no example": record.untaught,
+        **({"questions that the teacher failed": record.teacher_failed} if "teacher" in record.setup else {}),
         "training seconds": round(record.history.seconds),
     }
     setup = Table("Training.", ["Setting", "Value"], [[name, str(value)] for name, value in facts.items()])

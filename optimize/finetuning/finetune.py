@@ -5,28 +5,33 @@ import shutil
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
+from datetime import timedelta
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from accelerate import Accelerator
+import dspy
+from accelerate import Accelerator, InitProcessGroupKwargs
 
 from rexgot.data.loading import load_data
-from rexgot.decision.rule import Metric
+from rexgot.decision.priors import Metric
+from rexgot.decision.rule import DecisionRule
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.eval.records import answer_all, answered
 from rexgot.eval.run_folder import locked
 from rexgot.eval.runs import describe_setup
 from rexgot.eval.statistics import intervals
-from rexgot.lm.model import NamedLM, describe, is_local
+from rexgot.lm.model import describe, is_local
+from rexgot.lm.usage import Meter
 from rexgot.lm.weights import Weights, checksum
-from rexgot.optimize.calibration import fit_rule
+from rexgot.optimize.calibration import Labelled, RuleFitter
 from rexgot.optimize.finetuning.card import model_card
-from rexgot.optimize.finetuning.examples import taught_templates, training_examples, varied
+from rexgot.optimize.finetuning.examples import has_fixed_order, taught_templates, training_examples, varied
 from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.memory import check_memory
 from rexgot.optimize.finetuning.recipe import Recipe
 from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord, resumed, stored_record
+from rexgot.optimize.finetuning.teacher import Teacher
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer
 from rexgot.optimize.split import split
@@ -35,7 +40,7 @@ from rexgot.programs.catalog import PROGRAM_FILE, load_program, save_program
 from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin, StepSettings
-from rexgot.question import Question
+from rexgot.question import Question, Task
 from rexgot.storage import validated, write_atomically, write_json
 
 _CHECKPOINT = "checkpoint/state.safetensors"
@@ -43,6 +48,9 @@ _CHECKS_PER_EPOCH = 2
 # For a model of this width; wider ones take smaller steps.
 _WIDTH, _LORA_RATE, _FULL_RATE = 768, 5e-4, 2e-4
 _FROZEN_STEP_WEIGHT = 0.5
+# Fewer held-out questions say nothing of how many options are right.
+_FEWEST_FOR_A_RULE = 20
+_LONGEST_WAIT = timedelta(days=2)
 
 
 def finetune(
@@ -51,6 +59,9 @@ def finetune(
     out: str | Path,
     *,
     progress: Callable[..., None] | None = None,
+    teacher: dspy.BaseLM | dspy.Module | None = None,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
     steps: Sequence[str] | None = None,
     full: bool = False,
     rank: int = 16,
@@ -71,6 +82,9 @@ def finetune(
     Args:
         out: The folder to write, which `load_program` opens.
         progress: Called with the work done, the work to do and a label.
+        teacher: A model or a program whose probabilities are learned. The questions then need no labels.
+        max_calls: Stop after this many calls of the teacher that are not cached.
+        max_cost: Stop after this many US dollars.
 
     The other arguments are the fields of `Recipe`.
     """
@@ -79,11 +93,17 @@ def finetune(
     lm = program.main_lm()
     if not is_local(lm):
         raise InputError(f"{describe(lm)['name']} is an API model; fine-tune a local one, or use `rexgot compile`")
-    job = _Finetuning(program, trainset, Path(out).resolve(), validated("finetune", Recipe, recipe), lm)
-    accelerator = Accelerator(cpu=lm.engine.device == "cpu")
+    if teacher is None and (max_calls, max_cost) != (None, None):
+        raise InputError("a limit on calls or cost applies only to a teacher; add --teacher, or leave it out")
+    job = _Finetuning(program, trainset, Path(out).resolve(), validated("finetune", Recipe, recipe), teacher)
+    # The other processes wait while the first asks the teacher and fits the rule.
+    patience = InitProcessGroupKwargs(timeout=_LONGEST_WAIT)
+    accelerator = Accelerator(cpu=lm.engine.device == "cpu", kwargs_handlers=[patience])
     main = accelerator.is_main_process
     report = progress if progress and main else lambda *_: None
     with locked(job.folder) if main else nullcontext():
+        with Meter(max_calls, max_cost).running():
+            job.begin(accelerator, report)
         job.train(accelerator, report)
         tuned = job.finish(report) if main else None
     accelerator.wait_for_everyone()
@@ -96,14 +116,25 @@ def _with_step_settings(program: Program, name: str, **changes: Any) -> Program:
 
 
 class _Finetuning:
-    def __init__(self, program: Program, trainset: Iterable[Any], folder: Path, recipe: Recipe, lm: NamedLM) -> None:
+    def __init__(
+        self,
+        program: Program,
+        trainset: Iterable[Any],
+        folder: Path,
+        recipe: Recipe,
+        teacher: dspy.BaseLM | dspy.Module | None,
+    ) -> None:
+        lm = program.main_lm()
         self.folder, self._recipe, self._lm = folder, recipe, lm
+        self._teacher, self._soft = None if teacher is None else Teacher(teacher, program, folder), dict[str, Any]()
         self._steps = recipe.steps_of(program)
         stored = stored_record(folder)
         if released := bool(stored and stored.format_version == 1):
             program = version1.as_released(program)
         self._program = program.with_settings(reasoning=program.resolved_settings(local=True).reasoning, rule=None)
-        self._questions = load_data(trainset, labelled=True)
+        self._questions = load_data(trainset, labelled=teacher is None)
+        if self._teacher:
+            self._questions = [question.model_copy(update={"answer": None}) for question in self._questions]
         self._held_out, self._train = split(self._questions, recipe.held_out, recipe.seed)
         described = describe_setup(self._program, self._questions)
         setup = {
@@ -116,30 +147,46 @@ class _Finetuning:
             **recipe.model_dump(exclude={"metric", "count_prior"}),
             "steps": self._steps,
             "templates": taught_templates(self._program, self._steps),
+            "fixed order": has_fixed_order(self._program, self._steps, self._questions),
+            **({"teacher": self._teacher.describe()} if self._teacher else {}),
         }
         if released:
-            del setup["templates"]
+            del setup["templates"], setup["fixed order"]
         self._record = TrainingRecord(
             setup=setup, training_questions=len(self._train), held_out_questions=len(self._held_out)
         )
 
-    def train(self, accelerator: Accelerator, progress: Callable[..., None]) -> None:
+    def begin(self, accelerator: Accelerator, progress: Callable[..., None]) -> None:
+        """Claim the folder, and get the teacher's answers."""
         self.folder.mkdir(parents=True, exist_ok=True)
         record = self._record = resumed(self.folder, self._record, chosen=self._recipe.model_fields_set)
         self._recipe = self._recipe.model_copy(update={"depth": record.setting("depth")})
         for name, templates in record.setting("templates").items():
             self._program = _with_step_settings(self._program, name, templates=templates)
         recipe, engine = self._recipe, self._lm.engine
+        if not record.checksum:
+            check_memory(
+                self._lm.name, engine.checkpoint.count_parameters(), recipe.full, engine.precision, engine.device
+            )
+        accelerator.wait_for_everyone()
+        if accelerator.is_main_process and not record.checksum:
+            write_json(self.folder / TRAINING_FILE, record)
+            # Once training has begun, its questions must stay the same.
+            if self._teacher and not (self.folder / _CHECKPOINT).exists():
+                self._teacher.ask(self._questions, progress)
+        accelerator.wait_for_everyone()
+        if self._teacher:
+            answered, soft = self._teacher.labelled(self._questions)
+            self._held_out, self._train = split(answered, recipe.held_out, recipe.seed)
+            self._soft, record.teacher_failed = dict(soft), len(self._questions) - len(answered)
+            record.training_questions, record.held_out_questions = len(self._train), len(self._held_out)
+
+    def train(self, accelerator: Accelerator, progress: Callable[..., None]) -> None:
+        record, recipe, engine = self._record, self._recipe, self._lm.engine
         if record.checksum:
             return
-        check_memory(
-            self._lm.name, engine.checkpoint.count_parameters(), recipe.full, engine.precision, accelerator.device
-        )
-        accelerator.wait_for_everyone()
-        if accelerator.is_main_process:
-            write_json(self.folder / TRAINING_FILE, record)
         batches, held_out = self._examples()
-        trainable = TrainableModel(engine, recipe, accelerator.device)
+        trainable = TrainableModel(engine, recipe)
         width = getattr(engine.checkpoint.config, "d_model", _WIDTH)
         rate = recipe.learning_rate or (_FULL_RATE if recipe.full else _LORA_RATE) * _WIDTH / width
         trainer = Trainer(trainable, accelerator, rate, self.folder / _CHECKPOINT)
@@ -152,14 +199,21 @@ class _Finetuning:
     def _examples(self) -> tuple[list[list[EncodedExample]], list[EncodedExample]]:
         """Every batch of every epoch, and the held-out examples."""
 
-        def examples(questions: Sequence[Question]) -> list[list[EncodedExample]]:
-            found, vocabulary = training_examples(self._program, self._steps, questions), self._lm.engine.vocabulary
+        recipe, rng, vocabulary = self._recipe, random.Random(self._recipe.seed), self._lm.engine.vocabulary
+        fixed = [name for name in self._steps[:1] if self._record.setting("fixed order")]
+
+        def examples(questions: Sequence[Question], shuffled: Sequence[Question]) -> list[list[EncodedExample]]:
+            parts = [
+                training_examples(self._program, steps, asked, self._soft)
+                for steps, asked in ((fixed, questions), (self._steps[len(fixed) :], shuffled))
+                if steps
+            ]
+            found = (list(chain.from_iterable(each)) for each in zip(*parts, strict=True))
             return [[EncodedExample.of(example, vocabulary) for example in each] for each in found if each]
 
-        recipe, rng = self._recipe, random.Random(self._recipe.seed)
         order = [question for _ in range(recipe.epochs) for question in rng.sample(self._train, len(self._train))]
-        taught = examples([varied(question, recipe.drop_options, rng) for question in order])
-        held_out = list(chain.from_iterable(examples(self._held_out)))
+        taught = examples(order, [varied(question, recipe.drop_options, rng) for question in order])
+        held_out = list(chain.from_iterable(examples(self._held_out, self._held_out)))
         if not taught or not held_out:
             raise InputError("no question gave a training example; raise max_input_tokens, or use --reasoning scored")
         self._record.untaught = len(order) - len(taught)
@@ -177,14 +231,16 @@ class _Finetuning:
         for answer in answer_all(tuned, enumerate(self._held_out)):
             records.append(answer)
             progress(len(records), len(self._held_out), "fitting the rule")
-        if pairs := answered(self._held_out, records):
-            graphs = [answer.graph for _, answer in pairs if answer.graph]
-            rule = fit_rule([question for question, _ in pairs], graphs, self._recipe.metric, self._recipe.count_prior)
-            tuned = tuned.with_settings(rule=rule)
-            for (_, answer), graph in zip(pairs, graphs, strict=True):
-                answer.answer = rule.decide(graph.scores or [], graph.prior, tuned.settings.allowed)[0]
+        pairs = answered(self._held_out, records)
+        rule = DecisionRule(metric=self._recipe.metric)
+        rows = [Labelled(question, answer.graph) for question, answer in pairs if answer.graph]
+        if len(rows) >= _FEWEST_FOR_A_RULE:
+            rule = RuleFitter(self._recipe.metric, self._recipe.count_prior).fit(rows)
+        tuned = tuned.with_settings(rule=rule)
+        for (_, answer), row in zip(pairs, rows, strict=True):
+            answer.answer = row.decided(rule, tuned.settings.allowed)[0]
         record.scores, record.failed = intervals(self._held_out, records), len(records) - len(pairs)
-        record.count_prior = bool(pairs) and self._recipe.count_prior
+        record.count_prior = bool(tuned.settings.rule and tuned.settings.rule.count_prior)
         save_program(tuned, self.folder / PROGRAM_FILE)
         write_json(self.folder / TRAINING_FILE, record)
         write_atomically(self.folder / "README.md", model_card(record))
@@ -193,9 +249,15 @@ class _Finetuning:
     def _tuned_program(self) -> Program:
         """A trained step keeps to the template that it learned."""
         base = self._lm.spec.source
-        weights = Weights(folder=str(self.folder), base=base, checksum=self._record.checksum or "", steps=self._steps)
+        order = self._questions[0].options if self._record.setting("fixed order") else None
+        weights = Weights(
+            folder=str(self.folder), base=base, checksum=self._record.checksum or "", steps=self._steps, order=order
+        )
         weights.verify()
         tuned = self._program.with_settings(weights=weights)
+        if order:
+            # A second path would rotate the options.
+            tuned = tuned.with_settings(paths=1, doubt=tuned.resolved_settings().doubt)
         for step in self._program.steps:
             if step.name in self._steps:
                 own = tuned.settings.steps.get(step.name, StepSettings())
@@ -208,6 +270,7 @@ class _Finetuning:
         tuned.origin = Origin(
             method="finetune",
             lm=describe(self._lm),
+            task=Task.of(self._questions),
             data_hash=self._record.setup["data hash"],
             dialogues=sorted({question.dialogue_key for question in self._questions}.union(earlier)),
         )

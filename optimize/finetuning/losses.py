@@ -38,5 +38,10 @@ class EncodedExample:
         """Cross-entropy on the log-odds that the step will read, or per token of the reply."""
         if self.source.reply:
             return -scores.sum() / len(self.job.labels[0])
-        log_odds = scores[:, 0] - scores[:, -1] if self.source.yes_no else scores[0] - scores[0].mean()
+        if self.source.yes_no:
+            log_odds = scores[:, 0] - scores[:, -1]
+        elif self.source.anchor_lift is None:
+            log_odds = scores[0] - scores[0].mean()
+        else:
+            log_odds = scores[0, :-1] - scores[0, -1] - self.source.anchor_lift
         return functional.binary_cross_entropy_with_logits(log_odds, torch.tensor(self.source.right).to(log_odds))

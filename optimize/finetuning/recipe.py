@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rexgot.decision.rule import Metric
+from rexgot.decision.priors import Metric
 from rexgot.errors import InputError
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program

@@ -37,13 +37,15 @@ class History(BaseModel):
 class TrainingRecord(Stored):
     """`setup` is all that decides the weights. `checksum` is set once they are written, and `scores` last.
 
-    `untaught` counts the questions that gave no training example, over all epochs.
+    `untaught` counts the questions that gave no training example, over all epochs. With a teacher, `scores` are the
+    agreement with its answers.
     """
 
     setup: dict[str, Any]
     training_questions: int
     held_out_questions: int
     untaught: int = 0
+    teacher_failed: int = 0
     history: History = History()
     checksum: str | None = None
     scores: Estimates = Field(default_factory=dict)
@@ -73,8 +75,8 @@ def resumed(folder: Path, fresh: TrainingRecord, chosen: Collection[str]) -> Tra
         if any(not path.name.startswith(".") for path in folder.iterdir()):
             raise InputError(f"{folder}: is not empty, and holds no training; choose another --out")
         return fresh
-    for key, value in fresh.setup.items():
-        if (key in stored.setup or key in chosen) and stored.setting(key) != value:
+    for key, value in ({"teacher": None} | fresh.setup).items():
+        if (key in stored.setup or key in (*chosen, "teacher")) and stored.setting(key) != value:
             raise InputError(
                 f"{folder}: holds a training with another {key}; choose another --out or delete the folder"
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,30 +28,43 @@ from rexgot.storage import unwritable
 _T5_LAYERS = r".*\.(SelfAttention\.[qkvo]|EncDecAttention\.[qo]|DenseReluDense\.(wi|wi_0|wi_1|wo))"
 # T5's weights are large, so a usual alpha would barely move them. Its queries are the exception.
 _T5_ALPHA_PER_RANK, _ALPHA_PER_RANK = 8, 2
-_PACKED_TOKENS, _PADDED_TOKENS = 400, 1024
+_PACKED_TOKENS, _PADDED_CPU_TOKENS = 400, 1024
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not hardware.is_out_of_memory(error):
+            raise
+        raise ModelError("training ran out of memory; lower max_input_tokens, or use a smaller model") from None
 
 
 class TrainableModel:
     """Computes losses and gradients. Dropout stays off, so that resuming changes no result."""
 
-    def __init__(self, engine: LocalEngine, recipe: Recipe, device: torch.device) -> None:
-        packed = engine.packable and device.type == "cpu" and not recipe.full
+    def __init__(self, engine: LocalEngine, recipe: Recipe) -> None:
+        device, packed = torch.device(engine.device), engine.packable and not recipe.full
         # Updates are too small for bfloat16 weights; PEFT keeps adapters in float32 by itself.
         dtype = torch.float32 if packed or recipe.full else engine.dtype
-        model = engine.checkpoint.load_model(dtype, "cpu").to(device)
+        with within_memory():
+            model = engine.checkpoint.load_model(dtype, "cpu").to(device)
         torch.manual_seed(recipe.seed)
-        self._model = model if recipe.full else peft.get_peft_model(model, _lora(model.config, recipe)).eval()
+        self._model = model if recipe.full else peft.get_peft_model(model, lora_config(model.config, recipe)).eval()
         self.weights = {name: weight for name, weight in self._model.named_parameters() if weight.requires_grad}
         # A full model's folder is also a model, which `--lm` can name.
-        self._tokenizer = engine.vocabulary.tokenizer if recipe.full else None
+        self._tokenizer = engine.checkpoint.load_tokenizer() if recipe.full else None
         self._runner: Runner = PaddedSeq2Seq(model)
         self._autocast = partial(
             torch.autocast, device.type, torch.bfloat16, enabled=not packed and engine.dtype == torch.bfloat16
         )
-        self._tokens, self._workers, self._threads = _PADDED_TOKENS, 1, torch.get_num_threads()
-        if packed:
+        self._tokens, self._workers, self._threads = _PADDED_CPU_TOKENS, 1, torch.get_num_threads()
+        if device.type != "cpu":
+            self._tokens = hardware.batch_tokens(engine.device, model.config, training=True)
+        elif packed:
             linear = partial(LoraLinear, precision=engine.precision, dtype=engine.dtype)
-            self._runner = PackedT5(model, linear, engine.dtype)
+            self._runner = PackedT5.of(model, linear, engine.dtype)
             self._tokens, (self._workers, self._threads) = _PACKED_TOKENS, hardware.cpu_workers()
             hardware.keep_freed_memory()
 
@@ -82,18 +96,16 @@ class TrainableModel:
         return parts
 
     def _loss(self, part: Sequence[EncodedExample], learn: bool) -> tuple[float, Sequence[Tensor | None]]:
-        try:
+        with within_memory():
             with torch.set_grad_enabled(learn), self._autocast():
                 scores = self._runner.score([example.job for example in part])
                 pairs = zip(part, scores, strict=True)
                 loss = torch.stack([each.source.share * each.loss(score) for each, score in pairs]).sum()
             gradients = torch.autograd.grad(loss, list(self.weights.values()), allow_unused=True) if learn else ()
-        except torch.OutOfMemoryError:
-            raise ModelError("training ran out of memory; lower max_input_tokens, or use a smaller model") from None
         return loss.item(), gradients
 
 
-def _lora(config: Any, recipe: Recipe) -> peft.LoraConfig:
+def lora_config(config: Any, recipe: Recipe) -> peft.LoraConfig:
     rank = recipe.rank
     if config.model_type != "t5":
         return peft.LoraConfig(r=rank, lora_alpha=_ALPHA_PER_RANK * rank, target_modules="all-linear")

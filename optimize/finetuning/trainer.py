@@ -16,7 +16,7 @@ from torch import Tensor
 from rexgot.errors import InputError, ModelError
 from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.record import Check, History
-from rexgot.optimize.finetuning.trainable import TrainableModel
+from rexgot.optimize.finetuning.trainable import TrainableModel, within_memory
 from rexgot.storage import replacing, unwritable
 
 SAVE_SECONDS = 60.0
@@ -55,7 +55,8 @@ class Trainer:
         check_at = {math.ceil(total * (number + 1) / checks) for number in range(checks)}
         clock = saved = time.monotonic()
         while history.update < total:
-            history.recent_losses.append(self._update(batches[history.update], self._rate(history.update, total)))
+            with within_memory():
+                history.recent_losses.append(self._update(batches[history.update], self._rate(history.update, total)))
             history.update += 1
             label = f"loss {fmean(history.recent_losses[-20:]):.3f}"
             if history.update in check_at:

@@ -11,6 +11,7 @@ from dspy.utils.exceptions import AdapterParseError
 from rexgot.adapters.forms import Form, options_in
 from rexgot.errors import QuestionError
 from rexgot.lm.model import questions_at_once
+from rexgot.programs.asking import EARLIER
 from rexgot.programs.few_shot import length
 from rexgot.programs.program import Program
 from rexgot.question import Question, digest
@@ -34,7 +35,7 @@ def bootstrap(
 ) -> dict[str, list[Demo]]:
     """For each predictor, its shortest calls that agree with the gold labels.
 
-    A step's call agrees if its own verdicts do, whatever the final answer was. Any other needs a right final answer.
+    A step's call agrees option by option, whatever the final answer was. Any other needs a right final answer.
     """
     if teacher:
         program = program.with_settings(weights=None)
@@ -60,18 +61,36 @@ def _agreeing_calls(program: Program, question: Question, say_yes: bool) -> dict
     demos = {}
     for name, predictor in predictors_by_name(program).items():
         form, fields = forms.get(id(predictor)), predictor.signature.fields
-        agreeing = [
-            serialize_object({key: value for key, value in {**inputs, **reply}.items() if key in fields})
+        calls = [
+            (serialize_object({key: value for key, value in {**inputs, **reply}.items() if key in fields}), reply)
             for called, inputs, reply in trace
-            if called is predictor and (_agrees(form, inputs, reply, question) if form else solved)
+            if called is predictor
         ]
+        if form:
+            parts = (_agreeing_part(form, call, question) for call, reply in calls if not reply.get("cut"))
+            agreeing = [part for part in parts if part]
+        else:
+            agreeing = [call for call, _ in calls if solved]
         if agreeing:
             # Paths run concurrently, so the order of the trace must not decide.
             demos[name] = min(agreeing, key=lambda demo: (demo.get("right", say_yes) != say_yes, digest(repr(demo))))
     return demos
 
 
-def _agrees(form: Form, inputs: Demo, reply: dspy.Prediction, question: Question) -> bool:
-    options = [inputs["option"]] if form.kind == "yes/no" else options_in(inputs)
-    right = {question.options[index] for index in question.gold}
-    return not reply.get("cut") and form.verdicts(reply[form.field], options) == [each in right for each in options]
+def _agreeing_part(form: Form, call: Demo, question: Question) -> Demo | None:
+    """The call if it agrees on every option. A list is otherwise cut down to those that it judged rightly."""
+    options = [call["option"]] if form.kind == "yes/no" else options_in(call)
+    said, right = form.verdicts(call[form.field], options), {question.options[index] for index in question.gold}
+    kept = [index for index, option in enumerate(options) if said and said[index] == (option in right)]
+    if len(kept) == len(options):
+        return call
+    texts = [options[index] for index in kept]
+    if len(kept) < 2 or not right.intersection(texts):
+        return None
+    # Its reason was about the whole list.
+    part = {name: value for name, value in call.items() if name not in ("reason", "reasoning")}
+    part |= {name: [call[name][index] for index in kept] for name in EARLIER if call.get(name)}
+    return part | {
+        "options": form.as_input(texts),
+        form.field: form.as_output(texts, [each in right for each in texts]),
+    }

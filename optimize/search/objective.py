@@ -6,14 +6,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from optuna import Trial, TrialPruned
 
 from rexgot.decision.rule import DecisionRule
 from rexgot.eval.metrics import Outcome, score
-from rexgot.eval.records import Record, answer_all, answered, outcome
+from rexgot.eval.records import Record, answer_all, answered
 from rexgot.lm.metering import Memo
-from rexgot.optimize.calibration import fit_rule
+from rexgot.optimize.calibration import Labelled, RuleFitter
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.search.space import Space
 from rexgot.programs.saving import ProgramFile
@@ -27,6 +28,22 @@ _POINTS_PER_DOUBLING = 1.0
 
 class OutOfTimeError(Exception):
     """The search's time ran out in the middle of a trial."""
+
+
+class Judged(NamedTuple):
+    """A fitted rule, its metric, and its belief in each gold set, in percent. A failed question earns nothing."""
+
+    rule: DecisionRule | None
+    metric: float
+    beliefs: list[float]
+
+    @property
+    def smoothed(self) -> float:
+        return (self.metric + fmean(self.beliefs)) / 2
+
+
+def cost_in_points(records: Sequence[Record]) -> float:
+    return _POINTS_PER_DOUBLING * math.log2(1 + fmean(record.usage.tokens for record in records))
 
 
 @dataclass
@@ -61,35 +78,32 @@ class Objective:
                 break
             still_to_spend = (self.spent - before) / (end - start) * (len(self.questions) - end)
             if end > _CHECKPOINTS[0]:
-                trial.report(self._judge(records)[2], end)
+                trial.report(self.judge(records).smoothed, end)
             # The cheapest program always runs to the end, and so does a trial that asks the model nothing new.
             prunable = still_to_spend and trial.user_attrs.get("start") != 0
             if prunable and (self.spent + still_to_spend > self.allowance or trial.should_prune()):
                 raise TrialPruned
-        rule, metric, value = self._judge(records)
+        judged, cost = self.judge(records), cost_in_points(records)
         calls = fmean(record.usage.calls for record in records)
         tokens = fmean(record.usage.tokens for record in records)
-        trial.set_user_attr("result", {"score": metric, "calls": calls, "tokens": tokens})
-        trial.set_user_attr(
-            "program", json.dumps(ProgramFile.of(program.with_settings(rule=rule)).as_state(), default=str)
-        )
-        return value - _POINTS_PER_DOUBLING * math.log2(1 + tokens)
+        state = ProgramFile.of(program.with_settings(rule=judged.rule)).as_state()
+        trial.set_user_attr("result", {"score": judged.metric, "calls": calls, "tokens": tokens})
+        trial.set_user_attr("merits", [round(belief - cost, 3) for belief in judged.beliefs])
+        trial.set_user_attr("program", json.dumps(state, default=str))
+        return judged.smoothed - cost
 
-    def _judge(self, records: Sequence[Record]) -> tuple[DecisionRule | None, float, float]:
-        """The fitted rule, its metric and the smoothed metric. A failed question earns nothing."""
-        pairs = answered(self.questions[: len(records)], records)
-        if not pairs:
-            return None, 0.0, 0.0
-        share = len(pairs) / len(records)
-        if not self.space.votes:
-            metric = share * getattr(score([outcome(*pair) for pair in pairs]), self.options.metric)
-            return None, metric, metric
-        questions, graphs = [question for question, _ in pairs], [record.graph for _, record in pairs if record.graph]
-        rule = fit_rule(questions, graphs, self.options.metric, self.options.count_prior)
-        outcomes, beliefs, select = [], [], self.space.program.settings.allowed
-        for question, graph in zip(questions, graphs, strict=True):
-            answer = rule.decide(graph.scores or [], graph.prior, select)[0]
-            outcomes.append(Outcome(question.gold, answer, len(question.options)))
-            beliefs.append(rule.chance(graph.scores or [], question.gold, graph.prior, select))
-        metric = share * getattr(score(outcomes), self.options.metric)
-        return rule, metric, (metric + share * 100 * fmean(beliefs)) / 2
+    def judge(self, records: Sequence[Record]) -> Judged:
+        pairs, rule = answered(self.questions[: len(records)], records), None
+        if pairs and self.space.votes:
+            rows = [Labelled(question, record.graph) for question, record in pairs if record.graph]
+            rule = RuleFitter(self.options.metric, self.options.count_prior).fit(rows)
+            decided = [row.decided(rule, self.space.program.settings.allowed) for row in rows]
+        else:
+            decided = [(record.answer or [], float(record.answer == question.gold)) for question, record in pairs]
+        outcomes = [
+            Outcome(question.gold, answer, len(question.options))
+            for (question, _), (answer, _) in zip(pairs, decided, strict=True)
+        ]
+        metric = len(pairs) / len(records) * getattr(score(outcomes), self.options.metric) if pairs else 0.0
+        beliefs = (100 * belief for _, belief in decided)
+        return Judged(rule, metric, [0.0 if record.answer is None else next(beliefs) for record in records])

@@ -10,31 +10,40 @@ import dspy
 
 from rexgot.errors import BudgetError, InputError
 from rexgot.eval.compile_record import TrialResult
-from rexgot.eval.records import answer_all
+from rexgot.eval.records import Record, answer_all
 from rexgot.eval.runs import Progress, describe_setup
 from rexgot.lm.metering import Memo
 from rexgot.lm.model import describe
 from rexgot.lm.usage import Meter
+from rexgot.optimize.cross_validation import assured_gain
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.search.demonstrations import bootstrap
-from rexgot.optimize.search.objective import Objective, OutOfTimeError
+from rexgot.optimize.search.objective import Objective, OutOfTimeError, cost_in_points
 from rexgot.optimize.search.space import Space
 from rexgot.optimize.search.study import Study
 from rexgot.optimize.split import split
+from rexgot.programs.few_shot import most_demos
 from rexgot.programs.program import Program
 from rexgot.question import Question, digest
 
 _DEMONSTRATION_SHARE = 0.12
+# More questions would slow every trial down. The rule is fitted on all of them afterwards.
+_MOST_SEARCHED = 200
+# Few labels cannot tell many trials apart.
+_LABELS_PER_TRIAL, _FEWEST_TRIALS, _MOST_TRIALS = 6, 8, 40
+# A trial replaces the student's own settings only if it is better by this many standard errors.
+_ERRORS = 1.5
 
 
 @dataclass
 class Proposal:
-    """What an optimizer offers. Without a `program`, the baseline stays."""
+    """What an optimizer offers. Without a `program`, the baseline stays. `shown` may be in its demonstrations."""
 
     program: Program | None = None
     chosen: int | None = None
     trials: list[TrialResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    shown: Sequence[Question] = ()
 
 
 def search(
@@ -48,8 +57,10 @@ def search(
     """Demonstrations come from dialogues that are not scored, so no trial is shown its own answers."""
     deadline = time.monotonic() + (options.timeout or math.inf)
     pool, questions = split(train, _DEMONSTRATION_SHARE, options.seed)
-    study = Study(_study_name(program, train, options, teacher), options.storage)
-    proposal = Proposal()
+    questions = questions[:_MOST_SEARCHED]
+    trials = options.trials or min(max(len(train) // _LABELS_PER_TRIAL, _FEWEST_TRIALS), _MOST_TRIALS)
+    study = Study(*_study_name(program, train, options, teacher), options.storage)
+    proposal, baseline = Proposal(notes=study.notes()), list[Record]()
     try:
         with Meter(max_cost=options.max_cost).running():
             demos = bootstrap(program, pool, teacher) if options.max_demos else {}
@@ -57,36 +68,52 @@ def search(
             if empty := [name for name, found in demos.items() if not found]:
                 proposal.notes.append(f"No demonstration was found for {', '.join(empty)}: no call matched the labels.")
             ever_right = any(record.answer == each.gold for record, each in zip(baseline, questions, strict=True))
-            if not ever_right and not any(demos.values()):
+            if demos and not ever_right and not any(demos.values()):
                 proposal.notes.append("The model was never right, so there was nothing to learn from.")
                 return proposal
             sampled = program.with_settings(temperature=1.0).samples_at_random()
-            allowance = options.passes * len(train) * fmean(record.usage.tokens for record in baseline)
-            space = Space(program, demos, options.max_demos, sampled)
-            study.run(Objective(space, questions, options, memo, allowance, deadline), progress)
+            allowance = options.passes * (len(pool) + len(questions)) * fmean(each.usage.tokens for each in baseline)
+            objective = Objective(
+                Space(program, demos, options.max_demos, sampled), questions, options, memo, allowance, deadline
+            )
+            study.run(objective, trials, progress)
     except BudgetError as error:
         proposal.notes.append(f"The search ended early: {error}.")
     except OutOfTimeError:
         proposal.notes.append("The search ended early, at --timeout; run the same command to go on.")
     proposal.trials = study.results()
-    if best := _best(proposal.trials, options.max_calls_per_question):
-        proposal.chosen, proposal.program = best.number, study.program(best.number, program)
+    if baseline and (finished := [trial for trial in proposal.trials if trial.objective is not None]):
+        proposal.chosen = _choose(finished, study, objective, baseline, proposal.notes)
+        proposal.program = program.deepcopy() if proposal.chosen is None else study.program(proposal.chosen, program)
+        proposal.shown = pool if proposal.chosen is not None and most_demos(proposal.program) else ()
     return proposal
 
 
-def _best(trials: Sequence[TrialResult], most_calls: float | None) -> TrialResult | None:
-    finished = [trial for trial in trials if trial.objective is not None]
-    allowed = [trial for trial in finished if (trial.calls or 0) <= (most_calls or math.inf)]
-    if finished and not allowed:
-        fewest = min(trial.calls or 0 for trial in finished)
+def _choose(
+    trials: Sequence[TrialResult], study: Study, objective: Objective, baseline: Sequence[Record], notes: list[str]
+) -> int | None:
+    """The number of the trial to take; None for the student's own settings."""
+    options, most_calls = objective.options, objective.options.max_calls_per_question or math.inf
+    if not (allowed := [trial for trial in trials if (trial.calls or 0) <= most_calls]):
+        fewest = min(trial.calls or 0 for trial in trials)
         raise InputError(f"the cheapest trial makes {fewest:.1f} calls per question; raise --max-calls-per-question")
-    return max(allowed, key=lambda trial: trial.objective or 0, default=None)
+    if options.min_score is not None:
+        if enough := [trial for trial in allowed if (trial.score or 0) >= options.min_score]:
+            return min(enough, key=lambda trial: (trial.tokens, -(trial.score or 0))).number
+        notes.append(f"No trial reached --min-score {options.min_score:g}, so the choice is by accuracy.")
+    if fmean(record.usage.calls for record in baseline) <= most_calls:
+        own = [belief - cost_in_points(baseline) for belief in objective.judge(baseline).beliefs]
+        allowed = [trial for trial in allowed if assured_gain(study.merits(trial.number), own, _ERRORS) > 0]
+    if not allowed:
+        notes.append("No trial was clearly better than the program's own settings, so those were kept.")
+    return max(allowed, key=lambda trial: trial.objective or 0).number if allowed else None
 
 
 def _study_name(
     program: Program, train: Sequence[Question], options: CompileOptions, teacher: dspy.BaseLM | None
-) -> str:
-    """Searches that would score a trial differently never share a study."""
+) -> tuple[str, str]:
+    """The work, and the hardware. Searches that would score a trial differently never share a study."""
     scoring = options.model_dump(include={"metric", "count_prior", "max_demos", "seed"})
     setup = describe_setup(program, train).model_dump()
-    return f"rexgot-{digest([setup, scoring, teacher and describe(teacher)])}"
+    hardware = [setup["lm"].pop(name, None) for name in ("device", "precision")]
+    return digest([setup, scoring, teacher and describe(teacher)]), digest(hardware)

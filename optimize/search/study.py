@@ -2,8 +2,11 @@
 
 import json
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import optuna
+from optuna.exceptions import StorageInternalError
 from optuna.samplers import PartialFixedSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import SQLAlchemyError
@@ -18,31 +21,39 @@ from rexgot.programs.saving import ProgramFile
 # After this share of the trials, or of the allowance, only choices that cost no new calls are explored.
 _EXPLORING_TRIALS = 0.5
 _EXPLORING_ALLOWANCE = 0.9
+_HEARTBEAT_SECONDS = 15
 
 
 class Study:
-    def __init__(self, name: str, storage: str | None) -> None:
+    """The trials of one piece of `work` on one kind of `hardware`, which several processes may share."""
+
+    def __init__(self, work: str, hardware: str, url: str | None) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        pruner = optuna.pruners.MedianPruner(n_startup_trials=3)
-        try:
+        pruner, name = optuna.pruners.MedianPruner(n_startup_trials=3), f"rexgot-{work}-{hardware}"
+        with _opening(), warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            # The heartbeat tells a trial that another process is running from one whose process died.
+            storage = optuna.storages.RDBStorage(url, heartbeat_interval=_HEARTBEAT_SECONDS) if url else None
+            others = optuna.get_all_study_names(storage) if storage else []
             self._study = optuna.create_study(
                 study_name=name, storage=storage, direction="maximize", pruner=pruner, load_if_exists=True
             )
-        except (SQLAlchemyError, ImportError, RuntimeError, ValueError) as error:
-            # The URL may hold a password, and so may the error's text.
-            raise InputError(
-                f"cannot open the study ({type(error).__name__}); check --storage, or delete a damaged study file"
-            ) from None
+            optuna.storages.fail_stale_trials(self._study)
+            self._finished()
+        self._elsewhere = any(other.startswith(f"rexgot-{work}-") and other != name for other in others)
 
-    def run(self, objective: Objective, progress: Progress) -> None:
+    def notes(self) -> list[str]:
+        note = "The storage has this search on another device or precision. Scores differ there, so no trial is shared."
+        return [note] if self._elsewhere else []
+
+    def run(self, objective: Objective, trials: int, progress: Progress) -> None:
         """Run trials until enough have finished, here or in any process that shares the storage."""
         options = objective.options
         self._enqueue_starts(objective)
-        while (done := len(self._finished())) < options.trials:
-            progress(done, options.trials)
+        while (done := len(self._finished(TrialState.RUNNING))) < trials:
+            progress(done, trials)
             # Seeded by the trial, so that a resumed search does not draw the same parameters again.
             sampler = TPESampler(seed=options.seed + len(self._study.get_trials(deepcopy=False)), n_startup_trials=8)
-            exploring = done < _EXPLORING_TRIALS * options.trials
+            exploring = done < _EXPLORING_TRIALS * trials
             affordable = objective.spent < _EXPLORING_ALLOWANCE * objective.allowance
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
@@ -51,7 +62,7 @@ class Study:
                 else:
                     self._study.sampler = PartialFixedSampler(objective.space.costly(self._study.best_params), sampler)
             self._study.optimize(objective, n_trials=1)
-        progress(options.trials, options.trials)
+        progress(trials, trials)
 
     def results(self) -> list[TrialResult]:
         return [
@@ -63,6 +74,10 @@ class Study:
             for trial in self._finished()
         ]
 
+    def merits(self, number: int) -> list[float]:
+        """What a trial earned on each question."""
+        return next(trial.user_attrs["merits"] for trial in self._complete() if trial.number == number)
+
     def program(self, number: int, student: Program) -> Program:
         stored = next(trial.user_attrs["program"] for trial in self._complete() if trial.number == number)
         program: Program = student.deepcopy()
@@ -71,7 +86,7 @@ class Study:
 
     def _enqueue_starts(self, objective: Objective) -> None:
         """A starting point that was interrupted is queued again."""
-        kept = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.WAITING)
+        kept = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.WAITING, TrialState.RUNNING)
         taken = {trial.user_attrs.get("start") for trial in self._study.get_trials(deepcopy=False, states=kept)}
         for number, parameters in enumerate(objective.space.starting_points()):
             if number not in taken:
@@ -80,5 +95,16 @@ class Study:
     def _complete(self) -> list[FrozenTrial]:
         return self._study.get_trials(deepcopy=False, states=(TrialState.COMPLETE,))
 
-    def _finished(self) -> list[FrozenTrial]:
-        return self._study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
+    def _finished(self, *also: TrialState) -> list[FrozenTrial]:
+        return self._study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED, *also))
+
+
+@contextmanager
+def _opening() -> Iterator[None]:
+    try:
+        yield
+    except (SQLAlchemyError, StorageInternalError, ImportError, RuntimeError, ValueError) as error:
+        # The URL may hold a password, and so may the error's text.
+        raise InputError(
+            f"cannot open the study ({type(error).__name__}); check --storage, or delete a damaged study file"
+        ) from None

@@ -41,8 +41,8 @@ def test_ask_shows_exclusions_verdicts_the_vote_and_reasons(cli, local):
         "G excluded",
         "II. Analysis: A yes",
         "A 1/1, B 0/1",
-        "Answer: A\n",
-        "after the decision",
+        "Answer: A (confidence",
+        "supported by turn 1",
     ):
         assert expected in out
     assert "[bold red]hi[/] <script>" in out and "x [/]" in out and "\x1b" not in out
@@ -50,13 +50,13 @@ def test_ask_shows_exclusions_verdicts_the_vote_and_reasons(cli, local):
     assert cli("ask", *flags, "--mermaid").out.startswith("flowchart")
 
 
-def test_predict_reads_standard_input_keeps_the_order_and_shows_failures(cli, local, monkeypatch):
+def test_predict_reads_standard_input_keeps_the_order_and_shows_failures(cli, server, monkeypatch):
     unlabelled = write_questions(
         Path("rows.jsonl"), [question("+-" if n % 2 else "-+", n, answer=None) for n in range(70)]
     )
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(unlabelled.read_bytes())))
-    local.write = lambda prompt: "Hmm" if "n1x" in prompt else oracle(prompt)
-    outcome = cli("predict", "-", "--program", "prompt", "--reasoning", "written")
+    server.write = lambda prompt: "Hmm" if "n1x" in prompt else oracle(prompt)
+    outcome = cli("predict", "-", "--program", "prompt", "--lm", "api")
     answers = [json.loads(line)["answer"] for line in outcome.out.splitlines()]
     assert answers == [[1], None, *[[1], [0]] * 34]
     assert outcome.code == 1 and "question 2 failed" in outcome.err
@@ -118,8 +118,8 @@ def test_an_unknown_model_gives_one_line(cli):
 
 def test_compile_then_run_and_report(cli, local, rows):
     local.skill, local.noise = 0.6, 1
-    outcome = cli("compile", rows, "--out", "out/tuned.json", "--trials", 4)
-    assert outcome.code == 0 and "held-out" in outcome.out and Path("out/tuned.study.db").exists()
+    outcome = cli("compile", rows, "--out", "out/tuned.json", "--trials", 2, "--limit", 12)
+    assert outcome.code == 0 and "cross-validated" in outcome.out and Path("out/tuned.study.db").exists()
     evaluation = cli("eval", rows, "--program", "out/tuned.json", "--limit", 5)
     assert "compiled" in evaluation.out and "warning: 5 dialogues are in both" in evaluation.err
     page = Path(cli("report", "out/tuned.json").out.strip()).read_text()

@@ -45,7 +45,7 @@ def test_sheets_hold_the_rows_and_the_prediction_and_no_formula(cli, local, log)
     with Path("out.csv").open(encoding="utf-8-sig") as file:
         first, _ = csv.DictReader(file)
     assert (first["Body"], first["Note"], first["predicted"]) == ("A: Hi\nB: Hello", "'=1+1", "B")
-    assert first["predicted_text"] == "an apt thing b" and "B: That follows" in first["reasons"]
+    assert first["predicted_text"] == "an apt thing b" and "B: turn 1 (0.98): A: Hi" in first["reasons"]
     assert cli("predict", "out.csv", *TAGGING, "--out", "out.xlsx").code == 0
     assert cli("predict", log, *TAGGING, "--out", "direct.xlsx").code == 0
     assert {"predicted", "input_predicted"} <= set(next(openpyxl.load_workbook("out.xlsx").active.values))
@@ -56,12 +56,12 @@ def test_sheets_hold_the_rows_and_the_prediction_and_no_formula(cli, local, log)
     assert cli("predict", log, *TAGGING, "--out", "out.pdf").is_one_line_error(".xlsx")
 
 
-def test_a_failed_row_has_an_error_and_no_prediction(cli, local, log):
-    local.write = lambda prompt: "Hmm" if "Bye" in prompt else oracle(prompt)
-    assert cli("predict", log, *TAGGING, "--out", "out.tsv", "--reasoning", "written").code == 1
+def test_a_failed_row_has_an_error_and_no_prediction(cli, server, log):
+    server.write = lambda prompt: "Hmm" if "Bye" in prompt else oracle(prompt)
+    assert cli("predict", log, *TAGGING, "--out", "out.tsv", "--lm", "api").code == 1
     with Path("out.tsv").open(encoding="utf-8-sig") as file:
         _, failed = csv.DictReader(file, delimiter="\t")
-    assert failed["predicted"] == "" and "unparsed" in failed["error"]
+    assert failed["predicted"] == "" and "unparsed" in failed["error"] and failed["review"] == "True"
 
 
 def test_a_stopped_predict_keeps_the_earlier_file(cli, local, log):
@@ -90,6 +90,7 @@ def test_check_describes_a_file_and_lists_every_bad_row(cli, local):
     rows.write_text(rows.read_text() + "{\n[]\n")
     outcome = cli("check", rows)
     assert outcome.code == 2 and "line 9" in outcome.err and "line 10" in outcome.err and "an apt thing" in outcome.out
+    assert "B: Good morning." in outcome.out and "(D) an odd thing" in outcome.out and "unused columns" in outcome.out
     outcome = cli("eval", rows, "--skip-invalid", "--json")
     assert json.loads(outcome.out)["skipped_rows"] == 2 and "skipped 2 invalid rows" in outcome.err
 

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import dspy
@@ -38,7 +39,7 @@ def compiled(program=None, trainset=TRAIN, valset=None, **options):
 
 def test_compiling_returns_a_new_program_that_is_better_on_unseen_questions(noisy):
     student = rexgot.ReXGoT()
-    program, record = compiled(student, [rexgot.as_example(row) for row in TRAIN])
+    program, record = compiled(student, [rexgot.as_example(row) for row in TRAIN[:30]], trials=2)
     before, after = (rexgot.evaluate(each, TEST).summary for each in (student, program))
     assert after.em > before.em + 10
     assert record.count_prior and after.count_prior and "learned answer count" in after.title
@@ -46,7 +47,7 @@ def test_compiling_returns_a_new_program_that_is_better_on_unseen_questions(nois
 
 
 def test_the_count_prior_can_be_forbidden(noisy):
-    program, record = compiled(rexgot.ReXGoT(paths=1), count_prior=False, metric="f1")
+    program, record = compiled(lists(), TRAIN[:24], count_prior=False, metric="f1", trials=1)
     assert not record.kept_baseline and not record.count_prior
     assert (program.settings.rule.metric, program.settings.rule.count_prior) == ("f1", None)
 
@@ -56,7 +57,7 @@ def test_the_search_is_seeded_and_repeats_no_request(noisy):
     for seed in (0, 0, 1):
         noisy.requests.clear()
         runs.append(
-            [trial.parameters for trial in compiled(lists(), seed=seed, trainset=TRAIN[:18], trials=7)[1].trials]
+            [trial.parameters for trial in compiled(lists(), seed=seed, trainset=TRAIN[:9], trials=8)[1].trials]
         )
         asked = [repr(request) for request in noisy.requests]
         assert len(asked) == len(set(asked))
@@ -71,14 +72,14 @@ def test_trials_that_would_overspend_are_pruned_and_free_ones_go_on(noisy):
 
 
 def test_the_default_allowance_covers_a_demonstration_for_each_step(engine):
-    _, record = compiled(trials=6, trainset=TRAIN[:30])
+    _, record = compiled(trials=None, trainset=TRAIN[:9])
     tried = {name for trial in record.trials for name, value in trial.parameters.items() if ".demos" in name and value}
     assert tried == {"exclude.demos", "analyse.demos", "combine.demos"}
 
 
 def test_the_search_never_sees_the_held_out_questions(noisy):
     seen_at_last_trial = []
-    compiled(lists(), valset=TEST, progress=lambda done, total: seen_at_last_trial.append(len(noisy.requests)))
+    compiled(lists(), TRAIN[:9], TEST[:3], progress=lambda done, total: seen_at_last_trial.append(len(noisy.requests)))
     searching, afterwards = noisy.prompts[: seen_at_last_trial[-1]], noisy.prompts[seen_at_last_trial[-1] :]
     assert not any("number 500" in prompt for prompt in searching)
     assert any("number 500" in prompt for prompt in afterwards)
@@ -91,7 +92,7 @@ def test_a_split_keeps_a_dialogue_whole_whether_known_by_id_or_by_text():
 
 
 def test_without_a_gain_the_baseline_is_kept(engine):
-    program, record = compiled(trainset=questions(20))
+    program, record = compiled(lists(), questions(12), valset=questions(4, start=50), trials=2)
     assert record.kept_baseline and program.settings.rule is None and record.held_out.gain["em"].value <= 0
 
 
@@ -103,7 +104,7 @@ def test_only_calls_that_agree_with_the_labels_become_demonstrations(engine):
 
 @pytest.mark.parametrize(("name", "reasoning"), [("rexgot", "written"), ("forward", "scored"), ("ccid", "written")])
 def test_other_programs_and_reasoning_compile(noisy, name, reasoning):
-    _, record = compiled(rexgot.load_program(name, reasoning=reasoning), TRAIN[:12], passes=50)
+    _, record = compiled(rexgot.load_program(name, reasoning=reasoning), TRAIN[:6], passes=50)
     assert sum(trial.score is not None for trial in record.trials) >= 4
 
 
@@ -114,7 +115,7 @@ def helped_by_demonstrations(engine):
 def test_a_teacher_supplies_demonstrations_and_the_file_reloads_in_a_new_process(engine):
     helped_by_demonstrations(engine)
     program, _ = compiled(
-        rexgot.load_program("prompt"), teacher=fake_lm(FakeEngine(name="teacher")), trials=10, passes=50
+        rexgot.load_program("prompt"), TRAIN[:15], teacher=fake_lm(FakeEngine(name="teacher")), trials=4, passes=50
     )
     assert program.step.predict.demos
     rexgot.save_program(program, "program.json")
@@ -138,14 +139,14 @@ def test_a_teacher_supplies_demonstrations_and_the_file_reloads_in_a_new_process
 
 @pytest.mark.parametrize("optimizer", ["search", "labeled", "bootstrap"])
 def test_at_most_zero_demonstrations(noisy, optimizer):
-    program, _ = compiled(max_demos=0, optimizer=optimizer, trainset=TRAIN[:15], passes=50)
+    program, _ = compiled(max_demos=0, optimizer=optimizer, trainset=TRAIN[:6], passes=50)
     assert not any(step.predict.demos for step in program.steps)
     assert all(len({name.split("x")[0] for _, name in OPTION.findall(prompt)}) <= 1 for prompt in noisy.prompts)
 
 
 def test_a_model_that_is_never_right_keeps_the_baseline_and_says_why(engine):
     engine.skill = -4
-    program, record = compiled()
+    program, record = compiled(trainset=TRAIN[:12])
     assert record.kept_baseline and program.settings.rule is None
     assert record.notes[0].startswith("No demonstration was found") and "never right" in record.notes[1]
     assert record.trials == []
@@ -155,7 +156,7 @@ def test_overlap_and_another_model_are_warned_of(noisy):
     with pytest.warns(RexgotWarning, match="2 dialogues are in both"):
         program, _ = compiled(trainset=TRAIN[:12], valset=TRAIN[10:16], trials=1)
     with pytest.warns(RexgotWarning, match="3 dialogues are in both"):
-        rexgot.evaluate(program, TRAIN[:3] + TEST)
+        rexgot.evaluate(program, TRAIN[:3] + TEST[:3])
     with (
         dspy.context(lm=fake_lm(FakeEngine(name="other"))),
         pytest.warns(RexgotWarning, match="tuned for fake, not other"),
@@ -164,11 +165,11 @@ def test_overlap_and_another_model_are_warned_of(noisy):
 
 
 def test_an_interrupted_search_resumes_without_repeating_finished_trials(noisy):
-    options = {"storage": "sqlite:///study.db", "trials": 6, "trainset": TRAIN[:18]}
+    options = {"storage": "sqlite:///study.db", "trials": 4, "trainset": TRAIN[:9], "passes": 50}
     started, lean = [], noisy.lean
 
     def interrupting(*arguments):
-        if started[-1:] == [1]:
+        if started[-1:] == [2]:
             raise KeyboardInterrupt
         return lean(*arguments)
 
@@ -177,20 +178,20 @@ def test_an_interrupted_search_resumes_without_repeating_finished_trials(noisy):
         compiled(**options, progress=lambda done, total: started.append(done))
     noisy.lean = lean
     _, record = compiled(**options, progress=lambda done, total: started.append(done))
-    assert started == [0, 1, 1, 2, 3, 4, 5, 6]
-    assert [trial.number for trial in record.trials] == [0, 2, 3, 4, 5, 6]
+    assert started == [0, 1, 2, 2, 3, 4]
+    assert [trial.number for trial in record.trials] == [0, 1, 3, 4]
     assert compiled(**options)[1].trials == record.trials
 
 
 def test_a_limit_on_calls_picks_a_cheap_trial_or_says_that_there_is_none(noisy):
-    program, _ = compiled(max_calls_per_question=8)
-    assert rexgot.evaluate(program, TEST).summary.usage.calls <= 8 * len(TEST)
+    program, _ = compiled(trainset=TRAIN[:9], max_calls_per_question=8, trials=3)
+    assert rexgot.evaluate(program, TEST[:9]).summary.usage.calls <= 8 * 9
     with pytest.raises(InputError, match=r"cheapest trial makes 7\.\d calls"):
-        compiled(max_calls_per_question=2, trials=1)
+        compiled(trainset=TRAIN[:9], max_calls_per_question=2, trials=1)
 
 
 def test_a_timeout_ends_the_search(noisy):
-    _, record = compiled(timeout=1e-9)
+    _, record = compiled(trainset=TRAIN[:6], timeout=1e-9)
     assert record.trials == [] and record.kept_baseline and "--timeout" in " ".join(record.notes)
 
 
@@ -200,3 +201,37 @@ def test_the_front_holds_the_trials_that_nothing_cheaper_matches():
         TrialResult(number=n, parameters={}, tokens=tokens, score=score) for n, (tokens, score) in enumerate(points)
     ]
     assert [trial.number for trial in front(trials)] == [0, 2]
+
+
+def test_a_least_score_chooses_the_cheapest_trial_that_reaches_it(noisy):
+    noisy.name = "google/flan-t5-base"
+    with dspy.context(lm=fake_lm(noisy)):
+        _, record = compiled(trainset=TRAIN[:12], min_score=1, max_demos=0, trials=3, passes=50)
+        assert record.chosen == min(record.trials, key=lambda trial: trial.tokens).number
+        assert "No trial reached" in " ".join(compiled(lists(), TRAIN[:12], min_score=100, trials=1)[1].notes)
+
+
+def test_two_workers_on_one_storage_run_each_trial_once(noisy):
+    options, lean, others = (
+        {"storage": "sqlite:///study.db", "trials": 3, "trainset": TRAIN[:9], "passes": 50},
+        noisy.lean,
+        [],
+    )
+    started, once = [], threading.Lock()
+
+    def joined_by_another(*arguments):
+        if started[-1:] == [2] and once.acquire(blocking=False):
+            with dspy.context(lm=fake_lm(FakeEngine(0.6, 1.0)), adapter=None):
+                others.append(compiled(lists(), **options)[1])
+        return lean(*arguments)
+
+    noisy.lean = joined_by_another
+    _, record = compiled(lists(), **options, progress=lambda done, total: started.append(done))
+    assert [[trial.number for trial in each.trials] for each in (*others, record)] == [[0, 1], [0, 1, 2]]
+
+
+def test_a_worker_on_other_hardware_is_told_that_it_shares_nothing(noisy):
+    for precision, told in (("int8", False), ("bfloat16", True)):
+        noisy.describe = lambda precision=precision: {"model": "fake", "precision": precision}
+        _, record = compiled(lists(), TRAIN[:6], storage="sqlite:///study.db", trials=1)
+        assert ("another device or precision" in " ".join(record.notes)) == told

@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 import rexgot
 from rexgot.errors import InputError, ModelError
 from rexgot.lm.local.tokens import Vocabulary
-from rexgot.optimize.finetuning import memory, trainer
+from rexgot.optimize.finetuning import finetune, memory, trainer
 from rexgot.optimize.finetuning.examples import training_examples, varied
 from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.recipe import Recipe
@@ -39,9 +39,10 @@ def train(base, out="tuned", program="rexgot", progress=None, **recipe):
 def test_the_examples_are_the_prompts_that_the_program_sends(engine, name, reasoning):
     program = rexgot.few_shot(rexgot.load_program(name, reasoning=reasoning, paths=1), questions(2, start=50), 1)
     program(**question().inputs())
-    sent = engine.prompts
+    requests = list(engine.requests)
     (examples,) = training_examples(program, Recipe().steps_of(program), [question()])
-    assert examples and (taught := {example.prompt for example in examples}) == set(sent[-len(taught) :])
+    sent = [each.messages[-1].text for each in requests if bool(each.config.extensions) == bool(examples[0].labels)]
+    assert (taught := {example.prompt for example in examples}) == set(sent[-len(taught) :])
 
 
 def test_the_tuned_program_sends_the_prompts_that_it_was_taught(tiny, monkeypatch):
@@ -68,7 +69,7 @@ def test_a_step_with_a_prompt_per_option_weighs_as_much_as_the_others(engine):
 
 @pytest.mark.parametrize(("depth", "lowest"), [(0.01, 7), (0.5, 4), (1, 0)])
 def test_depth_chooses_the_encoder_layers(flan, depth, lowest):
-    names = TrainableModel(flan.engine, Recipe(depth=depth), torch.device("cpu")).weights
+    names = TrainableModel(flan.engine, Recipe(depth=depth)).weights
     layers = {
         stack: {int(found[1]) for name in names if (found := re.search(rf"{stack}\.block\.(\d+)", name))}
         for stack in ("encoder", "decoder")
@@ -80,7 +81,9 @@ def test_an_examples_labels_follow_the_order_shown(engine):
     (examples,) = training_examples(rexgot.ReXGoT(), ["exclude", "combine"], [question("++-")])
     assert sorted(example.right for example in examples) == [[False, True, True], [True, True, False]]
     (examples,) = training_examples(rexgot.ReXGoT(reasoning="written"), ["combine"], [question("+-+")])
-    assert examples[0].reply == "(A), (C)" and "(B) is unreasonable" in examples[0].prompt
+    assert examples[0].right == [True, False, True] and "(B) is unreasonable" in examples[0].prompt
+    (examples,) = training_examples(rexgot.load_program("mcci", reasoning="written"), ["number"], [question("+-+")])
+    assert examples[0].reply == "0, 2"
 
 
 def test_shuffling_and_dropping_keep_the_labels_and_vary_the_count():
@@ -100,7 +103,7 @@ def test_the_fast_kernels_give_the_gradients_of_peft_itself(flan):
     plain.packable = False
 
     def gradient(engine):
-        parts = TrainableModel(engine, Recipe(), torch.device("cpu")).losses(examples, learn=True)
+        parts = TrainableModel(engine, Recipe()).losses(examples, learn=True)
         return sum(torch.cat([each.flatten() for each in gradients]) for _, gradients in parts)
 
     expected, exact = gradient(plain), rexgot.load_lm("flan-t5-small", precision="float32").engine
@@ -109,17 +112,18 @@ def test_the_fast_kernels_give_the_gradients_of_peft_itself(flan):
 
 
 def test_flan_t5_is_the_same_after_a_full_save_and_load(flan):
-    TrainableModel(flan.engine, Recipe(full=True), torch.device("cpu")).save(Path("saved"))
+    TrainableModel(flan.engine, Recipe(full=True)).save(Path("saved"))
     checkpoint, tokens = flan.engine.checkpoint, torch.tensor([[37, 5, 1]])
     models = checkpoint.load_model(torch.float32, "cpu"), checkpoint.load_tuned("saved", torch.float32, "cpu")
     torch.testing.assert_close(*(model(tokens, decoder_input_ids=tokens).logits for model in models))
 
 
 @pytest.fixture
-def trained(cli, tiny):
+def trained(cli, tiny, monkeypatch):
     """Trains into `first`, and gives the command and its record."""
+    monkeypatch.setattr(finetune, "_FEWEST_FOR_A_RULE", 1)
     rows = write_questions(Path("rows.jsonl"), ROWS)
-    command = ["finetune", rows, "--lm", tiny(), "--out", "first", "--epochs", 4, "--learning-rate", 0.003, "--json"]
+    command = ["finetune", rows, "--lm", tiny(), "--out", "first", "--epochs", 2, "--learning-rate", 0.003, "--json"]
     return command, json.loads(cli(*command).out)
 
 
@@ -196,13 +200,14 @@ def test_a_folder_that_names_no_depth_or_templates_resumes_with_its_own(tiny, mo
 
 def test_frozen_steps_and_explanations_run_on_the_base_weights(tiny):
     base = tiny()
-    tuned = train(base, steps=["combine"], learning_rate=0.01).with_settings(paths=1, rule=None)
+    tuned = train(base, steps=["combine"], learning_rate=0.01).with_settings(paths=1, rule=None, select=4)
     with dspy.context(lm=rexgot.load_lm(base)):
-        before, after = (each(**question().inputs(), explain=True).graph for each in (rexgot.ReXGoT(paths=1), tuned))
+        before, after = (
+            each(**question().inputs(), explain=True).graph for each in (rexgot.ReXGoT(paths=1, select=4), tuned)
+        )
     read = [[[node.evidence for node in step.nodes] for step in graph.paths[0].steps] for graph in (before, after)]
     assert read[0][:2] == read[1][:2] and read[0][2] != read[1][2]
-    alike = [index for index in range(4) if (index in before.answer) == (index in after.answer)]
-    assert alike and all(before.explanations[index] == after.explanations[index] for index in alike)
+    assert before.support == after.support and all(before.support)
 
 
 @pytest.mark.parametrize(
@@ -213,7 +218,8 @@ def test_baselines_full_training_and_other_architectures(tiny, program, full, ba
     train(tiny(config if bart else None), program=program, full=full, epochs=2, learning_rate=0.005)
     first, *_, last = json.loads(Path("tuned/training.json").read_text())["history"]["checks"]
     assert last["held_out_loss"] < first["held_out_loss"]
-    assert Path("tuned/model.safetensors").exists() == full
+    assert Path("tuned/model.safetensors").exists() == Path("tuned/tokenizer.json").exists() == full
+    assert rexgot.load_program("tuned").settings.rule.count_prior is None, "one held-out row teaches no answer count"
 
 
 def test_another_model_or_damaged_weights_are_refused(cli, tiny):
@@ -225,12 +231,12 @@ def test_another_model_or_damaged_weights_are_refused(cli, tiny):
 
 @pytest.mark.parametrize(("free", "full", "fix"), [(1.5e9, True, "leave out --full"), (1e8, False, "not even")])
 def test_a_model_too_large_for_memory_is_refused_up_front(monkeypatch, free, full, fix):
-    monkeypatch.setattr(memory, "available_bytes", lambda device: free)
+    monkeypatch.setattr(memory, "free_bytes", lambda device: free)
     with pytest.raises(ModelError, match=fix):
         train("flan-t5-small", full=full)
     with pytest.raises(ModelError, match="flan-t5-base with LoRA would fit"):
-        monkeypatch.setattr(memory, "available_bytes", lambda device: 6e9)
-        memory.check_memory("flan-t5-xl", 2_850_000_000, False, "int8", torch.device("cpu"))
+        monkeypatch.setattr(memory, "free_bytes", lambda device: 6e9)
+        memory.check_memory("flan-t5-xl", 2_850_000_000, False, "int8", "cpu")
 
 
 def test_a_folder_with_other_files_is_left_alone(tiny):

@@ -3,9 +3,11 @@
 import io
 import os
 import re
+import signal
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from contextlib import suppress
+from typing import NoReturn, Self
 
 import typer
 
@@ -55,26 +57,58 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # An ASCII or Windows console cannot show every character.
         sys.stdout.reconfigure(errors="replace")
-    try:
-        app(_with_ray_address(sys.argv[1:]))
-    except KeyboardInterrupt:
-        _leave_now(130)
-    except SystemExit as stop:
-        if stop.code == 130:
-            _leave_now(130)
-        raise
-    except Exception as error:
-        from rexgot.cli.terminal import say
-        from rexgot.errors import BudgetError, QuestionError, RexgotError
-
-        if not isinstance(error, RexgotError):
+    with _Interruption() as interruption:
+        try:
+            app(_with_ray_address(sys.argv[1:]))
+        except KeyboardInterrupt:
+            interruption.leave()
+        except SystemExit as stop:
+            if stop.code == 130:
+                interruption.leave()
             raise
-        say(f"error: {error}")
-        sys.exit(1 if isinstance(error, QuestionError | BudgetError) else 2)
+        except Exception as error:
+            _report(error)
 
 
-def _leave_now(code: int) -> NoReturn:
-    """Do not wait for calls in flight: all finished work is already on disk."""
-    print("interrupted; what was saved is kept, and the same command resumes", file=sys.stderr, flush=True)
-    sys.stdout.flush()
-    os._exit(code)
+def _report(error: Exception) -> NoReturn:
+    import sqlite3
+
+    from rexgot.cli.terminal import say
+    from rexgot.errors import BudgetError, QuestionError, RexgotError, damaged_cache
+
+    if isinstance(error, sqlite3.DatabaseError):
+        error = damaged_cache(error)
+    if not isinstance(error, RexgotError):
+        raise error
+    say(f"error: {error}")
+    # A writer that met a full disk fails once more as it is collected.
+    sys.unraisablehook = lambda _: None
+    sys.exit(1 if isinstance(error, QuestionError | BudgetError) else 2)
+
+
+class _Interruption:
+    """Ctrl-C or SIGTERM unwinds, so that open files are saved. A second one leaves at once."""
+
+    def __enter__(self) -> Self:
+        self._signal: int | None = None
+        self._earlier = {number: signal.signal(number, self._handle) for number in (signal.SIGINT, signal.SIGTERM)}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._earlier.items():
+            signal.signal(number, handler)
+
+    def _handle(self, number: int, _: object) -> None:
+        if self._signal:
+            self.leave()
+        self._signal = number
+        raise KeyboardInterrupt
+
+    def leave(self) -> NoReturn:
+        """Do not wait for calls in flight: all finished work is already on disk."""
+        for number in self._earlier:
+            signal.signal(number, signal.SIG_IGN)
+        os.write(2, b"interrupted; what was saved is kept, and the same command resumes\n")
+        with suppress(OSError, RuntimeError):
+            sys.stdout.flush()
+        os._exit(128 + (self._signal or signal.SIGINT))

@@ -29,6 +29,9 @@ def ask(
     from rexgot.eval.report.mermaid import to_mermaid
     from rexgot.question import Question
 
+    chosen = startup.open_method(method)
+    if dialogue and chosen.task:
+        question, option = question or chosen.task.question, option or chosen.task.options
     if dialogue and question and option:
         turns = [turn for text in dialogue for turn in text.splitlines() if turn.strip()]
         asked = Question.checked("ask", dialogue=turns, target=target or "", question=question, options=option)
@@ -36,7 +39,7 @@ def ask(
         raise InputError("ask needs --dialogue, --question and --option together, or none of them for the example")
     else:
         asked = load_data("sample", limit=1)[0]
-    chosen = startup.make_program(method, [asked])
+    chosen = startup.with_shots(chosen, method, [asked])
     with dspy.context(lm=startup.make_lm(model, chosen)):
         record = answer_one(chosen, 0, asked, explain)
     if record.graph is None:

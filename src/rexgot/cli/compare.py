@@ -14,6 +14,9 @@ def compare(
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, time and cost, and run nothing.")] = False,
     lm: Annotated[list[str] | None, Option(help="Replaces the file's models; repeat for each.")] = None,
     data: Annotated[list[str] | None, Option(help="Replaces the file's data; repeat for each.")] = None,
+    reference: Annotated[
+        list[str] | None, Option(metavar="AXIS=VALUE", help="Pair each row with this program, lm or shots; repeatable.")
+    ] = None,
     train: flags.Train = None,
     limit: flags.Limit = None,
     sample: Annotated[int | None, Option(min=1, help="Only N questions, drawn with the file's sample_seed.")] = None,
@@ -31,7 +34,10 @@ def compare(
 
     if out is None and not dry_run:
         raise InputError("compare needs --out DIR, or --dry-run")
-    wanted = Experiment.read(experiment, lms=lm, data=data, train=train, limit=limit, sample=sample)
+    if malformed := [each for each in reference or () if "=" not in each]:
+        raise InputError(f"--reference {malformed[0]}: write it as program=LABEL, lm=NAME or shots=N")
+    axes = dict(each.split("=", 1) for each in reference or ())
+    wanted = Experiment.read(experiment, lms=lm, data=data, train=train, limit=limit, sample=sample, reference=axes)
     cells = plan(wanted, config)
     if dry_run or out is None:
         forecast_view.show(cells, json)

@@ -12,7 +12,7 @@ from rexgot.cli import options as flags
 def compile_program(
     train: flags.TrainData,
     out: Annotated[Path, Option(metavar="FILE.json", help="Where to write the program.")],
-    val: Annotated[str | None, Option(metavar="DATA", help="Measure the gain here, not on 30% of TRAIN.")] = None,
+    val: Annotated[str | None, Option(metavar="DATA", help="Measure the gain here, not on TRAIN.")] = None,
     optimizer: Annotated[
         Literal["search", "labeled", "bootstrap", "mipro", "gepa"], Option(help="Our search, or one of DSPy's.")
     ] = "search",
@@ -20,11 +20,15 @@ def compile_program(
     metric: flags.Metric = "em",
     no_count_prior: flags.NoCountPrior = False,
     max_demos: Annotated[int | None, Option(min=0, help="Per step. Default: 2.")] = None,
-    trials: Annotated[int | None, Option(min=1, help="Default: 60.")] = None,
+    trials: Annotated[int | None, Option(min=1, help="Default: 8 to 40, by the number of labels.")] = None,
     passes: Annotated[float | None, Option(help="Model work allowed, in zero-shot passes. Default: 3.5.")] = None,
     timeout: Annotated[float | None, Option(help="Stop the search after this many seconds.")] = None,
     max_cost: Annotated[float | None, Option(help="Stop the search after this many US dollars.")] = None,
     max_calls_per_question: Annotated[float | None, Option(help="Choose a program that averages no more.")] = None,
+    min_score: Annotated[float | None, Option(help="Choose the cheapest program that reaches this --metric.")] = None,
+    encoder: Annotated[
+        str | None, Option(help="The sentence encoder that finds similar examples, or none. Default: all-MiniLM-L6-v2.")
+    ] = None,
     storage: Annotated[str | None, Option(metavar="URL", help="An Optuna storage. Default: FILE.study.db.")] = None,
     program: flags.Program = "rexgot",
     state: flags.State = None,
@@ -46,11 +50,11 @@ def compile_program(
     from rexgot.optimize.compiler import Compiler
     from rexgot.programs.catalog import check_destination, save_program
 
-    questions = read(train, reading, labelled=True).questions()
-    held_out = read_beside(val, reading) if val else None
-    student = startup.make_program(
+    student = startup.open_method(
         flags.Method(program, reasoning, paths=paths, seed=reading.seed, select=select, state=state)
     )
+    questions = read(train, reading, labelled=True, task=student.task).questions()
+    held_out = read_beside(val, reading) if val else None
     check_destination(out)
     given: dict[str, Any] = {
         "optimizer": optimizer,
@@ -62,6 +66,8 @@ def compile_program(
         "timeout": timeout,
         "max_cost": max_cost,
         "max_calls_per_question": max_calls_per_question,
+        "min_score": min_score,
+        "encoder": "" if encoder == "none" else encoder,
         "storage": storage or f"sqlite:///{out.with_suffix('.study.db')}",
         "seed": reading.seed,
     }

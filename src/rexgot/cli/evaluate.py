@@ -26,9 +26,10 @@ def evaluate(
     from rexgot.cli.reading import read
     from rexgot.eval import runs
 
-    rows = read(data, reading, labelled=True)
+    program = startup.open_method(method)
+    rows = read(data, reading, labelled=True, task=program.task)
     questions = rows.questions()
-    program = startup.make_program(method, questions, reading)
+    program = startup.with_shots(program, method, questions, reading)
     so_far = summary_view.Troubles()
     with (
         dspy.context(lm=startup.make_lm(model, program)),

@@ -1,6 +1,7 @@
 """`rexgot finetune`"""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,11 @@ def finetune(
     train: flags.TrainData,
     *,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the weights and the program.")],
+    teacher: Annotated[
+        str | None, Option(help="Learn from this model, compiled file or fine-tuned folder. TRAIN needs no labels.")
+    ] = None,
+    max_calls: flags.MaxCalls = None,
+    max_cost: flags.MaxCost = None,
     steps: Annotated[
         str | None, Option(help="Steps to train, such as combine or exclude,analyse. Default: all.")
     ] = None,
@@ -38,7 +44,7 @@ def finetune(
     model: flags.Model,
     reading: flags.Reading,
 ) -> None:
-    """Train a local model on labelled questions. The same command resumes."""
+    """Train a local model on labelled questions, or on a teacher's answers. The same command resumes."""
     import dspy
 
     from rexgot.cli import startup, terminal
@@ -48,8 +54,10 @@ def finetune(
     from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord
     from rexgot.storage import read_json, validated
 
-    questions = read(train, reading, labelled=True).questions()
-    student = startup.make_program(flags.Method(program, reasoning, seed=reading.seed, select=select, state=state))
+    student = startup.open_method(flags.Method(program, reasoning, seed=reading.seed, select=select, state=state))
+    teaching = startup.saved_program(teacher) if teacher else None
+    task = student.task or (teaching.task if teaching else None)
+    questions = read(train, reading, labelled=teacher is None, task=task).questions()
     given = {
         "steps": None if steps in (None, "all") else str(steps).replace(",", " ").split(),
         "full": full,
@@ -69,7 +77,18 @@ def finetune(
     from rexgot.optimize.finetuning import finetune
 
     with dspy.context(lm=startup.make_lm(model, student)), terminal.progress_bar("finetune") as progress:
-        finetune.finetune(student, questions, out, progress=progress, **recipe.model_dump(exclude_unset=True))
+        if teaching:
+            teaching.set_lm(startup.make_lm(replace(model, lm=None), teaching))
+        finetune.finetune(
+            student,
+            questions,
+            out,
+            progress=progress,
+            teacher=teaching or (startup.make_lm(replace(model, lm=teacher)) if teacher else None),
+            max_calls=max_calls,
+            max_cost=max_cost,
+            **recipe.model_dump(exclude_unset=True),
+        )
     # Under `accelerate launch`, one process speaks for all.
     if os.environ.get("RANK", "0") != "0":
         return

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from rexgot.cli import terminal
 from rexgot.eval.compare.estimate import Forecast, forecast
 from rexgot.eval.compare.experiment import Cell
-from rexgot.eval.compare.tables import Table
+from rexgot.eval.tables import Table
 
 _CAPTION = "A rough estimate, for an empty cache and paths that agree. Local times assume 2 CPU cores."
 

@@ -20,13 +20,15 @@ def render(question: Question, graph: Graph, explain: bool) -> Group:
             branch.add(plain(f"no vote: {path.error}", "yellow"))
     counts = ", ".join(f"{LETTERS[index]} {count}/{graph.vote.voters}" for index, count in enumerate(graph.vote.counts))
     tree.add(plain(f"{vote_title(graph)}: {counts}"))
-    answer = tree.add(plain(f"Answer: {', '.join(LETTERS[index] for index in graph.answer) or 'none'}", "bold"))
+    letters = ", ".join(LETTERS[index] for index in graph.answer) or "none"
+    confidence = "" if graph.confidence is None else f" (confidence {graph.confidence:.2f})"
+    answer = tree.add(Text.assemble(plain(f"Answer: {letters}", "bold"), confidence))
     for index, option in enumerate(graph.options):
         chosen = index in graph.answer
         line = f"{'✓' if chosen else '✗'} {LETTERS[index]} {graph.probabilities[index]:.2f} {option}"
         leaf = answer.add(plain(line, "green" if chosen else "dim"))
-        if graph.explanations:
-            leaf.add(plain(f"written after the decision: {graph.explanations[index] or '(no reason given)'}", "italic"))
+        for turn in graph.explanations[index].splitlines() if graph.explanations else ():
+            leaf.add(plain(f"supported by {turn}", "italic"))
     turns = [plain(turn, "bold" if question.target and question.target in turn else "") for turn in question.dialogue]
     return Group(*turns, *([plain(f"Target: {question.target}")] if question.target else []), Text(), tree)
 

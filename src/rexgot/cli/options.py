@@ -28,8 +28,10 @@ Limit = Annotated[int | None, Option("--limit", min=1, help="Only the first N qu
 NoCache = Annotated[bool, Option("--no-cache", help="Neither reuse nor store the model's replies.")]
 Config = Annotated[Path | None, Option("--config", help="The file that names models. Default: ./rexgot.toml.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Explain = Annotated[bool, Option("--explain", help="Add reasons.")]
+Explain = Annotated[bool, Option("--explain", help="Add the turns that support each answer, or the written reasons.")]
 Metric = Annotated[Literal["em", "f1"], Option("--metric", help="What the decision rule maximises.")]
+MaxCalls = Annotated[int | None, Option("--max-calls", min=0, help="Stop after this many calls that are not cached.")]
+MaxCost = Annotated[float | None, Option("--max-cost", min=0, help="Stop after this many US dollars.")]
 NoCountPrior = Annotated[bool, Option("--no-count-prior", help="Do not learn how many answers to give.")]
 
 
@@ -47,6 +49,11 @@ class Reading:
     answer_base: Annotated[int | None, Option(min=0, max=1, help="The number of the first option.")] = None
     turn_base: Annotated[int | None, Option(min=0, max=1, help="The number of the first turn.")] = None
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
+    encoding: Annotated[str | None, Option(help="That of a text file, such as cp1251.")] = None
+    rows: Annotated[Literal["questions", "turns"] | None, Option(help="What each row of the file is.")] = None
+    blank_as_none: Annotated[bool, Option("--blank-as-none", help="A blank answer means that no option is right.")] = (
+        False
+    )
     skip_invalid: Annotated[bool, Option("--skip-invalid", help="Leave bad rows out, and count them.")] = False
 
 
@@ -77,7 +84,7 @@ class Method:
 
 @dataclass(frozen=True)
 class Running:
-    max_calls: Annotated[int | None, Option(min=0, help="Stop after this many calls that are not cached.")] = None
-    max_cost: Annotated[float | None, Option(min=0, help="Stop after this many US dollars.")] = None
+    max_calls: MaxCalls = None
+    max_cost: MaxCost = None
     ray: Annotated[str | None, Option(metavar="[ADDRESS]", help="Run on Ray; without an address, a local one.")] = None
     ray_workers: Annotated[int | None, Option(min=1, help="Default: one per GPU, or per four cores.")] = None

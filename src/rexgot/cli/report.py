@@ -1,7 +1,7 @@
 """`rexgot report`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -11,6 +11,7 @@ def report(
         Path, Argument(metavar="DIR", help="A run, a comparison or a compiled file.", show_default=False)
     ],
     against: Annotated[Path | None, Option(metavar="DIR", help="A second run to compare a run with.")] = None,
+    figures: Annotated[Literal["svg", "pdf"] | None, Option(help="Also save each chart, under figures/.")] = None,
     mermaid: Annotated[
         int | None, Option(metavar="N", min=1, help="Instead, print the graph of a run's Nth question as Mermaid.")
     ] = None,
@@ -22,7 +23,7 @@ def report(
     from rexgot.eval.run_folder import Run
 
     if mermaid is None:
-        print(write_report(source, against))
+        print(write_report(source, against, [figures] if figures else []))
         return
     records = Run.read(source).records
     if mermaid > len(records):

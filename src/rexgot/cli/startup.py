@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 
-import dspy
-
 from rexgot.cli import options as flags
 from rexgot.cli.reading import read_beside
 from rexgot.errors import InputError
@@ -14,25 +12,27 @@ from rexgot.eval.cluster import Cluster
 from rexgot.lm.config import name_for_base
 from rexgot.lm.model import NamedLM, load_lm
 from rexgot.lm.usage import Meter
-from rexgot.programs.catalog import open_program
+from rexgot.programs.catalog import PROGRAM_FILE, open_program
 from rexgot.programs.few_shot import few_shot
 from rexgot.programs.own import names_code
 from rexgot.programs.program import Program
 from rexgot.question import Question
 
-_REPLIES_IN_MEMORY = 2048
 
-
-def make_program(
-    method: flags.Method, questions: Iterable[Question] = (), reading: flags.Reading | None = None
-) -> Program:
-    """Flags left at None keep the program's own settings. No demonstration comes from a dialogue of `questions`."""
+def open_method(method: flags.Method) -> Program:
+    """Flags left at None keep the program's own settings."""
     if names_code(method.program):
         # As under `python`, a module may lie in the working folder.
         sys.path.append(str(Path.cwd()))
     settings = {name: getattr(method, name) for name in ("select", "reasoning", "effort", "paths", "vote", "seed")}
     given = {name: value for name, value in settings.items() if value is not None}
-    program = open_program(method.program, method.state, **given)
+    return open_program(method.program, method.state, **given)
+
+
+def with_shots(
+    program: Program, method: flags.Method, questions: Iterable[Question], reading: flags.Reading | None = None
+) -> Program:
+    """No demonstration comes from a dialogue of `questions`."""
     if not method.shots:
         return program
     if method.train is None:
@@ -41,10 +41,13 @@ def make_program(
     return few_shot(program, train, method.shots, evaluated=questions, seed=program.settings.seed)
 
 
+def saved_program(name: str) -> Program | None:
+    """The compiled file or fine-tuned folder that `name` is; None if it is a model's name."""
+    return open_program(name) if name.endswith(".json") or (Path(name) / PROGRAM_FILE).is_file() else None
+
+
 def make_lm(model: flags.Model, program: Program | None = None) -> NamedLM:
     """Without `--lm`, a tuned program runs on the model that it was tuned for."""
-    # DSPy would keep a million replies in memory.
-    dspy.configure_cache(enable_disk_cache=dspy.cache.enable_disk_cache, memory_max_entries=_REPLIES_IN_MEMORY)
     name = model.lm
     if name is None and program and program.origin and program.origin.lm:
         name, weights = program.origin.lm["name"], program.settings.weights

@@ -8,8 +8,10 @@ from rexgot.cli import terminal
 from rexgot.eval.records import Record
 from rexgot.eval.statistics import Estimates
 from rexgot.eval.summary import Scorecard, Summary
+from rexgot.eval.tables import tag_table
 
 _MOST_SHOWN = 5
+_REVIEWED_SHARES = (0.1, 0.2, 0.5)
 
 
 class Troubles:
@@ -62,6 +64,8 @@ def show(card: Scorecard, as_json: bool, difference: Estimates | None = None) ->
         ]
     if (exclusions := card.diagnostics.exclusions) and exclusions.gold:
         rows.append(("Lost in step I", f"{exclusions.lost} of {exclusions.gold} right options"))
+    if review := [each for each in card.diagnostics.review if each.share in _REVIEWED_SHARES]:
+        rows.append(("EM after review", ", ".join(f"{each.em:.1f} at {each.share:.0%} of rows" for each in review)))
     if card.failed:
         rows.append(("EM, failures as misses", f"{card.em_with_failures:.1f}"))
     rows += [(f"{name.upper()} difference", each.text(signed=True)) for name, each in (difference or {}).items()]
@@ -71,4 +75,5 @@ def show(card: Scorecard, as_json: bool, difference: Estimates | None = None) ->
         rows.append(("Prior on the count", f"{card.prior}, select {card.settings.get('select') or 'any'}"))
         cost = "unknown cost" if card.cost is None else f"${card.cost:.4f}"
         rows.append(("Spent", f"{card.seconds:.1f} s, {card.usage.calls} calls, {card.usage.tokens} tokens, {cost}"))
-    terminal.show(terminal.table(["", title], rows))
+    terminal.show(terminal.table(["", title], rows), "")
+    terminal.show_tables(tag_table(card.diagnostics))
