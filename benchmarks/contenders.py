@@ -12,13 +12,16 @@ from typing import Any, NamedTuple
 import dspy
 import torch
 import transformers
+from pipelines import answer
 
 import rexgot
+from rexgot.eval.metrics import Outcome, score
 from rexgot.lm import calls
 from rexgot.lm.local import hardware, kernels
 from rexgot.lm.local.batcher import Batcher
 from rexgot.lm.local.jobs import GenerateJob
 from rexgot.lm.local.packed import FEW_QUERIES
+from rexgot.programs import version1
 from rexgot.threads import stream
 
 _WARM_UP = "Is the sky blue on a clear day?"
@@ -35,12 +38,17 @@ class Task(NamedTuple):
     sample: int
     lm: str
 
+    def questions(self) -> list[rexgot.Question]:
+        return rexgot.load_data(self.data, sample=self.sample)
+
     def load(self, **settings: Any) -> Any:
         return rexgot.load_lm(self.lm, cache=False, **settings)
 
 
 @dataclass
 class Measurement:
+    """Programs give their seconds per question, and engines those of all the requests."""
+
     seconds: float
     accuracy: str = ""
     gigabytes: float = 0.0
@@ -54,15 +62,37 @@ def _timed(work: Callable[[], object]) -> Measurement:
     return Measurement(time.perf_counter() - started)
 
 
-def _evaluate(task: Task, lm: Any, **settings: Any) -> Measurement:
-    calls.write(lm, calls.plain_prompt(_WARM_UP), {"max_tokens": 2})
+def _evaluate(task: Task, lm: Any, program: Any) -> Measurement:
     with dspy.context(lm=lm):
-        summary = rexgot.evaluate(rexgot.ReXGoT(**settings), rexgot.load_data(task.data, sample=task.sample)).summary
-    scores = "none" if summary.f1 is None else f"{summary.f1:.1f} / {summary.em:.1f}"
-    return Measurement(summary.seconds, scores + f", {summary.failed} failed" * bool(summary.failed))
+        calls.write(program.steps[0].lm_for(program.settings), calls.plain_prompt(_WARM_UP), {"max_tokens": 2})
+        summary = rexgot.evaluate(program, task.questions()).summary
+    scores = "none" if summary.f1 is None else _scores(summary)
+    return Measurement(summary.seconds / task.sample, scores + f", {summary.failed} failed" * bool(summary.failed))
 
 
-def program(task: Task, **settings: Any) -> Measurement:
+def _scores(scores: Any) -> str:
+    return f"{scores.f1:.1f} / {scores.em:.1f} / {scores.micro_f1:.1f}"
+
+
+def program(task: Task, name: str = "rexgot", **settings: Any) -> Measurement:
+    """A fine-tuned program runs on its own model."""
+    loaded = rexgot.load_program(name, **settings)
+    weights = loaded.settings.weights
+    return _evaluate(task, task._replace(lm=weights.base if weights else task.lm).load(), loaded)
+
+
+def pipeline(task: Task, model: str) -> Measurement:
+    peer, questions = (
+        transformers.pipeline("zero-shot-classification", model=model, dtype=torch.float32),
+        task.questions(),
+    )
+    answer(peer, questions[0])
+    started = time.perf_counter()
+    scores = score([Outcome(each.gold, answer(peer, each), len(each.options)) for each in questions])
+    return Measurement((time.perf_counter() - started) / task.sample, _scores(scores))
+
+
+def default(task: Task) -> Measurement:
     """Python's share is the time of a second run, in which each batch job's result is already known."""
     lm, requests, results = task.load(), [], {}
     score_job, batcher = lm.engine.vocabulary.score_job, lm.engine.load()
@@ -74,10 +104,10 @@ def program(task: Task, **settings: Any) -> Measurement:
 
     lm.engine.vocabulary.score_job = noting_request
     batcher.run = lambda job: results.setdefault(job, run(job))
-    measurement = _evaluate(task, lm, **settings)
+    measurement = _evaluate(task, lm, rexgot.ReXGoT())
     measurement.requests = list(requests)
     batcher.run = results.__getitem__
-    measurement.python_seconds = _evaluate(task, lm, **settings).seconds
+    measurement.python_seconds = _evaluate(task, lm, rexgot.ReXGoT()).seconds
     return measurement
 
 
@@ -101,17 +131,18 @@ def paper_pattern(task: Task) -> Measurement:
     lm = task.load(precision="float32", device="cpu")
     plain = _OneAtATime(lm.engine.checkpoint.load_model(torch.float32, "cpu"))
     lm.engine.load = lambda: plain
-    return _evaluate(task, lm, reasoning="written", paths=3)
+    # These templates write every verdict, as the paper does.
+    return _evaluate(task, lm, version1.as_released(rexgot.ReXGoT(reasoning="written", paths=3)))
 
 
 def engine(task: Task, requests: Sequence[Request]) -> Measurement:
     local = task.load().engine
 
-    def score(request: Request) -> object:
+    def send(request: Request) -> object:
         return local.load().run(local.vocabulary.score_job(*request))
 
-    score(Request(_WARM_UP, [""], ["yes", "no"]))
-    return _timed(lambda: list(stream(score, requests, workers=16)))
+    send(Request(_WARM_UP, [""], ["yes", "no"]))
+    return _timed(lambda: list(stream(send, requests, workers=16)))
 
 
 def lm_eval_harness(task: Task, requests: Sequence[Request]) -> Measurement:
@@ -142,15 +173,15 @@ def ctranslate2_int8(task: Task, requests: Sequence[Request]) -> Measurement:
         ctranslate2.converters.TransformersConverter(source).convert(folder, quantization="int8", force=True)
         model = ctranslate2.Translator(folder, compute_type="int8", inter_threads=workers, intra_threads=threads)
 
-    def score(requests: Sequence[Request]) -> object:
+    def send(requests: Sequence[Request]) -> object:
         sources = [[*tokenizer.tokenize(each.prompt), "</s>"] for each in requests for _ in each.prefixes]
         targets = [
             tokenizer.tokenize(f"{prefix} {each.labels[0]}".strip()) for each in requests for prefix in each.prefixes
         ]
         return model.score_batch(sources, targets, max_batch_size=1024, batch_type="tokens", max_input_length=0)
 
-    score([Request(_WARM_UP, [""], ["yes"])])
-    return _timed(lambda: score(requests))
+    send([Request(_WARM_UP, [""], ["yes"])])
+    return _timed(lambda: send(requests))
 
 
 def arithmetic_limit(task: Task, requests: Sequence[Request]) -> Measurement:
