@@ -164,6 +164,10 @@ def fit(name: str, rows: list[Row], longest: int, weights: dict[str, float], len
     return Fit(bias=point[width], weights=fitted, prior=prior(point[width + 1 :]))
 
 
+def scored_fit_name() -> str:
+    return fit_name(name for step in rexgot.ReXGoT().steps for name in step.templates.rota[0])
+
+
 def write(path: Path, model: str, margin: float, fits: dict[str, Fit]) -> None:
     """Keeps the file's other models, and this one's other fits."""
     rule = RuleConstants.model_validate_json((path if path.exists() else SHIPPED).read_bytes())
@@ -195,6 +199,12 @@ def main() -> None:
             asked = read_design(arguments.design, int(count)) if count else design
             rows = dump(name, arguments.reasoning, asked, model, rule) | rows
     lent = {} if model == rule.lender else constants.shipped().of(rule.lender).fits
+    if arguments.reasoning == "written" and not lent:
+        # Writing is too slow for many rows, so these fits start from no weights and scored ReX-GoT's prior.
+        scored = constants.shipped().of(model).fits[scored_fit_name()]
+        lent = {
+            name: Fit(bias=0, weights=dict.fromkeys(name.split(" + "), (0, 0)), prior=scored.prior) for name in rows
+        }
     fits = {name: fit(name, each, rule.longest_list, weights, lent.get(name)) for name, each in rows.items()}
     if not arguments.keep_shipped:
         write(SHIPPED, model, margin, fits)

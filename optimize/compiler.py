@@ -3,26 +3,24 @@
 import time
 import warnings
 from collections.abc import Iterable, Sequence
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import dspy
 from dspy.teleprompt import Teleprompter
 
 from rexgot.data.loading import load_data
 from rexgot.decision.priors import Metric
-from rexgot.decision.rule import DecisionRule
 from rexgot.errors import InputError, ModelError, RexgotWarning
-from rexgot.eval.compile_record import CompileRecord, HeldOut
-from rexgot.eval.records import Record, answer_all, answered
+from rexgot.eval.compile_record import CompileRecord
+from rexgot.eval.records import answer_all, answered
 from rexgot.eval.runs import Progress
-from rexgot.eval.statistics import Estimates, intervals, paired_difference
 from rexgot.lm.embedding import DEFAULT_ENCODER, embed
 from rexgot.lm.metering import Memo, remembering
 from rexgot.lm.model import describe, is_local
 from rexgot.lm.usage import Meter
 from rexgot.optimize.calibration import Labelled, RuleFitter
-from rexgot.optimize.cross_validation import FOLDS, cross_validate
+from rexgot.optimize.cross_validation import cross_validate
+from rexgot.optimize.gain import Answers, choose
 from rexgot.optimize.options import CompileOptions, Optimizer
 from rexgot.optimize.search.search import Proposal, search
 from rexgot.optimize.split import by_dialogue, split
@@ -31,19 +29,10 @@ from rexgot.programs.few_shot import from_other_dialogues, most_demos
 from rexgot.programs.own import OwnModule, as_given, as_program
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin
-from rexgot.programs.vote import vectors_for
 from rexgot.question import Question, Task, fingerprint
 from rexgot.storage import validated
 
 HELD_OUT_SHARE = 0.3
-
-
-class _Answers(NamedTuple):
-    """Records of questions whose labels did not decide them, and each one's belief in its gold set."""
-
-    questions: Sequence[Question]
-    records: Sequence[Record]
-    beliefs: Sequence[float] = ()
 
 
 class Compiler(Teleprompter):
@@ -102,7 +91,7 @@ class Compiler(Teleprompter):
             else:
                 proposal = Proposal(run_stock(baseline, train, self.options, self._teacher))
             validated_on = self._learn_rule(proposal, train) if learns_rule else None
-            result, scores = self._choose(baseline, proposal, held_out, None if held_out else validated_on)
+            result, scores = choose(self.options, baseline, proposal, held_out, None if held_out else validated_on)
         rule, task = result.settings.rule, Task.of(train + held_out)
         record = CompileRecord(
             metric=self.options.metric,
@@ -153,7 +142,7 @@ class Compiler(Teleprompter):
         baseline.module._compiled = False
         return baseline
 
-    def _learn_rule(self, proposal: Proposal, train: Sequence[Question]) -> _Answers | None:
+    def _learn_rule(self, proposal: Proposal, train: Sequence[Question]) -> Answers | None:
         """Give the proposed program a rule from all the labels, and return its cross-validated answers."""
         if proposal.program is None:
             return None
@@ -169,7 +158,7 @@ class Compiler(Teleprompter):
         proposal.program = program.with_settings(rule=found.rule)
         for (_, record), answer in zip(pairs, found.answers, strict=True):
             record.answer = answer
-        return _Answers(questions, records, found.beliefs)
+        return Answers(questions, records, found.beliefs)
 
     def _encoder(self, proposal: Proposal) -> str:
         try:
@@ -182,59 +171,6 @@ class Compiler(Teleprompter):
             proposal.notes.append(f"Similar examples were left out: {error}.")
             return ""
         return self.options.encoder or ""
-
-    def _choose(
-        self, baseline: Program, proposal: Proposal, held_out: Sequence[Question], validated: _Answers | None
-    ) -> tuple[Program, HeldOut | None]:
-        if proposal.program is None:
-            proposal.notes.append("The baseline was kept.")
-            return baseline, None
-        after = validated or _Answers(held_out, list(answer_all(proposal.program, enumerate(held_out))))
-        questions, before = after.questions, list(answer_all(baseline, enumerate(after.questions)))
-        scores = HeldOut(
-            questions=len(questions),
-            folds=FOLDS if validated else None,
-            baseline=intervals(questions, before),
-            candidate=intervals(questions, after.records),
-            gain=paired_difference(questions, after.records, before),
-            baseline_failed=sum(record.answer is None for record in before),
-            candidate_failed=sum(record.answer is None for record in after.records),
-        )
-        gain = self._merit(scores.candidate, after.records) - self._merit(scores.baseline, before)
-        if validated:
-            # On few labels the metric moves in jumps that are mostly luck.
-            gain += 100 * (sum(validated.beliefs) - _beliefs(baseline, questions, before)) / len(questions)
-            if proposal.chosen is not None:
-                proposal.notes.append("The same questions chose the trial, so the gain is a little optimistic.")
-        most_calls = self.options.max_calls_per_question
-        if gain > 0:
-            if scores.gain and scores.gain[self.options.metric].low <= 0:
-                proposal.notes.append("The held-out gain is within noise: its interval includes zero.")
-        elif self.options.optimizer != "search":
-            proposal.notes.append("There is no held-out gain. The optimizer's program is returned all the same.")
-        elif self.options.min_score is not None and proposal.chosen is not None:
-            proposal.notes.append("There is no held-out gain; the program was chosen for its cost.")
-        elif most_calls and fmean(record.usage.calls for record in before) > most_calls:
-            proposal.notes.append("There is no held-out gain, but the baseline makes too many calls to be kept.")
-        else:
-            proposal.notes.append("There is no held-out gain, so the baseline was kept.")
-            return baseline, scores
-        return proposal.program, scores
-
-    def _merit(self, scores: Estimates, records: Sequence[Record]) -> float:
-        """The metric, with nothing earned for a failed question."""
-        return scores[self.options.metric].value * fmean(each.answer is not None for each in records) if scores else 0
-
-
-def _beliefs(program: Program, questions: Sequence[Question], records: Sequence[Record]) -> float:
-    """The summed probability that the program gave the gold sets."""
-    rule, total = program.settings.rule or DecisionRule(), 0.0
-    for question, record in answered(questions, records):
-        assert record.graph
-        total += Labelled(question, record.graph, vectors_for(rule, question)).decided(rule, program.settings.allowed)[
-            1
-        ]
-    return total
 
 
 def _describe_text_held(program: Program, task: Task | None) -> str:

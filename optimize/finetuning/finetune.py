@@ -1,12 +1,9 @@
 """`finetune`: train the weights, then fit the decision rule to them."""
 
-import random
 import shutil
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from datetime import timedelta
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +13,7 @@ from accelerate import Accelerator, InitProcessGroupKwargs
 from rexgot.data.loading import load_data
 from rexgot.decision.priors import Metric
 from rexgot.decision.rule import DecisionRule
-from rexgot.errors import InputError, RexgotWarning
+from rexgot.errors import InputError
 from rexgot.eval.records import answer_all, answered
 from rexgot.eval.run_folder import locked
 from rexgot.eval.runs import describe_setup
@@ -25,9 +22,9 @@ from rexgot.lm.model import describe, is_local
 from rexgot.lm.usage import Meter
 from rexgot.lm.weights import Weights, checksum
 from rexgot.optimize.calibration import Labelled, RuleFitter
+from rexgot.optimize.finetuning.batches import Batches
 from rexgot.optimize.finetuning.card import model_card
-from rexgot.optimize.finetuning.examples import has_fixed_order, taught_templates, training_examples, varied
-from rexgot.optimize.finetuning.losses import EncodedExample
+from rexgot.optimize.finetuning.examples import has_fixed_order, taught_templates
 from rexgot.optimize.finetuning.memory import check_memory
 from rexgot.optimize.finetuning.recipe import Recipe
 from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord, resumed, stored_record
@@ -40,7 +37,7 @@ from rexgot.programs.catalog import PROGRAM_FILE, load_program, save_program
 from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin, StepSettings
-from rexgot.question import Question, Task
+from rexgot.question import Task
 from rexgot.storage import validated, write_atomically, write_json
 
 _CHECKPOINT = "checkpoint/state.safetensors"
@@ -185,7 +182,11 @@ class _Finetuning:
         record, recipe, engine = self._record, self._recipe, self._lm.engine
         if record.checksum:
             return
-        batches, held_out = self._examples()
+        batcher = Batches(
+            self._program, self._steps, engine.vocabulary, bool(record.setting("fixed order")), self._soft
+        )
+        batches, record.untaught = batcher.for_training(self._train, recipe)
+        held_out = batcher.for_checking(self._held_out)
         trainable = TrainableModel(engine, recipe)
         width = getattr(engine.checkpoint.config, "d_model", _WIDTH)
         rate = recipe.learning_rate or (_FULL_RATE if recipe.full else _LORA_RATE) * _WIDTH / width
@@ -195,33 +196,6 @@ class _Finetuning:
             trainable.save(self.folder)
             record.checksum = checksum(self.folder)
             write_json(self.folder / TRAINING_FILE, record)
-
-    def _examples(self) -> tuple[list[list[EncodedExample]], list[EncodedExample]]:
-        """Every batch of every epoch, and the held-out examples."""
-
-        recipe, rng, vocabulary = self._recipe, random.Random(self._recipe.seed), self._lm.engine.vocabulary
-        fixed = [name for name in self._steps[:1] if self._record.setting("fixed order")]
-
-        def examples(questions: Sequence[Question], shuffled: Sequence[Question]) -> list[list[EncodedExample]]:
-            parts = [
-                training_examples(self._program, steps, asked, self._soft)
-                for steps, asked in ((fixed, questions), (self._steps[len(fixed) :], shuffled))
-                if steps
-            ]
-            found = (list(chain.from_iterable(each)) for each in zip(*parts, strict=True))
-            return [[EncodedExample.of(example, vocabulary) for example in each] for each in found if each]
-
-        order = [question for _ in range(recipe.epochs) for question in rng.sample(self._train, len(self._train))]
-        taught = examples(order, [varied(question, recipe.drop_options, rng) for question in order])
-        held_out = list(chain.from_iterable(examples(self._held_out, self._held_out)))
-        if not taught or not held_out:
-            raise InputError("no question gave a training example; raise max_input_tokens, or use --reasoning scored")
-        self._record.untaught = len(order) - len(taught)
-        if self._record.untaught:
-            message = f"{self._record.untaught} questions were not trained on: too long, or a frozen step was unparsed"
-            warnings.warn(message, RexgotWarning, stacklevel=1)
-        starts = range(0, len(taught), recipe.batch)
-        return [list(chain.from_iterable(taught[start : start + recipe.batch])) for start in starts], held_out
 
     def finish(self, progress: Callable[..., None]) -> Program:
         """Fit the rule with the merged weights, as they will run, and write the program and its card."""

@@ -11,7 +11,9 @@ from rexgot.data.answers import Gold, read_gold
 from rexgot.data.columns import checked_columns, tag_columns, with_nested
 from rexgot.data.layout import Columns, Layout, Part, is_answer_column, mistyped, option_label
 from rexgot.data.limits import check_row
+from rexgot.data.messages import read_messages, without_speaker
 from rexgot.data.numbering import to_indexes
+from rexgot.data.options import options_in_cell, options_in_columns, without_letters
 from rexgot.errors import InputError
 from rexgot.question import LETTERS, Question
 
@@ -50,10 +52,10 @@ class Draft:
         columns = checked_columns(place, row, layout)
         values = {part: row[names[0]] for part, names in columns.items() if not cells.is_blank(row[names[0]])}
         with _reading(place, "dialogue"):
-            messages = cells.messages(values.get("dialogue"))
+            messages = read_messages(values.get("dialogue"))
         with _reading(place, "options"):
             options, flags = _options(row, columns, values, layout)
-        lists = {"dialogue": [turn for turn in messages if turn is not None], "options": cells.without_letters(options)}
+        lists = {"dialogue": [turn for turn in messages if turn is not None], "options": without_letters(options)}
         texts = _completed(place, lists, row, columns, values, layout)
         turn, gold = _turn_number(texts["target"], texts["dialogue"]), None
         if with_answer:
@@ -82,7 +84,7 @@ class Draft:
                 (index,) = to_indexes([number], turn_base, count, "a turn", "--turn-base")
                 if (turn := self.messages[index]) is None:
                     raise ValueError(f"message {self.turn} has no text; choose another, or see --turn-base")
-            fields["target"] = cells.without_speaker(turn)
+            fields["target"] = without_speaker(turn)
         if self.gold:
             base = answer_base if self.gold.numbered else 0
             with _reading(self.place, "answer"):
@@ -95,9 +97,9 @@ def _options(
 ) -> tuple[list[str], list[bool] | None]:
     """The options as they are written, and whether each is right, if they say so."""
     if len(columns.get("options", ())) > 1:
-        return cells.options_in_columns({name: row[name] for name in columns["options"]}), None
+        return options_in_columns({name: row[name] for name in columns["options"]}), None
     if "options" in columns:
-        return cells.options_in_cell(values["options"]) if "options" in values else ([], None)
+        return options_in_cell(values["options"]) if "options" in values else ([], None)
     tags = columns["answer"] if len(layout.columns.get("answer", ())) > 1 else []
     return layout.options or (layout.task.options if layout.task else tags), None
 
@@ -154,6 +156,6 @@ def _gold(
 
 def _turn_number(target: str, dialogue: list[str]) -> int | None:
     """A number that someone says is text."""
-    if not re.fullmatch(r"-?[0-9]{1,5}(\.0)?", target) or target in map(cells.without_speaker, dialogue):
+    if not re.fullmatch(r"-?[0-9]{1,5}(\.0)?", target) or target in map(without_speaker, dialogue):
         return None
     return int(float(target))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from rexgot.data import cells
 from rexgot.data.layout import CONVERSATION_IDS, Layout, plain_name
+from rexgot.data.messages import SPEAKER_KEYS
 from rexgot.data.rows import Row
 from rexgot.dialogue import one_line
 from rexgot.errors import InputError
@@ -57,9 +58,7 @@ def _log_columns(row: Mapping[Any, Any], layout: Layout) -> _Log | None:
         return None
     # Beside a conversation's id, a plain `id` is the message's.
     conversation = None if "id" in layout.columns else first(CONVERSATION_IDS)
-    return _Log(
-        found["dialogue"][0], conversation or found.get("id", [None])[0], first(cells.SPEAKER_KEYS), first(_ORDERS)
-    )
+    return _Log(found["dialogue"][0], conversation or found.get("id", [None])[0], first(SPEAKER_KEYS), first(_ORDERS))
 
 
 def _are_turns(rows: Rows, log: _Log, layout: Layout) -> bool:
