@@ -20,7 +20,7 @@ from rexgot.programs.reasoning import ScoredVersion1
 from rexgot.question import Question
 
 _CHARACTERS_PER_TOKEN = 3.5
-_REPLY_TOKENS = 40
+_API_REPLY_TOKENS, _LOCAL_REPLY_TOKENS = 40, 20
 _QUESTIONS_INSPECTED = 25
 _API_SECONDS_PER_CALL = 2.0
 # Input tokens a second on 2 middling CPU cores. Processors differ by a factor of two either way.
@@ -73,15 +73,19 @@ def _variants(program: Program) -> list[Program]:
 
 def _work(program: Program, question: Question) -> tuple[float, float, float]:
     """Calls, tokens sent and tokens received for one question."""
+    reply = _LOCAL_REPLY_TOKENS if is_local(program.main_lm()) else _API_REPLY_TOKENS
     try:
-        calls = rehearse(program, question, reason="so " * round(_REPLY_TOKENS * _CHARACTERS_PER_TOKEN / 3))
+        calls = rehearse(program, question, reason="so " * round(reply * _CHARACTERS_PER_TOKEN / 3))
     except QuestionError:
         return 0, 0, 0
     scored = [call for call in calls if isinstance(call.adapter, LogitsAdapter)]
     written = [call for call in calls if not isinstance(call.adapter, LogitsAdapter) or call.adapter.template.rationale]
-    prompts = [*{_prompt(call) for call in scored}, *map(_prompt, written)]
+    # Identical scoring requests are sent once, but those after a written reason differ.
+    reasoned = [call for call in scored if call.adapter.template.rationale]
+    shared = {_prompt(call) for call in scored if not call.adapter.template.rationale}
+    prompts = [*shared, *map(_prompt, reasoned + written)]
     prefixes = [call.adapter.prefix(call.inputs.get("option", ""), "") for call in scored]
-    return len(prompts), sum(map(_tokens, prompts + prefixes)), _REPLY_TOKENS * len(written)
+    return len(prompts), sum(map(_tokens, prompts + prefixes)) + reply * len(reasoned), reply * len(written)
 
 
 def _prompt(call: Call) -> str:
