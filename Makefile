@@ -11,10 +11,10 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2
 
-# Runs against llama.cpp on loopback. Needs micromamba.
+# Runs against llama.cpp and `transformers serve` on loopback. Needs micromamba.
 test-server: install build/llama/bin/llama-server build/smollm.gguf
-	REXGOT_LLAMA_SERVER=$(CURDIR)/build/llama/bin/llama-server REXGOT_GGUF=$(CURDIR)/build/smollm.gguf \
-		$(BIN)/pytest tests/lm/test_llama_cpp.py
+	REXGOT_SERVERS=1 REXGOT_LLAMA_SERVER=$(CURDIR)/build/llama/bin/llama-server REXGOT_GGUF=$(CURDIR)/build/smollm.gguf \
+		$(BIN)/pytest tests/lm/test_llama_cpp.py tests/lm/test_real_server.py
 
 build/llama/bin/llama-server:
 	micromamba create --yes --quiet --prefix $(CURDIR)/build/llama --channel conda-forge 'llama.cpp=*=cpu*'

@@ -1,5 +1,6 @@
 """Written reasoning against `transformers serve` on loopback."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import rexgot
 from rexgot.question import Question
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+pytestmark = pytest.mark.skipif(not os.environ.get("REXGOT_SERVERS"), reason="run by `make test-server`")
 
 
 @pytest.fixture
