@@ -23,7 +23,8 @@ DESIGN = (
     "v2={val}:130:sample v2={val}:90:long varied={val}:130:varied few={val-few}:130 banking={banking/dev}:200 "
     "banking={banking/dev}:70:varied services={services/dev}:70 --weight v2=2 --weight banking=2"
 )
-OTHERS = "--program team --program rexgot-no-rex --program rexgot-no-got --program rexgot-no-ci"
+STUDENT = "--teacher flan-t5-base --lm flan-t5-small --program prompt --epochs 3 --metric f1"
+FINETUNE = "rexgot finetune {val} --program prompt --depth 1 --epochs 2 --out runs/tuned"
 WRITTEN = "five_kinds.py v2={test-a} --limit 40 --reasoning written --program rexgot --program cot --program prompt"
 # {NAME} is a data file, KINDS are the reporting files, and `rexgot` is the command line.
 TABLES = {
@@ -34,7 +35,8 @@ TABLES = {
         "five_kinds.py KINDS --left-out runs/left-out",
     ],
     "large": ["five_kinds.py KINDS --limit 100 --lm flan-t5-large"],
-    "programs": [f"five_kinds.py KINDS --program rexgot {OTHERS}"],
+    "programs": ["five_kinds.py KINDS --limit 100 --program rexgot --program team --program rexgot-no-rex"],
+    "ablations": ["five_kinds.py KINDS --program rexgot --program rexgot-no-got --program rexgot-no-ci"],
     "pipelines": ["pipelines.py {banking/test} {services/test}"],
     "written": [WRITTEN, f"{WRITTEN} --lm flan-t5-large"],
     "labels": ["label_curve.py {banking/dev} {banking/test} --figure runs/labels.svg"],
@@ -46,12 +48,13 @@ TABLES = {
         "five_kinds.py few={test-a-few} --program runs/few-50.json",
     ],
     "student": [
-        "rexgot finetune {banking/dev} --teacher flan-t5-base --lm flan-t5-small --out runs/student",
+        f"rexgot finetune {{banking/dev}} {STUDENT} --out runs/student",
         "five_kinds.py banking={banking/test} --program runs/student --lm flan-t5-small",
     ],
+    "fine-tuned": [FINETUNE, "five_kinds.py v2={test-a} varied={test-a-varied} --limit 400 --program runs/tuned"],
     "review": ["rexgot eval {banking/test} --limit 200"],
     "support": ["support.py {services/test}"],
-    "speed": ["speed.py {test-a} --tags {banking/test}"],
+    "speed": [FINETUNE, "speed.py {test-a} --saved runs/tuned --tags {banking/test}"],
 }
 
 
