@@ -61,7 +61,7 @@ def _table(caption: str, groups: Sequence[str], body: Sequence[str]) -> str:
     lines = [
         r"\begin{table}",
         r"\centering",
-        rf"\caption{{{latex_text(caption)}}}",
+        rf"\caption{{{latex_text(caption)}}}\smallskip",
         rf"\begin{{tabular}}{{l{'cc' * len(groups)}}}",
         r"\toprule",
         _line(["", *(rf"\multicolumn{{2}}{{c}}{{{latex_text(group)}}}" for group in groups)]),

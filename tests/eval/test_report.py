@@ -59,10 +59,11 @@ def report(server):
 
 
 def overflowing(page):
-    """What sticks out of the window, or has to be scrolled sideways."""
-    script = """nodes => nodes.filter(node => node.getBoundingClientRect().right > innerWidth + 1
+    """What sticks out of the window or of its graph, or has to be scrolled sideways."""
+    script = """nodes => nodes.filter(node => node.getBoundingClientRect().right
+        > (node.matches('text') ? node.ownerSVGElement.getBoundingClientRect().right : innerWidth + 1)
         || (node.matches('div.table, pre') && node.scrollWidth > node.clientWidth + 1)).map(node => node.className)"""
-    return page.eval_on_selector_all(".table, table, svg, pre, li", script)
+    return page.eval_on_selector_all(".table, table, svg, .graph text, pre, li", script)
 
 
 def listed(page):
