@@ -151,6 +151,7 @@ def few(rows: list[Row]) -> list[Row]:
 BUILDERS: dict[str, Callable[[str], list[Row]]] = {
     "val": partial(cicero_v2, "val"),
     "val-few": lambda mirror: few(cicero_v2("val", mirror)),
+    "val-varied": lambda mirror: varied(cicero_v2("val", mirror)),
     "test-a": partial(half, 0),
     "test-b": partial(half, 1),
     "test-a-varied": lambda mirror: varied(half(0, mirror)),

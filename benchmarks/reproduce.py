@@ -37,7 +37,11 @@ TABLES = {
     "large": ["five_kinds.py KINDS --limit 100 --lm flan-t5-large"],
     "programs": ["five_kinds.py KINDS --limit 100 --program rexgot --program team --program rexgot-no-rex"],
     "ablations": ["five_kinds.py KINDS --program rexgot --program rexgot-no-got --program rexgot-no-ci"],
-    "pipelines": ["pipelines.py {banking/test} {services/test}"],
+    "pipelines": [
+        "pipelines.py {banking/test}",
+        "pipelines.py {services/test} --limit 50",
+        "five_kinds.py services={services/test} --limit 50",
+    ],
     "written": [WRITTEN, f"{WRITTEN} --lm flan-t5-large"],
     "labels": ["label_curve.py {banking/dev} {banking/test} --figure runs/labels.svg"],
     "compiled": [
