@@ -23,6 +23,7 @@ DESIGN = (
     "v2={val}:130:sample v2={val}:90:long varied={val}:130:varied few={val-few}:130 banking={banking/dev}:200 "
     "banking={banking/dev}:70:varied services={services/dev}:70 --weight v2=2 --weight banking=2"
 )
+RULE_ONLY = "--trials 1 --max-demos 0"
 STUDENT = "--teacher flan-t5-base --lm flan-t5-small --program prompt --epochs 3 --metric f1"
 FINETUNE = "rexgot finetune {val} --program prompt --depth 1 --epochs 2 --out runs/tuned"
 WRITTEN = "five_kinds.py v2={test-a} --limit 40 --reasoning written --program rexgot --program cot --program prompt"
@@ -46,10 +47,14 @@ TABLES = {
     "labels": ["label_curve.py {banking/dev} {banking/test} --figure runs/labels.svg"],
     "compiled": [
         "rexgot compile {val} --sample 50 --out runs/v2-50.json",
-        "rexgot compile {val} --sample 300 --out runs/v2-300.json",
+        f"rexgot compile {{val}} --sample 300 {RULE_ONLY} --out runs/v2-300.json",
+        "rexgot compile {val-varied} --sample 50 --out runs/varied-50.json",
         "rexgot compile {val-few} --sample 50 --out runs/few-50.json",
+        f"rexgot compile {{services/dev}} --sample 50 {RULE_ONLY} --out runs/services-50.json",
         "five_kinds.py v2={test-a} --program runs/v2-50.json --program runs/v2-300.json",
+        "five_kinds.py varied={test-a-varied} --program runs/varied-50.json",
         "five_kinds.py few={test-a-few} --program runs/few-50.json",
+        "five_kinds.py services={services/test} --program runs/services-50.json",
     ],
     "student": [
         f"rexgot finetune {{banking/dev}} {STUDENT} --out runs/student",
