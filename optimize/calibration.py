@@ -12,17 +12,19 @@ from scipy.optimize import minimize
 
 from rexgot.decision.priors import ANY, CountShift, Metric, Select
 from rexgot.decision.rule import DecisionRule
-from rexgot.decision.similar import SimilarExamples, packed
+from rexgot.decision.similar import SimilarExamples, lines_to_read, packed
+from rexgot.decision.wording import EXCLUDED_SCORE, Trait, traits
 from rexgot.optimize.likelihood import padded, with_gradients
 from rexgot.programs.graph import Graph
 from rexgot.question import Question, shared_options
 
 # The priors' standard deviations, in log-odds. Closeness is a cosine, whose values differ by about a tenth.
 _SPREADS = {"slope": 0.3, "intercept": 1.0, "excluded": 1.5, "closeness": 10.0, "bias": 1.0, "right": 1.0, "wrong": 2.0}
+# Where options vary, that of each trait and of closeness.
+_TRAIT_SPREAD = 1.3
 _RIGHT_COUNTS, _WRONG_COUNTS = 5, 4
 # A rule may soften a program's ranking, but never reverse it.
 _LEAST_SLOPE = 0.05
-_EXCLUDED_SCORE = -5.0
 # Sets far larger than any gold one add nothing to the likelihood but time.
 _SPARE_SIZES = 8
 
@@ -36,7 +38,7 @@ class Labelled(NamedTuple):
 
     def decided(self, rule: DecisionRule, select: Select) -> tuple[list[int], float]:
         """The rule's answer, and the probability that it gives the gold set."""
-        scores, prior = rule.adjusted(self.graph.scores or [], self.question.options, self.vectors), self.graph.prior
+        scores, prior = rule.adjusted(self.graph.scores or [], self.question, self.vectors), self.graph.prior
         return rule.decide(scores, prior, select)[0], rule.chance(scores, self.question.gold, prior, select)
 
 
@@ -74,12 +76,15 @@ class _Problem:
         self._scores = np.nan_to_num(scores)
         self._gold = (padded([np.isin(order, row.question.gold) for row, order in pairs], 0.0) > 0) & self._left
         self._set_sizes(rows)
-        self._closeness, self._features = np.zeros(scores.shape), np.zeros((*scores.shape, 0))
-        self._mean_closeness, self._mean_features = np.zeros(1), np.zeros(0)
+        self._closeness, self._mean_closeness = np.zeros(scores.shape), np.zeros(1)
+        self._lines, self._mean_line = np.zeros((len(rows) if self._tags else self._left.sum(), 0)), np.zeros(0)
+        self._traits: dict[Trait, np.ndarray] = {}
         if fitter.trust:
-            self._set_vectors(padded([np.asarray(row.vectors)[[0, *order + 1]] for row, order in pairs], 0.0))
-        counts, width = float(fitter.count_prior), self._features.shape[-1]
-        self._spreads = {name: np.full(1, _SPREADS[name]) for name in ("slope", "excluded", "closeness")} | {
+            self._set_texts(rows, orders)
+        counts, width = float(fitter.count_prior), self._lines.shape[1]
+        self._spreads = {name: np.full(1, _SPREADS[name]) for name in ("slope", "excluded")} | {
+            "closeness": np.full(1, _SPREADS["closeness"] if self._tags else _TRAIT_SPREAD),
+            "traits": np.full(len(self._traits), _TRAIT_SPREAD),
             "intercept": np.full(1, counts * _SPREADS["intercept"]),
             "right": np.full(_RIGHT_COUNTS, counts * _SPREADS["right"]),
             "wrong": np.full(_WRONG_COUNTS, counts * _SPREADS["wrong"]),
@@ -101,16 +106,21 @@ class _Problem:
         self._right = np.eye(_RIGHT_COUNTS)[np.minimum(sizes, _RIGHT_COUNTS - 1)]
         self._wrong = np.eye(_WRONG_COUNTS)[np.clip(options[:, None] - sizes, 0, _WRONG_COUNTS - 1)]
 
-    def _set_vectors(self, vectors: np.ndarray) -> None:
-        """Both readings are centred, so that they say nothing of how often an option is right."""
-        dialogues, options = vectors[:, 0], vectors[:, 1:]
-        closeness = np.einsum("qd,qod->qo", dialogues, options)
-        if self._tags:
-            self._mean_closeness, self._mean_features = closeness.mean(axis=0), dialogues.mean(axis=0)
-        else:
-            self._mean_closeness, self._mean_features = closeness[self._left].mean(), options[self._left].mean(axis=0)
+    def _set_texts(self, rows: Sequence[Labelled], orders: Sequence[Sequence[int]]) -> None:
+        """All is centred, so that it says nothing of how often an option is right."""
+        texts = [(row.question, np.asarray(row.vectors), row.graph.scores or []) for row in rows]
+        near = [vectors[1:] @ vectors[0] for _, vectors, _ in texts]
+        closeness = padded([own[list(order)] for own, order in zip(near, orders, strict=True)], 0.0)
+        self._mean_closeness = closeness.mean(axis=0) if self._tags else closeness[self._left].mean()
         self._closeness = closeness - self._mean_closeness
-        self._features = (dialogues if self._tags else options) - self._mean_features
+        lines = [lines_to_read(question, vectors, bool(self._tags)) for question, vectors, _ in texts]
+        if not self._tags:
+            lines = [own[left[: len(own)]] for own, left in zip(lines, self._left, strict=True)]
+            found = [traits(question.options, vectors[1:], scores) for question, vectors, scores in texts]
+            self._traits = {name: padded([own[name] for own in found], 0.0) for name in found[0]}
+        self._lines = np.concatenate(lines, dtype=float)
+        self._mean_line = self._lines.mean(axis=0)
+        self._lines -= self._mean_line
 
     def _named(self, point: np.ndarray) -> dict[str, np.ndarray]:
         parts = np.split(point * self._spread, np.cumsum([len(each) for each in self._spreads.values()])[:-1])
@@ -125,15 +135,15 @@ class _Problem:
     def loss(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative log-posterior, and its gradient."""
         named = self._named(point)
-        scores = (1 + named["slope"]) * self._scores + self._excluded * (_EXCLUDED_SCORE + named["excluded"])
+        scores = (1 + named["slope"]) * self._scores + self._excluded * (EXCLUDED_SCORE + named["excluded"])
         scores = scores + named["intercept"] + named["closeness"] * self._closeness
-        if not self._tags:
-            scores += self._features @ named["directions"]
+        if self._tags:
+            scores += named["bias"] + self._lines @ named["directions"].T
         else:
-            scores += named["bias"] + (self._features @ named["directions"].T if self._fitter.trust else 0)
+            scores += sum(weight * each for weight, each in zip(named["traits"], self._traits.values(), strict=True))
+            scores[self._left] += self._lines @ named["directions"]
         weights = self._weights + self._right @ named["right"] + self._wrong @ named["wrong"]
         likelihood, by_score, by_size = with_gradients(np.where(self._left, scores, -np.inf), weights, self._gold)
-        by_tag = self._tags and self._fitter.trust
         gradients = {
             "slope": np.sum(by_score * self._scores),
             "excluded": np.sum(by_score * self._excluded),
@@ -142,7 +152,8 @@ class _Problem:
             "right": by_size.sum(axis=0) @ self._right,
             "wrong": np.tensordot(by_size, self._wrong),
             "bias": self._levelled(by_score.sum(axis=0)[: len(self._tags)]),
-            "directions": by_score.T @ self._features if by_tag else np.tensordot(by_score, self._features),
+            "directions": (by_score.T if self._tags else by_score[self._left]) @ self._lines,
+            "traits": [np.sum(by_score * each) for each in self._traits.values()],
         }
         gradient = np.concatenate([np.ravel(gradients[name]) for name in self._spreads]) * self._spread
         return float(point @ point / 2 - likelihood), point - gradient
@@ -151,13 +162,15 @@ class _Problem:
         named, fitter, similar = self._named(point), self._fitter, None
         slope, closeness, bias = 1 + named["slope"].item(), named["closeness"].item(), named["bias"]
         if fitter.trust:
-            centre = closeness * self._mean_closeness + named["directions"] @ self._mean_features
+            centre = closeness * self._mean_closeness + named["directions"] @ self._mean_line
             similar = SimilarExamples(
                 encoder=fitter.encoder,
                 closeness=closeness,
                 offset=0.0 if self._tags else -centre,
                 by_option=dict(zip(self._tags, map(packed, named["directions"]), strict=False)),
                 any_option="" if self._tags else packed(named["directions"]),
+                letters=True,
+                traits=dict(zip(self._traits, named["traits"].tolist(), strict=True)),
             )
             bias = bias - centre
         counts = CountShift(right=named["right"].tolist(), wrong=named["wrong"].tolist())
@@ -168,5 +181,5 @@ class _Problem:
             count_prior=counts if fitter.count_prior else None,
             option_bias=dict(zip(self._tags, bias.tolist(), strict=True)),
             similar=similar,
-            excluded_score=(_EXCLUDED_SCORE + named["excluded"].item()) / slope if self._revives else None,
+            excluded_score=(EXCLUDED_SCORE + named["excluded"].item()) / slope if self._revives else None,
         )

@@ -179,7 +179,7 @@ def _describe_text_held(program: Program, task: Task | None) -> str:
         "the question": task,
         "the options": task or (rule and rule.option_bias),
         "whole dialogues, as demonstrations": most_demos(program),
-        "weighted sums of sentence vectors": rule and rule.similar,
+        "weighted sums of sentence vectors and of hashed letters": rule and rule.similar,
         "hashes of the dialogues": True,
     }
     return f"Of your text, the program holds: {'; '.join(name for name, present in held.items() if present)}."

@@ -16,9 +16,9 @@ from rexgot.optimize.split import folds
 from rexgot.question import shared_options
 
 FOLDS = 5
-_TRUSTS = (2.0, 6.0, 15.0)
-# Where options vary, examples seldom help, and a small gain is mostly luck.
-_ERRORS_ON_VARYING_OPTIONS = 2
+_TRUSTS_ON_TAGS, _TRUSTS = (2.0, 6.0, 15.0), (0.8, 2.0)
+# Where options vary, examples help less, and a small gain is mostly luck.
+_ERRORS_ON_VARYING_OPTIONS = 1
 # One gold set that step I made impossible must not decide the choice alone.
 _LEAST_CHANCE = 1e-3
 
@@ -46,8 +46,9 @@ def cross_validate(fitter: RuleFitter, rows: Sequence[Labelled], select: Select,
         return [row.decided(rules[place], select) for row, place in zip(rows, places, strict=True)]
 
     plain = chosen = decided(fitter)
-    best, errors = 0.0, 0 if shared_options(questions) else _ERRORS_ON_VARYING_OPTIONS
-    for trust in _TRUSTS if fitter.encoder else ():
+    best = 0.0
+    trusts, errors = (_TRUSTS_ON_TAGS, 0) if shared_options(questions) else (_TRUSTS, _ERRORS_ON_VARYING_OPTIONS)
+    for trust in trusts if fitter.encoder else ():
         tried = decided(replace(fitter, trust=trust))
         gain = assured_gain(_log_beliefs(tried), _log_beliefs(plain), errors)
         if gain > best:

@@ -40,7 +40,7 @@ def decide(question: Question, paths: list[Path], settings: Settings) -> Graph:
         known = [[score for score in column if score is not None] for column in zip(*scored, strict=True)]
         scores = [fmean(column) if column else None for column in known]
     rule, allowed = settings.rule or unlearned_rule(prior), settings.allowed
-    learned = rule.adjusted(scores, question.options, vectors_for(rule, question))
+    learned = rule.adjusted(scores, question, vectors_for(rule, question))
     if settings.rule:
         answer, probabilities = rule.decide(learned, prior, allowed)
     elif len(scored) == len(counted) or not allowed.fewest <= len(answer) <= allowed.most:

@@ -71,7 +71,7 @@ def test_similar_examples_teach_tags_that_the_model_cannot_and_the_file_holds_no
     assert rexgot.evaluate(rexgot.load_program("tagger.json"), unseen).summary.em >= 90
     assert rexgot.evaluate(compiled(tickets(40), encoder=None), unseen).summary.em < 50
     assert "Number" not in (tmp_path / "tagger.json").read_text()
-    assert "holds: the question; the options; weighted sums of sentence vectors;" in program.origin.report["notes"][-1]
+    assert "holds: the question; the options; weighted sums of sentence vectors" in program.origin.report["notes"][-1]
     assert program(dialogue=["A: Number 7, about parcel"]).answer == [1]
     turned = program(dialogue=["A: Number 7, about kettle"], options=TAGS[::-1])
     assert turned.answer == [2]
@@ -112,3 +112,10 @@ def test_the_real_encoder_finds_the_nearer_text():
         ["My kettle leaks.", "The boiler drips.", "Send the bill."]
     )
     assert kettle @ kettle == pytest.approx(1) and kettle @ boiler > kettle @ invoice + 0.2
+
+
+def test_letters_teach_options_that_the_model_and_the_encoder_cannot_tell_apart(engine):
+    engine.skill, unseen = 0.0, questions(20, start=100)
+    rexgot.save_program(compiled(questions(30)), "program.json")
+    assert rexgot.evaluate(rexgot.load_program("program.json"), unseen).summary.em >= 90
+    assert rexgot.evaluate(compiled(questions(30), encoder=None), unseen).summary.em < 50

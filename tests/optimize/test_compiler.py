@@ -32,7 +32,8 @@ def lists():
 
 
 def compiled(program=None, trainset=TRAIN, valset=None, **options):
-    compiler = rexgot.Compiler(**{"trials": 5} | options)
+    # The letters of `apt` and `odd` would give the labels away.
+    compiler = rexgot.Compiler(**{"trials": 5, "encoder": None} | options)
     result = compiler.compile(program or rexgot.ReXGoT(), trainset=trainset, valset=valset)
     return result, CompileRecord.model_validate(result.origin.report)
 

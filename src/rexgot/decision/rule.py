@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from rexgot.decision.priors import ANY, CountPrior, CountShift, Metric, Select, ShippedPrior
 from rexgot.decision.similar import SimilarExamples
+from rexgot.question import Question
 from rexgot.storage import added_field
 
 Scores = Sequence[float | None]
@@ -38,14 +39,14 @@ class DecisionRule(BaseModel):
     similar: SimilarExamples | None = added_field()
     excluded_score: float | None = added_field()
 
-    def adjusted(self, scores: Scores, options: Sequence[str], vectors: np.ndarray | None = None) -> Scores:
+    def adjusted(self, scores: Scores, question: Question, vectors: np.ndarray | None = None) -> Scores:
         """The scores with what was learned of these options. `vectors` are those that `similar` reads."""
-        added = np.array([self.option_bias.get(option, 0.0) for option in options])
+        added = np.array([self.option_bias.get(option, 0.0) for option in question.options])
         if self.similar and vectors is not None:
-            added += self.similar.read(options, vectors)
+            added += self.similar.read(question, vectors, scores)
         known = [
             self.excluded_score if score is None and option in self.option_bias else score
-            for option, score in zip(options, scores, strict=True)
+            for option, score in zip(question.options, scores, strict=True)
         ]
         return [
             None if score is None else float(score + more / self.slope)

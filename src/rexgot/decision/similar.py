@@ -6,17 +6,22 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from rexgot.decision import wording
+from rexgot.errors import ModelError
 from rexgot.question import Question
+from rexgot.storage import added_field
 
 
 class SimilarExamples(BaseModel):
-    """The examples' weighted votes, summed into a few directions in the encoder's space. It holds no dialogue.
+    """The examples' weighted votes, summed into a few directions among text vectors. It holds no dialogue.
 
     Attributes:
         encoder: The hub id of the sentence encoder.
         closeness: The weight of an option's similarity to the dialogue.
         by_option: If every example had the same options, a direction for each, along which the dialogue is read.
         any_option: Otherwise, one direction along which each option is read.
+        letters: Whether a direction covers the text's letters, after the encoder's vector.
+        traits: With `any_option`, the weights of how an option stands among the others.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -26,6 +31,8 @@ class SimilarExamples(BaseModel):
     offset: float = 0.0
     by_option: dict[str, str] = {}
     any_option: str = ""
+    letters: bool = added_field(False)
+    traits: dict[wording.Trait, float] = added_field({})
 
     @model_validator(mode="after")
     def _whole(self) -> "SimilarExamples":
@@ -33,16 +40,22 @@ class SimilarExamples(BaseModel):
             raise ValueError("its directions are damaged; restore or recompile the file")
         return self
 
-    def read(self, options: Sequence[str], vectors: np.ndarray) -> np.ndarray:
+    def read(self, question: Question, vectors: np.ndarray, scores: Sequence[float | None]) -> np.ndarray:
         """Log-odds to add for each option. `vectors` has the dialogue's first, and then the options'."""
-        dialogue, each = vectors[0], vectors[1:]
-        near = self.closeness * (each @ dialogue) + self.offset
+        near = self.closeness * (vectors[1:] @ vectors[0]) + self.offset
+        lines = lines_to_read(question, vectors, bool(self.by_option), self.letters)
+        if lines.shape[1] != len(unpacked(next(iter(self.by_option.values()), self.any_option))):
+            raise ModelError(
+                f"the encoder {self.encoder} is not the one that was compiled with; restore it or recompile"
+            )
         if not self.by_option:
-            return near + each @ unpacked(self.any_option)
+            traits = wording.traits(question.options, vectors[1:], scores) if self.traits else {}
+            near += sum(weight * traits[name] for name, weight in self.traits.items())
+            return near + lines @ unpacked(self.any_option)
         return np.array(
             [
-                near[index] + dialogue @ unpacked(self.by_option[option]) if option in self.by_option else 0.0
-                for index, option in enumerate(options)
+                near[index] + lines[0] @ unpacked(self.by_option[option]) if option in self.by_option else 0.0
+                for index, option in enumerate(question.options)
             ]
         )
 
@@ -50,6 +63,16 @@ class SimilarExamples(BaseModel):
 def texts_to_encode(question: Question) -> list[list[str]]:
     """For each of a question's vectors, the texts that it is the mean of."""
     return [[question.target] if question.target else question.dialogue, *([option] for option in question.options)]
+
+
+def lines_to_read(question: Question, vectors: np.ndarray, tagged: bool, letters: bool = True) -> np.ndarray:
+    """What the directions apply to: on a fixed list of tags the dialogue, and otherwise each option."""
+    part = slice(1) if tagged else slice(1, None)
+    if not letters:
+        return vectors[part]
+    return np.hstack(
+        [vectors[part], wording.letter_vectors([" ".join(each) for each in texts_to_encode(question)[part]])]
+    )
 
 
 def packed(direction: np.ndarray) -> str:
