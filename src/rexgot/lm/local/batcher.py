@@ -80,7 +80,8 @@ class Batcher:
                 if batch and room < 0:
                     break
                 batch.append(job)
-                self._waiting.remove(job)
+            taken = set(map(id, batch))
+            self._waiting = [job for job in self._waiting if id(job) not in taken]
             return batch
 
     def _run_batch(self, batch: Sequence[Any]) -> None:

@@ -1,7 +1,10 @@
 """What the engine asks of a runner, in token ids."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 from typing import Protocol
 
 import torch
@@ -24,14 +27,14 @@ class ScoreJob:
     def single_token(self) -> bool:
         return all(len(label) == 1 for label in self.labels)
 
-    @property
+    @cached_property
     def rows(self) -> list[Tokens]:
         """The texts that the decoder reads: one per prefix, or one per prefix and label if a label is longer."""
         if self.single_token:
             return list(self.prefixes)
         return [prefix + label[:-1] for prefix in self.prefixes for label in self.labels]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.prompt) + sum(len(row) + 1 for row in self.rows)
 
@@ -73,8 +76,21 @@ class GenerateJob:
 
 def distinct_prompts(jobs: Sequence[ScoreJob] | Sequence[GenerateJob]) -> tuple[list[Tokens], list[int]]:
     """The prompts to encode, and which of them each job reads."""
-    prompts = list(dict.fromkeys(job.prompt for job in jobs))
-    return prompts, [prompts.index(job.prompt) for job in jobs]
+    places: dict[Tokens, int] = {}
+    sources = [places.setdefault(job.prompt, len(places)) for job in jobs]
+    return list(places), sources
+
+
+def read_together(jobs: Sequence[ScoreJob], outputs: Sequence[Tensor]) -> list[Tensor]:
+    """Each job's `read`, on the CPU, from the outputs of all their rows. Jobs with the same labels are read as one."""
+    alike, remaining, scores = defaultdict(list), iter(outputs), dict[int, Tensor]()
+    for job in jobs:
+        alike[type(job), job.labels].append((job, list(islice(remaining, len(job.rows)))))
+    for group in alike.values():
+        merged = replace(group[0][0], prefixes=tuple(prefix for job, _ in group for prefix in job.prefixes))
+        lines = merged.read([row for _, rows in group for row in rows]).cpu()
+        scores |= zip((id(job) for job, _ in group), lines.split([len(job.prefixes) for job, _ in group]), strict=True)
+    return [scores[id(job)] for job in jobs]
 
 
 class Sampler:
