@@ -4,9 +4,12 @@ python benchmarks/gpu.py --device cuda --shape base --shape 3b --shape 11b
 """
 
 import argparse
+import gc
 import random
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import median
 from typing import Any
 
 import peft
@@ -32,7 +35,9 @@ SHAPES = {
 }
 # bfloat16 has three digits, and padding changes the order of sums.
 _TOLERANCE = 0.05
-_STOCK_BATCH = 32
+# transformers is given the fastest of these.
+_STOCK_BATCHES = (32, 128)
+_REPEATS = 3
 
 
 def build(shape: str, device: str) -> Any:
@@ -52,9 +57,9 @@ def build(shape: str, device: str) -> Any:
         return transformers.AutoModelForSeq2SeqLM.from_config(config, dtype=dtype).eval()
 
 
-def requests(questions: int, words: int) -> list[ScoreJob]:
+def requests(questions: int, words: int, seed: int = 0) -> list[ScoreJob]:
     """Shaped as the default program's: a list, a prompt with a prefix per option, and a prompt per option."""
-    rng = random.Random(0)
+    rng = random.Random(seed)
 
     def text(length: int) -> tuple[int, ...]:
         return tuple(rng.choices(range(3, words), k=rng.randint(length * 2 // 3, length * 4 // 3)))
@@ -66,52 +71,53 @@ def requests(questions: int, words: int) -> list[ScoreJob]:
 
 
 @torch.inference_mode()
-def stock_scores(model: Any, jobs: Sequence[ScoreJob]) -> list[torch.Tensor]:
+def stock_scores(model: Any, jobs: Sequence[ScoreJob], batch_rows: int = _STOCK_BATCHES[0]) -> list[torch.Tensor]:
     """transformers as it comes: one row per prefix, in padded batches of similar length."""
-    rows = sorted(
-        {(job.prompt, prefix, job.labels) for job in jobs for prefix in job.prefixes}, key=lambda row: len(row[0])
-    )
-    found = {}
+    rows = sorted({(job.prompt, prefix) for job in jobs for prefix in job.prefixes}, key=lambda row: len(row[0]))
+    words, parts = 1 + max(label for job in jobs for (label,) in job.labels), []
 
     def pad(texts: Sequence[Sequence[int]]) -> torch.Tensor:
         return torch.nn.utils.rnn.pad_sequence([torch.tensor(text) for text in texts], True).to(model.device)
 
-    for start in range(0, len(rows), _STOCK_BATCH):
-        batch = rows[start : start + _STOCK_BATCH]
+    for start in range(0, len(rows), batch_rows):
+        batch = rows[start : start + batch_rows]
         prompts, forced = pad([row[0] for row in batch]), pad([(0, *row[1]) for row in batch])
         logits = model(prompts, attention_mask=prompts > 0, decoder_input_ids=forced, use_cache=False).logits
-        for row, own in zip(batch, logits, strict=True):
-            found[row] = own[len(row[1]), [label for (label,) in row[2]]].float().log_softmax(dim=-1)
-    return [torch.stack([found[job.prompt, prefix, job.labels] for prefix in job.prefixes]).cpu() for job in jobs]
+        parts.append(logits[range(len(batch)), [len(row[1]) for row in batch], :words])
+    found = dict(zip(rows, torch.cat(parts).float().cpu(), strict=True))
+    last = [torch.stack([found[job.prompt, prefix] for prefix in job.prefixes]) for job in jobs]
+    return [own[:, [label for (label,) in job.labels]].log_softmax(dim=-1) for job, own in zip(jobs, last, strict=True)]
 
 
 def our_scores(runner: Any, jobs: Sequence[ScoreJob], batch_tokens: int) -> list[torch.Tensor]:
     return list(stream(Batcher(runner, batch_tokens).run, jobs, workers=256))
 
 
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    """The second of two runs. `work` must wait for the device."""
-    work()
+def seconds(work: Callable[[], Any]) -> float:
+    """`work` must wait for the device."""
     started = time.perf_counter()
-    return work(), time.perf_counter() - started
+    work()
+    return time.perf_counter() - started
+
+
+def token_rate(score: Callable[[Sequence[ScoreJob]], Any], draws: Sequence[Sequence[ScoreJob]]) -> float:
+    """The median over the draws, but for the first, which warms the device up."""
+    return median([sum(job.size for job in jobs) / seconds(partial(score, jobs)) for jobs in draws][1:])
 
 
 def matmul_rate(model: Any) -> float:
     """Multiply-adds a second, on products of the model's own width."""
     width, repeats = model.config.d_model, 20
     left, right = (torch.randn(rows, width, device=model.device, dtype=model.dtype) for rows in (8 * width, 4 * width))
-    return (
-        repeats
-        * len(left)
-        * right.numel()
-        / timed(lambda: [left @ right.T for _ in range(repeats)][-1].sum().item())[1]
-    )
+    times = [seconds(lambda: [left @ right.T for _ in range(repeats)][-1].sum().item()) for _ in range(_REPEATS)]
+    return repeats * len(left) * right.numel() / median(times)
 
 
-def multiply_adds(config: Any, jobs: Sequence[ScoreJob]) -> int:
-    """Those of the linear layers, which is nearly all."""
+def multiply_adds(config: Any, jobs: Sequence[ScoreJob]) -> float:
+    """Per token, those of the linear layers that no runner can avoid. Cross-attention's keys and values can be."""
     attention, feed_forward = 4 * config.d_model * config.num_heads * config.d_kv, 3 * config.d_model * config.d_ff
-    return config.num_layers * sum(job.size for job in jobs) * (attention * 3 // 2 + feed_forward)
+    decoded = 1 - sum(len(job.prompt) for job in jobs) / sum(job.size for job in jobs)
+    return config.num_layers * (attention + feed_forward + decoded * attention / 2)
 
 
 class ShortOfMemory:
@@ -147,13 +153,14 @@ def training_losses(model: Any, jobs: Sequence[ScoreJob]) -> list[float]:
 
 def check(shape: str, device: str, questions: int) -> dict[str, bool]:
     model = build(shape, device)
-    jobs, runner = requests(questions, model.config.vocab_size), PaddedSeq2Seq(model)
-    batch_tokens, tokens = hardware.batch_tokens(device, model.config), sum(job.size for job in jobs)
-    expected, stock = timed(lambda: stock_scores(model, jobs))
-    scores, ours = timed(lambda: our_scores(runner, jobs, batch_tokens))
-    share = multiply_adds(model.config, jobs) / ours / matmul_rate(model)
-    print(f"{shape}, {model.dtype}: {tokens / ours:,.0f} tokens/s, against {tokens / stock:,.0f} for transformers")
-    print(f"  {stock / ours:.1f} times as fast, at {share:.0%} of the device's matmul rate")
+    draws = [requests(questions, model.config.vocab_size, seed) for seed in range(1 + _REPEATS)]
+    jobs, runner, batch_tokens = draws[0], PaddedSeq2Seq(model), hardware.batch_tokens(device, model.config)
+    stock = max(token_rate(partial(stock_scores, model, batch_rows=rows), draws) for rows in _STOCK_BATCHES)
+    ours = token_rate(partial(our_scores, runner, batch_tokens=batch_tokens), draws)
+    share = ours * multiply_adds(model.config, jobs) / matmul_rate(model)
+    print(f"{shape}, {model.dtype}: {ours:,.0f} tokens/s, against {stock:,.0f} for transformers")
+    print(f"  {ours / stock:.1f} times as fast, at {share:.0%} of the device's matmul rate")
+    expected, scores = stock_scores(model, jobs), our_scores(runner, jobs, batch_tokens)
 
     def close(found: Sequence[torch.Tensor]) -> bool:
         return all(
@@ -181,6 +188,9 @@ def main() -> None:
         for name, passed in check(shape, device, arguments.questions).items():
             print(f"  {'ok' if passed else 'FAILED'}: {name}", flush=True)
             failed |= not passed
+        # Batches are sized from the free memory, which the last model must not hold.
+        gc.collect()
+        torch.cuda.empty_cache()
     raise SystemExit(failed)
 
 
