@@ -25,7 +25,8 @@ DESIGN = (
 )
 RULE_ONLY = "--trials 1 --max-demos 0"
 STUDENT = "--teacher flan-t5-base --lm flan-t5-small --program prompt --epochs 3 --metric f1"
-FINETUNE = "rexgot finetune {val} --program prompt --depth 1 --epochs 2 --out runs/tuned"
+ONE_READING = "--program prompt --depth 1 --epochs 2"
+FINETUNE = f"rexgot finetune {{val}} {ONE_READING} --out runs/tuned"
 WRITTEN = "five_kinds.py v2={test-a} --limit 40 --reasoning written --program rexgot --program cot --program prompt"
 # {NAME} is a data file, KINDS are the reporting files, and `rexgot` is the command line.
 TABLES = {
@@ -50,6 +51,11 @@ TABLES = {
         f"rexgot compile {{banking/dev}} {RULE_ONLY} --metric f1 --out runs/banking.json",
         "five_kinds.py banking={banking/test} --program runs/banking.json",
         "five_kinds.py banking={banking/test} --program runs/banking.json --limit 1032",
+    ],
+    "tuned-tags": [
+        f"rexgot finetune {{banking/dev}} {ONE_READING} --metric f1 --out runs/tuned-tags",
+        "five_kinds.py banking={banking/test} --program runs/tuned-tags",
+        "five_kinds.py banking={banking/test} --program runs/tuned-tags --limit 1032",
     ],
     "compiled": [
         "rexgot compile {val} --sample 50 --out runs/v2-50.json",
