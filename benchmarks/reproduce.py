@@ -65,7 +65,7 @@ TABLES = {
         "rexgot compile {val-few} --sample 50 --out runs/few-50.json",
         f"rexgot compile {{services/dev}} --sample 50 {RULE_ONLY} --out runs/services-50.json",
         "five_kinds.py v2={test-a} --program runs/v2-50.json --program runs/v2-300.json --program runs/no-rex.json",
-        "five_kinds.py v2={test-a} --limit 807 --program runs/v2-300.json",
+        "five_kinds.py v2={test-a} --limit 807 --program runs/v2-300.json --program runs/no-rex.json",
         "five_kinds.py varied={test-a-varied} --program runs/varied-50.json",
         "five_kinds.py few={test-a-few} --program runs/few-50.json",
         "five_kinds.py services={services/test} --program runs/services-50.json",
