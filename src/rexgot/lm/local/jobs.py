@@ -1,10 +1,7 @@
 """What the engine asks of a runner, in token ids."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
+from dataclasses import dataclass
 from typing import Protocol
 
 import torch
@@ -27,14 +24,14 @@ class ScoreJob:
     def single_token(self) -> bool:
         return all(len(label) == 1 for label in self.labels)
 
-    @cached_property
+    @property
     def rows(self) -> list[Tokens]:
         """The texts that the decoder reads: one per prefix, or one per prefix and label if a label is longer."""
         if self.single_token:
             return list(self.prefixes)
         return [prefix + label[:-1] for prefix in self.prefixes for label in self.labels]
 
-    @cached_property
+    @property
     def size(self) -> int:
         return len(self.prompt) + sum(len(row) + 1 for row in self.rows)
 
@@ -79,18 +76,6 @@ def distinct_prompts(jobs: Sequence[ScoreJob] | Sequence[GenerateJob]) -> tuple[
     places: dict[Tokens, int] = {}
     sources = [places.setdefault(job.prompt, len(places)) for job in jobs]
     return list(places), sources
-
-
-def read_together(jobs: Sequence[ScoreJob], outputs: Sequence[Tensor]) -> list[Tensor]:
-    """Each job's `read`, on the CPU, from the outputs of all their rows. Jobs with the same labels are read as one."""
-    alike, remaining, scores = defaultdict(list), iter(outputs), dict[int, Tensor]()
-    for job in jobs:
-        alike[type(job), job.labels].append((job, list(islice(remaining, len(job.rows)))))
-    for group in alike.values():
-        merged = replace(group[0][0], prefixes=tuple(prefix for job, _ in group for prefix in job.prefixes))
-        lines = merged.read([row for _, rows in group for row in rows]).cpu()
-        scores |= zip((id(job) for job, _ in group), lines.split([len(job.prefixes) for job, _ in group]), strict=True)
-    return [scores[id(job)] for job in jobs]
 
 
 class Sampler:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import BaseModelOutput
 
-from rexgot.lm.local.jobs import GenerateJob, Sampler, ScoreJob, Tokens, distinct_prompts, read_together
+from rexgot.lm.local.jobs import GenerateJob, Sampler, ScoreJob, Tokens, distinct_prompts
 
 
 class PaddedSeq2Seq:
@@ -31,7 +31,8 @@ class PaddedSeq2Seq:
             decoder_input_ids=self._pad(rows),
             use_cache=False,
         ).logits
-        return read_together(jobs, [own[: len(row)] for own, row in zip(logits, rows, strict=True)])
+        unpadded = (row_logits[: len(row)] for row_logits, row in zip(logits, rows, strict=True))
+        return [job.read([next(unpadded) for _ in job.rows]).cpu() for job in jobs]
 
     def generate(self, jobs: Sequence[GenerateJob]) -> list[list[int]]:
         states, mask = self._encode(jobs)
