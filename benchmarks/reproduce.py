@@ -72,10 +72,11 @@ TABLES = {
     ],
     "student": [
         f"rexgot finetune {{banking/dev}} {STUDENT} --out runs/student",
-        "five_kinds.py banking={banking/test} --program runs/student --lm flan-t5-small",
+        "rexgot eval {banking/test} --limit 200 --no-cache",
+        "rexgot eval {banking/test} --limit 200 --no-cache --program runs/student --lm flan-t5-small",
     ],
     "fine-tuned": [FINETUNE, "five_kinds.py v2={test-a} varied={test-a-varied} --limit 400 --program runs/tuned"],
-    "review": ["rexgot eval {banking/test} --limit 200"],
+    "review": ["rexgot eval {banking/test}", "rexgot eval {banking/test} --program runs/tuned-tags"],
     "support": ["support.py {services/test}"],
     "speed": [FINETUNE, "speed.py {test-a} --saved runs/tuned --tags {banking/test}"],
 }
