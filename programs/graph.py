@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from rexgot.decision.priors import ShippedPrior
+from rexgot.question import OptionText
 
 Reasoning = Literal["written", "scored"]
 VoteMethod = Literal["option", "path"]
@@ -74,7 +75,7 @@ class Graph(BaseModel):
     """
 
     question: str
-    options: list[str]
+    options: list[OptionText]
     reasoning: Reasoning
     paths: list[Path]
     vote: Vote

@@ -7,6 +7,7 @@ from .eval.runs import evaluate as evaluate
 from .lm.model import load_lm as load_lm
 from .optimize.compiler import Compiler as Compiler
 from .optimize.finetuning.finetune import finetune as finetune
+from .option import Option as Option
 from .programs.catalog import load_program as load_program
 from .programs.catalog import save_program as save_program
 from .programs.few_shot import as_example as as_example

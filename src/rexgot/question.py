@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import string
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -12,13 +12,16 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PlainSerializer,
     StrictInt,
     ValidationError,
+    WrapValidator,
     field_validator,
     model_validator,
 )
 
 from rexgot.errors import InputError, describe_invalid
+from rexgot.option import Option, name_of
 
 MAX_OPTIONS = 200
 # A model is shown no list that single letters cannot name.
@@ -55,6 +58,26 @@ Text = Annotated[str, AfterValidator(_encodable)]
 FilledText = Annotated[Text, AfterValidator(_not_blank)]
 
 
+class _NamedOption(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: FilledText
+    description: Text = ""
+
+
+def _stored_option(option: str) -> str | dict[str, str]:
+    return {"name": option.name, "description": option.description} if isinstance(option, Option) else option
+
+
+def _checked_option(given: Any, as_text: Callable[[Any], str]) -> str:
+    stored = _stored_option(given)
+    return Option(**dict(_NamedOption.model_validate(stored))) if isinstance(stored, dict) else as_text(stored)
+
+
+OptionText = Annotated[FilledText, WrapValidator(_checked_option), PlainSerializer(_stored_option)]
+"""A plain string, or an `Option`, which is stored as its name and description."""
+
+
 def digest(value: Any) -> str:
     """A short, stable hash of a JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
@@ -74,7 +97,7 @@ class Question(BaseModel):
     dialogue: list[Text] = Field(min_length=1, max_length=MAX_TURNS)
     target: Text = ""
     question: FilledText
-    options: list[FilledText] = Field(min_length=1, max_length=MAX_OPTIONS)
+    options: list[OptionText] = Field(min_length=1, max_length=MAX_OPTIONS)
     answer: list[StrictInt] | None = None
     id: Text | None = None
 
@@ -104,6 +127,10 @@ class Question(BaseModel):
         if self.answer is None:
             raise InputError(f"the question {self.question!r} has no gold answer; add one, or use `rexgot predict`")
         return self.answer
+
+    @property
+    def names(self) -> list[str]:
+        return [name_of(option) for option in self.options]
 
     @property
     def kind(self) -> str:
@@ -137,7 +164,7 @@ class Task(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     question: FilledText
-    options: list[FilledText] = Field(min_length=1, max_length=MAX_OPTIONS)
+    options: list[OptionText] = Field(min_length=1, max_length=MAX_OPTIONS)
 
     @classmethod
     def of(cls, questions: Sequence[Question]) -> Self | None:

@@ -1,0 +1,48 @@
+import copy
+import pickle
+
+import pytest
+
+from rexgot import Option, Question
+from rexgot.errors import InputError
+from rexgot.option import find
+
+LATE = Option("late", "A delivery is late.")
+
+
+def asked(*options):
+    return Question.checked("row", dialogue=["Hi."], question="Why?", options=list(options))
+
+
+def test_a_model_reads_the_description_or_else_the_words_of_the_name():
+    assert [LATE, Option("late_delivery"), Option("BookRestaurant")] == [
+        "A delivery is late.",
+        "late delivery",
+        "Book Restaurant",
+    ]
+
+
+@pytest.mark.parametrize(
+    "copied",
+    [
+        copy.deepcopy,
+        lambda question: pickle.loads(pickle.dumps(question)),
+        lambda question: Question.model_validate_json(question.model_dump_json()),
+        lambda question: Question(**question.inputs()),
+    ],
+)
+def test_names_survive_copying_and_storing(copied):
+    question = copied(asked(LATE, "It is_broken."))
+    assert (question.names, question.options) == (["late", "It is_broken."], ["A delivery is late.", "It is_broken."])
+
+
+def test_a_blank_name_is_refused():
+    with pytest.raises(InputError, match=r"options\.0\.name: is blank"):
+        asked({"name": " ", "description": "Late."})
+
+
+def test_a_name_is_found_despite_case_and_full_stops_unless_two_are_alike():
+    assert find("Late delivery.", ["broken", "late_delivery"]) == "late_delivery"
+    assert find("us", ["US", "us"]) == "us"
+    assert find("Us", ["US", "us"]) is None
+    assert find("C", ["C++", "C#"]) is None
