@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from rexgot.data import cicero
-from rexgot.storage import write_atomically
+from rexgot.outputs import write_atomically
 
 GITHUB = "https://raw.githubusercontent.com"
 NLU = "PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b"

@@ -11,8 +11,9 @@ from pydantic import BaseModel, ValidationError
 from rexgot.errors import InputError
 from rexgot.eval.records import Record
 from rexgot.eval.summary import Setup, Summary
+from rexgot.outputs import holding, unwritable, write_atomically
 from rexgot.question import Question
-from rexgot.storage import holding, read_json, read_text, unwritable, write_atomically, write_json
+from rexgot.storage import read_json, read_text, write_json
 
 SUMMARY = "summary.json"
 _SETUP = "run.json"

@@ -8,6 +8,7 @@ from typing import Any
 import dspy
 
 from rexgot.errors import InputError
+from rexgot.outputs import unwritable, write_atomically
 from rexgot.programs import version1
 from rexgot.programs.ablations import WithoutCombination, WithoutExclusion, WithoutGraph
 from rexgot.programs.baselines.rounds import Backward, Forward
@@ -17,7 +18,6 @@ from rexgot.programs.program import Program
 from rexgot.programs.rex_got import ReXGoT
 from rexgot.programs.saving import ProgramFile
 from rexgot.programs.settings import Settings
-from rexgot.storage import unwritable, write_atomically
 
 PROGRAM_FILE = "program.json"
 PROGRAMS: dict[str, type[Program]] = {

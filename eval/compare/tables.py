@@ -12,7 +12,7 @@ from rexgot.eval.compare.grid import Comparison, Row
 from rexgot.eval.run_folder import Run
 from rexgot.eval.statistics import HEADLINE
 from rexgot.eval.tables import Table, to_markdown
-from rexgot.storage import write_atomically
+from rexgot.outputs import write_atomically
 
 
 def program_label(row: Row) -> str:

@@ -13,8 +13,9 @@ from rexgot.eval.report.comparison_page import comparison_page
 from rexgot.eval.report.compile_page import compile_page
 from rexgot.eval.report.run_page import run_page
 from rexgot.eval.run_folder import Run
+from rexgot.outputs import write_atomically
 from rexgot.programs.saving import ProgramFile
-from rexgot.storage import read_json, validated, write_atomically
+from rexgot.storage import read_json, validated
 
 
 def write_report(source: Path, against: Path | None = None, figures: Sequence[str] = ()) -> Path:

@@ -32,13 +32,14 @@ from rexgot.optimize.finetuning.teacher import Teacher
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer
 from rexgot.optimize.split import split
+from rexgot.outputs import write_atomically
 from rexgot.programs import version1
 from rexgot.programs.catalog import PROGRAM_FILE, load_program, save_program
 from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin, StepSettings
 from rexgot.question import Task
-from rexgot.storage import validated, write_atomically, write_json
+from rexgot.storage import validated, write_json
 
 _CHECKPOINT = "checkpoint/state.safetensors"
 _CHECKS_PER_EPOCH = 2

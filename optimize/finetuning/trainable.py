@@ -22,7 +22,7 @@ from rexgot.lm.local.padded import PaddedSeq2Seq
 from rexgot.optimize.finetuning.lora_kernels import LoraLinear
 from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.recipe import Recipe
-from rexgot.storage import unwritable
+from rexgot.outputs import unwritable
 
 # Cross-attention's keys and values are left alone: the packed runner often skips those products.
 _T5_LAYERS = r".*\.(SelfAttention\.[qkvo]|EncDecAttention\.[qo]|DenseReluDense\.(wi|wi_0|wi_1|wo))"

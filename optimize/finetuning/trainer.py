@@ -17,7 +17,7 @@ from rexgot.errors import InputError, ModelError
 from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.record import Check, History
 from rexgot.optimize.finetuning.trainable import TrainableModel, within_memory
-from rexgot.storage import replacing, unwritable
+from rexgot.outputs import replacing, unwritable
 
 SAVE_SECONDS = 60.0
 _WARMUP_SHARE = 0.05

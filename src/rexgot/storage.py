@@ -1,17 +1,15 @@
-"""Atomic writes, and versioned reads of what rexgot stores."""
+"""Versioned reads of what rexgot stores."""
 
 import json
 import os
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
 from rexgot.errors import InputError, describe_invalid, first_line
+from rexgot.outputs import write_atomically
 from rexgot.text_files import TextFile, unreadable
 
 FORMAT_VERSION = 2
@@ -33,50 +31,6 @@ def added_field(default: Any = None, **constraints: Any) -> Any:
 def cache_folder() -> Path:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("REXGOT_CACHE") or home / "rexgot")
-
-
-@contextmanager
-def holding(lock: Path, place: Path) -> Iterator[None]:
-    """Hold `place` against other processes. The system releases the lock if this one dies."""
-    held = FileLock(lock)
-    try:
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        held.acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{place}: another run is using this; wait for it or choose another --out") from None
-    except OSError as error:
-        raise unwritable(place, error) from None
-    try:
-        yield
-    finally:
-        held.release()
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which then replaces `path` whole or not at all."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        with draft.open("ab") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise unwritable(path, error) from None
-    finally:
-        if draft.exists():
-            draft.unlink()
-
-
-def write_atomically(path: Path, content: str | bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def unwritable(path: Path, error: Exception) -> InputError:
-    cause = getattr(error, "strerror", None) or first_line(error)
-    return InputError(f"{path}: cannot write ({cause}); free some space or choose another place, and rerun")
 
 
 def read_text(path: Path) -> str:

@@ -7,7 +7,8 @@ import urllib.request
 from pathlib import Path
 
 from rexgot.errors import InputError, first_line
-from rexgot.storage import cache_folder, write_atomically
+from rexgot.outputs import write_atomically
+from rexgot.storage import cache_folder
 
 REPOSITORY = "declare-lab/CICERO/fe728706e6faf0a1a4511e56180951174408c870"
 _SOURCE = f"https://raw.githubusercontent.com/{REPOSITORY}"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rexgot.errors import InputError, RexgotError
-from rexgot.storage import holding, unwritable, write_atomically
+from rexgot.outputs import holding, unwritable, write_atomically
 
 WriteRow = Callable[[Mapping[str, Any]], object]
 

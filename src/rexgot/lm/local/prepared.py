@@ -17,8 +17,9 @@ from torch import Tensor
 from rexgot.errors import InputError
 from rexgot.lm.local import hardware, kernels
 from rexgot.lm.local.packed import PackedT5
+from rexgot.outputs import replacing
 from rexgot.question import digest
-from rexgot.storage import cache_folder, replacing
+from rexgot.storage import cache_folder
 
 # Raise this when a change alters what the file holds.
 _VERSION = 1
