@@ -59,6 +59,7 @@ class ModelSpec(BaseModel):
     revision: str | None = None
     device: str = "auto"
     precision: Literal["auto", "int8", "bfloat16", "float32"] = "auto"
+    adapter: bool = Field(True, description="False runs the stock model, without the adapter that rexgot ships for it")
 
     provider: str | None = None
     api_base: str | None = None
@@ -146,6 +147,7 @@ PRESETS = {
     **{
         f"flan-t5-{size}": ModelSpec(model=f"google/flan-t5-{size}") for size in ("small", "base", "large", "xl", "xxl")
     },
+    "multilingual": ModelSpec(model="MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"),
     **{name: ModelSpec(model=_OPENAI_PREFIX + name) for name in ("gpt-3.5-turbo", "gpt-5.4-mini")},
 }
 
@@ -181,6 +183,8 @@ def resolve(name: str | None, config: str | Path | None = None, **overrides: Any
         raise InputError(f"model {name}: has api_key_env but no api_base; add the server's address")
     if not spec.is_api and (unused := [key for key in ("reasoning_effort", "extra_body") if getattr(spec, key)]):
         raise InputError(f"model {name}: {unused[0]} applies only to an API model; remove it")
+    if spec.is_api and not spec.adapter:
+        raise InputError(f"model {name}: adapter applies only to a local model; remove it")
     others = {step: str(other) for step, other in spec.steps.items()}
     if nested := [other for other in others.values() if other in known and known[other].steps]:
         raise InputError(f"model {name}: its step's model {nested[0]} has steps of its own; name one that has none")
