@@ -64,7 +64,8 @@ def evaluate(
                 setup.settings["steps"] = stored.settings["steps"]
     if cluster:
         setup.lm = cluster.describe_lm()
-    warn_of_overlap(program, questions)
+    for message in (cautions := run_warnings(program, questions)):
+        warnings.warn(message, RexgotWarning, stacklevel=1)
     with ExitStack() as stack:
         folder = None
         if out is not None:
@@ -86,6 +87,7 @@ def evaluate(
             report(done, len(questions))
         ordered = [records[index] for index in range(len(questions))]
         summary = summarise(setup, name, questions, ordered, skipped)
+        summary.warnings = cautions
         if folder:
             folder.finish(summary)
     return Run(summary, list(questions), ordered)
@@ -137,8 +139,9 @@ def program_hash(program: Program) -> str:
     return digest([source, json.dumps({key: stored[key] for key in stored if key not in left_out}, default=str)])
 
 
-def warn_of_overlap(program: Program, questions: Sequence[Question]) -> None:
+def run_warnings(program: Program, questions: Iterable[Question]) -> list[str]:
+    """What may mislead about a whole run of `program` on these questions."""
     trained_on = set(program.origin.dialogues) if program.origin else set()
     if trained_on and (shared := trained_on & {question.dialogue_key for question in questions}):
-        message = f"{len(shared)} dialogues are in both the training and the evaluation data, which flatters the scores"
-        warnings.warn(message, RexgotWarning, stacklevel=1)
+        return [f"{len(shared)} dialogues are in both the training and the evaluation data, which flatters the scores"]
+    return []

@@ -56,6 +56,7 @@ class Summary(Scorecard, Setup):
     """`cost` is in US dollars and leaves out cache hits; it is None if the model's price is unknown.
 
     `models` names those that were really asked. `prior` is the decision rule's prior over answer counts.
+    `warnings` are about the whole run, and `warned` counts the questions that have their own.
     """
 
     data: str
@@ -64,6 +65,7 @@ class Summary(Scorecard, Setup):
     seconds: float
     unparsed_paths: int
     warned: int
+    warnings: list[str] = []
     skipped_rows: int
     cost: float | None
     usage: Usage

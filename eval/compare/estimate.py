@@ -1,5 +1,6 @@
 """What a cell will cost, worked out from its real prompts without calling a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from rexgot.eval.compare.experiment import Cell
 from rexgot.eval.rehearsal import Call, rehearse
 from rexgot.lm.adapter import DefaultAdapter, PlainAdapter
 from rexgot.lm.calls import text_of
+from rexgot.lm.config import ModelSpec
 from rexgot.lm.model import NamedLM, is_local
 from rexgot.lm.remote.providers import prices
 from rexgot.programs.own import OwnModule
@@ -39,19 +41,28 @@ class Forecast:
 
 
 def forecast(cell: Cell) -> Forecast:
-    program = next(iter(cell.programs.values())).with_settings(weights=None)
+    program = next(iter(cell.programs.values()))
+    return forecast_of(program, cell.lm, cell.spec, cell.questions, runs=len(cell.programs))
+
+
+def forecast_of(program: Program, lm: str, spec: ModelSpec, questions: Sequence[Question], runs: int = 1) -> Forecast:
+    """A question without a gold answer is taken to have its first option right."""
+    program = program.with_settings(weights=None)
     program.origin = None
-    inspected = cell.questions[:: max(1, len(cell.questions) // _QUESTIONS_INSPECTED)]
+    inspected = [
+        each.model_copy(update={"answer": [0]}) if each.answer is None else each
+        for each in questions[:: max(1, len(questions) // _QUESTIONS_INSPECTED)]
+    ]
     engine = SimpleNamespace(identity="unloaded", complete=print, count_tokens=_tokens)
-    with dspy.context(lm=NamedLM(cell.lm, cell.spec.model_copy(update={"steps": {}}), engine)):
+    with dspy.context(lm=NamedLM(lm, spec.model_copy(update={"steps": {}}), engine)):
         work = [_work(variant, question) for variant in _variants(program) for question in inspected]
-    calls, sent, received = (fmean(each) * len(cell.questions) * len(cell.programs) for each in zip(*work, strict=True))
-    if cell.spec.is_api:
-        seconds = calls * _API_SECONDS_PER_CALL / cell.spec.concurrency
+    calls, sent, received = (fmean(each) * len(questions) * runs for each in zip(*work, strict=True))
+    if spec.is_api:
+        seconds = calls * _API_SECONDS_PER_CALL / spec.concurrency
     else:
-        speed = _TOKENS_PER_SECOND.get(cell.spec.model.rpartition("-")[2], _TOKENS_PER_SECOND["large"])
+        speed = _TOKENS_PER_SECOND.get(spec.model.rpartition("-")[2], _TOKENS_PER_SECOND["large"])
         seconds = (sent + _WRITING_SLOWDOWN * received) / speed
-    price = prices(cell.spec)
+    price = prices(spec)
     return Forecast(
         round(calls), round(sent + received), seconds, price and sent * price.input + received * price.output
     )
