@@ -5,9 +5,9 @@ import pytest
 
 from rexgot import Option, Question
 from rexgot.errors import InputError
-from rexgot.option import find
+from rexgot.option import find, with_parents
 
-LATE = Option("late", "A delivery is late.")
+LATE = Option("late", "A delivery is late.", parent="delivery")
 
 
 def asked(*options):
@@ -34,6 +34,12 @@ def test_a_model_reads_the_description_or_else_the_words_of_the_name():
 def test_names_survive_copying_and_storing(copied):
     question = copied(asked(LATE, "It is_broken."))
     assert (question.names, question.options) == (["late", "It is_broken."], ["A delivery is late.", "It is_broken."])
+    assert question.options[0].parent == "delivery"
+
+
+def test_a_child_implies_its_ancestors_that_are_offered():
+    options = [LATE, "other", Option("delivery", parent="orders"), Option("orders", parent="not offered")]
+    assert [with_parents(options, answer) for answer in ([0], [1, 3], [])] == [[0, 2, 3], [1, 3], []]
 
 
 def test_a_blank_name_is_refused():

@@ -1,7 +1,7 @@
-"""An option with a name and a description."""
+"""An option with a name, a description and a parent."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 
@@ -12,19 +12,21 @@ class Option(str):
 
         Option("late_delivery", "A delivery is late.")
         Option("late_delivery")  # read as "late delivery"
+        Option("late_delivery", parent="delivery")  # implies the option of that name
     """
 
     name: str
     description: str
+    parent: str | None
 
-    def __new__(cls, name: str, description: str = "") -> Self:
+    def __new__(cls, name: str, description: str = "", parent: str | None = None) -> Self:
         words = " ".join(re.sub(r"_+|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).split())
         option = super().__new__(cls, description if description.strip() else words or name)
-        option.name, option.description = name, description
+        option.name, option.description, option.parent = name, description, parent
         return option
 
     def __getnewargs__(self) -> Any:
-        return self.name, self.description
+        return self.name, self.description, self.parent
 
 
 def name_of(option: str) -> str:
@@ -43,3 +45,17 @@ def find(option: str, names: Iterable[str]) -> str | None:
     alike = [name for name in names if name_of(name) == name_of(option)]
     alike = alike[:1] or [name for name in names if key_of(name) == key]
     return alike[0] if len(alike) == 1 else None
+
+
+def parent_of(option: str) -> str | None:
+    return option.parent if isinstance(option, Option) else None
+
+
+def with_parents(options: Sequence[str], answer: Iterable[int]) -> list[int]:
+    """The chosen indexes and those of their ancestors among `options`, in order."""
+    chosen = set(answer)
+    places = {name_of(option): index for index, option in enumerate(options)}
+    for index in list(chosen):
+        while (parent := places.get(parent_of(options[index]) or "")) is not None and parent not in chosen:
+            chosen.add(index := parent)
+    return sorted(chosen)

@@ -63,10 +63,14 @@ class _NamedOption(BaseModel):
 
     name: FilledText
     description: Text = ""
+    parent: FilledText | None = None
 
 
 def _stored_option(option: str) -> str | dict[str, str]:
-    return {"name": option.name, "description": option.description} if isinstance(option, Option) else option
+    if not isinstance(option, Option):
+        return option
+    parent = {"parent": option.parent} if option.parent else {}
+    return {"name": option.name, "description": option.description, **parent}
 
 
 def _checked_option(given: Any, as_text: Callable[[Any], str]) -> str:
