@@ -33,9 +33,13 @@ def open_data(source: str, reading: Reading, task: Task | None = None, **strictn
     )
 
 
-def read(source: str, reading: Reading, labelled: bool, task: Task | None = None) -> Data:
-    """Gold answers are read only if they are needed."""
-    data = open_data(source, reading, task, labelled=labelled, with_answers=labelled, skip_invalid=reading.skip_invalid)
+def read(source: str, reading: Reading, labelled: bool, task: Task | None = None, keep_blank: bool = False) -> Data:
+    """Gold answers are read only if they are needed.
+
+    With `keep_blank`, a row without a dialogue is an item whose `question` is None and whose `error` says why.
+    """
+    strictness = {"skip_invalid": reading.skip_invalid, "keep_blank": keep_blank and not reading.skip_invalid}
+    data = open_data(source, reading, task, labelled=labelled, with_answers=labelled, **strictness)
     data.warn_of_skipped()
     return data
 

@@ -4,14 +4,14 @@ import random
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rexgot.data.layout import Columns, Layout, mistyped, plain_name
 from rexgot.data.numbering import MaskEvidence, Numbering
-from rexgot.data.rows import Draft
+from rexgot.data.rows import BlankRow, Draft
 from rexgot.data.sources import Source, is_name, open_source
 from rexgot.data.turn_rows import by_dialogue
 from rexgot.errors import InputError, RexgotWarning
@@ -22,18 +22,23 @@ _PROBLEMS_KEPT = 20
 
 
 class Item(NamedTuple):
-    """A question, the row that it came from, and those of the row's fields that are no part of it."""
+    """A question, the row that it came from, and those of the row's fields that are no part of it.
 
-    question: Question
+    A row that `keep_blank` kept has an `error` in place of a question.
+    """
+
+    question: Question | None
     row: dict[str, Any]
     extra: dict[str, Any]
     columns: Columns
+    error: str | None = None
 
 
 class Data:
     """Checks every row when it is made, and reads them again when iterated, so it holds none in memory.
 
-    Without `with_answers`, gold answers are not read, and count as extra fields.
+    Without `with_answers`, gold answers are not read, and count as extra fields. With `keep_blank`, a row without
+    a dialogue is an item too, so that it keeps its place in an output.
     """
 
     def __init__(
@@ -47,12 +52,13 @@ class Data:
         labelled: bool = False,
         with_answers: bool = True,
         skip_invalid: bool = False,
+        keep_blank: bool = False,
     ) -> None:
         self._stored = isinstance(source, str | Path)
         self._multi_only = isinstance(source, str) and is_name(source) and source.startswith("cicero-multi")
         self._rows, self._layout, self._limit = by_dialogue(open_source(source, layout), layout), layout, limit
         self._labelled, self._with_answers = labelled, with_answers or self._multi_only
-        self._skip_invalid = skip_invalid
+        self._skip_invalid, self._keep_blank = skip_invalid, keep_blank
         self.answer_base, self.turn_base = self._bases()
         self.skipped, self.most_options, self._valid = 0, 0, 0
         self.problems: list[str] = []
@@ -73,7 +79,7 @@ class Data:
                 yield item
 
     def questions(self) -> list[Question]:
-        return [item.question for item in self]
+        return [item.question for item in self if item.question]
 
     def warn_of_skipped(self) -> None:
         if self.skipped:
@@ -91,7 +97,7 @@ class Data:
             if not self._valid:
                 _warn_of_target(item)
             self._valid += 1
-            self.most_options = max(self.most_options, len(item.question.options))
+            self.most_options = max(self.most_options, len(item.question.options) if item.question else 0)
             self.column_names |= dict.fromkeys(item.row)
             if self._valid == self._limit:
                 return
@@ -101,7 +107,8 @@ class Data:
             try:
                 item = self._item(place, row)
             except InputError as error:
-                yield error
+                kept = self._keep_blank and isinstance(error, BlankRow)
+                yield Item(None, error.row, error.row, error.columns, str(error)) if kept else error
                 continue
             if not self._multi_only or len(item.question.gold) > 1:
                 yield item
@@ -125,7 +132,7 @@ class Data:
         for place, row in self._rows():
             if not isinstance(row, Question):
                 # A bad row that is sure to stop the check stops this pass too, so the refusal is quick.
-                with suppress(InputError) if self._skip_invalid or self._limit else nullcontext():
+                with suppress(InputError) if self._skip_invalid or self._limit else suppress(BlankRow):
                     yield Draft.read(place, row, self._layout, self._with_answers)
 
     def _bases(self) -> tuple[int, int]:
@@ -157,7 +164,7 @@ class Data:
 
 
 def _warn_of_target(item: Item) -> None:
-    if "target" in item.columns or not item.row:
+    if "target" in item.columns or not item.row or not item.question:
         return
     if name := mistyped("target", item.extra):
         message = f"the column {name!r} was not read as the target; if it is, pass --column target={name}"

@@ -21,6 +21,14 @@ Row = tuple[str, Any]
 """Where a row stands, for messages, and its content. A row that could not be read is its `InputError`."""
 
 
+class BlankRow(InputError):
+    """A row of a sound file that has no dialogue."""
+
+    def __init__(self, place: str, row: dict[str, Any], columns: Columns) -> None:
+        super().__init__(f"{place}: dialogue is missing; fill it in")
+        self.row, self.columns = row, columns
+
+
 @contextmanager
 def _reading(place: str, part: str) -> Iterator[None]:
     try:
@@ -53,6 +61,8 @@ class Draft:
         values = {part: row[names[0]] for part, names in columns.items() if not cells.is_blank(row[names[0]])}
         with _reading(place, "dialogue"):
             messages = read_messages(values.get("dialogue"))
+        if "dialogue" in columns and not any(messages):
+            raise BlankRow(place, row, columns)
         with _reading(place, "options"):
             options, flags = _options(row, columns, values, layout)
         lists = {"dialogue": [turn for turn in messages if turn is not None], "options": without_letters(options)}
