@@ -1,13 +1,47 @@
-"""Writing a file whole or not at all, and holding it against other processes."""
+"""The owner of every output path: what may be written, and how it gets there whole or not at all.
 
+A command calls `check_output` before it loads a model, and later writes with `replacing` or `write_atomically`.
+"""
+
+import hashlib
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from rexgot.errors import InputError, first_line
+
+_CHECKSUMS = ".rexgot-checksums"
+
+
+def check_output(
+    path: Path, overwrite: bool = False, inputs: Iterable[str | Path | None] = (), flag: str = "--out"
+) -> None:
+    """Refuse a path that is one of `inputs` or cannot be written, or that exists unless `overwrite` is set."""
+    try:
+        if any(each and same_file(path, Path(each)) for each in inputs):
+            raise InputError(f"{path}: is the input, or another file of this command; choose another {flag}")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: is a {'folder' if path.is_dir() else 'device or pipe'}; choose another {flag}")
+        if path.exists() and not overwrite:
+            raise InputError(f"{path}: exists; choose another {flag}, or pass --overwrite to replace it")
+        folder = next(each for each in _target(path).parents if each.exists())
+    except OSError as error:
+        raise unwritable(path, error) from None
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise InputError(f"{path}: cannot write in {folder}; choose another {flag}")
+
+
+def same_file(one: Path, other: Path) -> bool:
+    """Whether two paths lead to one file, which need not exist yet."""
+    with suppress(OSError):
+        return one.samefile(other)
+    return _target(one) == _target(other)
 
 
 @contextmanager
@@ -29,26 +63,104 @@ def holding(lock: Path, place: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which then replaces `path` whole or not at all."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    """Yields a draft to write, which then replaces `path` whole or not at all, and takes its mode."""
+    draft = _target(path).with_name(f".rexgot-{secrets.token_hex(8)}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        _create(draft, like=path)
         yield draft
-        with draft.open("ab") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
+        _move(draft, path)
     except OSError as error:
         raise unwritable(path, error) from None
     finally:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     with replacing(path) as draft:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.write_bytes(_as_bytes(content))
+
+
+class Partial:
+    """A new file beside `out`, named `NAME.partial.SUFFIX` or `NAME.partial-2.SUFFIX`, for work that may stop early."""
+
+    def __init__(self, out: Path, suffix: str | None = None) -> None:
+        self._out = out
+        for number in count(1):
+            name = f"{out.stem}.partial{f'-{number}' if number > 1 else ''}{suffix or out.suffix}"
+            self.path = _target(out).with_name(name) if out.is_symlink() else out.with_name(name)
+            with suppress(FileExistsError):
+                _create(self.path, like=out)
+                return
+
+    def finish(self, overwrite: bool) -> None:
+        """Make it `out`."""
+        if self._out.exists() and not overwrite:
+            raise InputError(f"{self._out}: appeared during the run, and is kept; the new rows are in {self.path}")
+        _move(self.path, self._out)
+
+
+def check_regenerable(path: Path, mark: str | None = None) -> None:
+    """Refuse to replace `path`, unless `regenerate` wrote it and nobody has changed it since.
+
+    `mark` is text near the start of every such file. It stands in for a checksum where the folder has lost its list.
+    """
+    check_output(path, overwrite=True, flag="folder")
+    if not path.exists():
+        return
+    listed = path.with_name(_CHECKSUMS)
+    try:
+        content = path.read_bytes()
+        known = dict[bytes, set[bytes]]()
+        for line in listed.read_bytes().splitlines() if listed.exists() else ():
+            checksum, _, name = line.partition(b"  ")
+            known.setdefault(name, set()).add(checksum)
+    except OSError as error:
+        raise unwritable(path, error) from None
+    checksums = known.get(os.fsencode(path.name))
+    if not (_checksum(content) in checksums if checksums else mark and mark.encode() in content[:2000]):
+        raise InputError(f"{path}: exists, and is not as rexgot wrote it; move it, or pass --overwrite to replace it")
+
+
+def regenerate(path: Path, content: str | bytes) -> None:
+    """Write a file that is derived from others, such as a report, and note its checksum for `check_regenerable`."""
+    with replacing(path) as draft:
+        draft.write_bytes(content := _as_bytes(content))
+        with path.with_name(_CHECKSUMS).open("ab") as listed:
+            listed.write(b"%s  %s\n" % (_checksum(content), os.fsencode(path.name)))
 
 
 def unwritable(path: Path, error: Exception) -> InputError:
     cause = getattr(error, "strerror", None) or first_line(error)
     return InputError(f"{path}: cannot write ({cause}); free some space or choose another place, and rerun")
+
+
+def _target(path: Path) -> Path:
+    """A link is written through, and stays a link."""
+    return Path(os.path.realpath(path))
+
+
+def _create(draft: Path, like: Path) -> None:
+    """The draft of a private file is private from the start."""
+    if not draft.parent.exists():
+        draft.parent.mkdir(parents=True, exist_ok=True)
+    draft.touch(mode=like.stat().st_mode & 0o666 | 0o600 if like.exists() else 0o666, exist_ok=False)
+
+
+def _move(draft: Path, path: Path) -> None:
+    with draft.open("ab") as file:
+        os.fsync(file.fileno())
+    if path.exists():
+        # The mode's group bits mean the same only for the same group. Only a member may set it.
+        with suppress(PermissionError, AttributeError):
+            os.chown(draft, -1, path.stat().st_gid)
+        shutil.copymode(path, draft)
+    draft.replace(_target(path))
+
+
+def _as_bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
