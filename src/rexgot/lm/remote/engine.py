@@ -1,32 +1,32 @@
 """The DSPy engine for an API: bounded waits, no fault in the cache, and no key in any message."""
 
 import random
-import re
 import threading
 import time
+import uuid
 from dataclasses import replace
 from typing import Any, Self
 
 import dspy
-from dspy.lm15 import Request, Response
+from dspy.lm15 import Message, Request, Response, Usage
 from dspy.utils import exceptions
 
 from rexgot.errors import ModelError, QuestionError, first_line
 from rexgot.lm import usage
 from rexgot.lm.config import PRESETS, ModelSpec
 from rexgot.lm.remote import providers, responses
-from rexgot.lm.remote.quirks import THINKING_TOKENS, Quirks
+from rexgot.lm.remote.faults import Fault, classify, complaint
+from rexgot.lm.remote.quirks import THINKING_TOKENS, Quirks, refused_in
 from rexgot.question import digest
 
 FIRST_WAIT = 1.0
-LONGEST_BACKOFF = 30.0
+LONGEST_BACKOFF = 60.0
 LONGEST_WAIT = 120.0
 # Calls that were queued behind one that found the server dead give up too. A later call tries again.
 _DEAD_SECONDS = 5.0
-_MODERATION = re.compile(r"moderat|flagged|content.(?:policy|filter|management)", re.IGNORECASE)
-# How DSPy fails on a logprob of null or -Infinity. The replies are then counted as votes.
-_UNREADABLE_NUMBER = re.compile(r"float\(\)|JSON-compatible")
-_UNREACHABLE = re.compile(r"refused|name or service|nodename|name resolution|unreachable", re.IGNORECASE)
+# Most rate limits are by the minute, which the default four retries then outlast.
+_RATE_LIMIT_FACTOR = 10
+_LASTING = (Fault.REJECTED_PROMPT, Fault.BAD_REQUEST)
 
 
 class ApiEngine:
@@ -42,6 +42,9 @@ class ApiEngine:
         self._prices = providers.prices(spec)
         self._slots = threading.Semaphore(spec.concurrency)
         self._dead_until = 0.0
+        self._served = providers.served_model(spec, self._client)
+        # A server that cannot yet say what it serves shares replies with no other run.
+        self._served_key = uuid.uuid4().hex if self._served is None else self._served and digest(self._served)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -50,7 +53,8 @@ class ApiEngine:
     def identity(self) -> str:
         """Part of every cache key, since DSPy's own key leaves the server out."""
         chosen = [digest(self._chosen)] if self._chosen else []
-        return f"api/{self.spec.served_name}@{digest([self.spec.api_base, self.spec.logprobs, *chosen])}"
+        served = [self._served_key] if self._served_key else []
+        return f"api/{self.spec.served_name}@{digest([self.spec.api_base, self.spec.logprobs, *chosen, *served])}"
 
     @property
     def _chosen(self) -> dict[str, Any]:
@@ -66,6 +70,7 @@ class ApiEngine:
             "api_base": self.spec.api_base,
             "logprobs": self.spec.logprobs,
             **chosen,
+            **({"serves": self._served_key} if self._served else {}),
         }
 
     def complete(self, request: Request) -> Response:
@@ -77,78 +82,94 @@ class ApiEngine:
 
     def _send_with_retries(self, request: Request) -> Response:
         attempt = 0
+        # Tried for this request alone, until a reply shows that the error was read rightly.
+        refused: set[str] = set()
         while self.fatal is None:
             if time.monotonic() < self._dead_until:
                 raise ModelError(f"cannot reach {self._server}; start the server or correct api_base, and rerun")
             client = self._client
-            sent = replace(self._quirks.prepare(request), model=client.lm.model)
+            sent = replace(self._quirks.prepare(request, refused, client.extensions), model=client.lm.model)
             try:
-                if response := self._answer(client, sent):
+                response = self._send(client, sent)
+                self._quirks.refused |= refused
+                if self._is_final(sent, response):
                     return response
             except exceptions.LMError as error:
-                if self._adapts_to(error, client, sent):
-                    continue
-                self.fatal = self.fatal or self._fatal_cause(error)
-                if not self.fatal:
-                    self._wait_or_give_up(error, attempt)
+                if newly_refused := refused_in(sent, error) - refused:
+                    refused |= newly_refused
+                elif not self._changes_protocol(error, client):
+                    self._recover(error, sent, attempt)
                     attempt += 1
         raise ModelError(self.fatal)
 
-    def _answer(self, client: providers.Client, sent: Request) -> Response | None:
-        """A usable response, or None if the request is to be sent again with room to think."""
-        with dspy.context(disable_history=True, usage_tracker=None, callbacks=[]):
-            response = responses.with_bounded_logprobs(responses.with_usage(client.lm(sent)))
-        cost = responses.cost(response.usage, self._prices)
-        tokens = response.usage.total_tokens or 0
-        usage.record(usage.Usage(fresh_calls=1, fresh_tokens=tokens, cost=cost or 0.0, unpriced_calls=cost is None))
-        responses.check_not_refused(response)
-        if responses.cut_while_thinking(response):
-            self._quirks.thinks = True
-            if self.spec.max_tokens is None and 0 < _limit(sent) < THINKING_TOKENS:
-                return None
-            raise QuestionError(f"the model was still thinking at its limit of {_limit(sent)} tokens; raise max_tokens")
-        if not (response.text or "").strip() and not response.tool_calls:
-            raise exceptions.LMServerError("the reply was empty")
+    def _send(self, client: providers.Client, sent: Request) -> Response:
+        try:
+            with dspy.context(disable_history=True, usage_tracker=None, callbacks=[]):
+                response = responses.with_bounded_logprobs(responses.with_usage(client.lm(sent)))
+        except exceptions.LMError as error:
+            if classify(error) is not Fault.OUTPUT_LIMIT:
+                raise
+            response = Response(None, sent.model, Message.assistant(""), "length", responses.usage_at_limit(sent))
+        self._count(response.usage)
         return response
 
-    def _adapts_to(self, error: exceptions.LMError, client: providers.Client, sent: Request) -> bool:
-        if (
-            error.status in (404, 405)
-            and (native := self.spec.native_route)
-            and client.lm.model.startswith(providers.COMPATIBLE)
-        ):
-            # With an api_base, `anthropic/NAME` is first a gateway's name for a model, and then the provider's own.
-            self._client = providers.connect(self.spec, *native)
-            return True
-        if sent.config.logprobs is not None and _UNREADABLE_NUMBER.search(str(error)):
-            self._quirks.refused.add("logprobs")
-            return True
-        refusal = error.status in (400, 403, 422, 501) or "system role" in str(error).lower()
-        return refusal and not _MODERATION.search(str(error)) and self._quirks.learn(sent, str(error))
+    def _count(self, spent: Usage) -> None:
+        cost, tokens = responses.cost(spent, self._prices), spent.total_tokens or 0
+        usage.record(usage.Usage(fresh_calls=1, fresh_tokens=tokens, cost=cost or 0.0, unpriced_calls=cost is None))
 
-    def _wait_or_give_up(self, error: exceptions.LMError, attempt: int) -> None:
-        lasting = (exceptions.LMInvalidRequestError, exceptions.LMAuthError)
-        if attempt < self.spec.retries and not isinstance(error, lasting):
-            backoff = min(FIRST_WAIT * 2**attempt * random.uniform(0.5, 1), LONGEST_BACKOFF)
-            time.sleep(min(backoff if error.retry_after is None else error.retry_after, LONGEST_WAIT))
-        elif isinstance(error, exceptions.LMTransportError) and _UNREACHABLE.search(str(error)):
+    def _is_final(self, sent: Request, response: Response) -> bool:
+        """False if the request is to be sent again with room to think. Raises if the response is of no use."""
+        responses.check_not_refused(response)
+        if responses.cut_while_thinking(response):
+            self._quirks.thinks, limit = True, responses.token_limit(sent)
+            if self.spec.max_tokens is None and 0 < limit < THINKING_TOKENS:
+                return False
+            raise QuestionError(f"the model was still thinking at its limit of {limit} tokens; raise max_tokens")
+        if not (response.text or "").strip() and not response.tool_calls:
+            raise exceptions.LMServerError("the reply was empty")
+        return True
+
+    def _changes_protocol(self, error: exceptions.LMError, client: providers.Client) -> bool:
+        """With an `api_base`, `anthropic/NAME` is first a gateway's name for a model, and then the provider's own."""
+        native = self.spec.native_route
+        if not (native and error.status in (404, 405) and client.lm.model.startswith(providers.COMPATIBLE)):
+            return False
+        self._client = providers.connect(self.spec, *native)
+        return True
+
+    def _recover(self, error: exceptions.LMError, sent: Request, attempt: int) -> None:
+        """Wait for the next try, or fail the question, or mark the model as unusable."""
+        fault = classify(error)
+        if fault is Fault.TIMEOUT:
+            # A provider bills a reply that nobody waited for.
+            self._count(responses.usage_at_limit(sent))
+        if cause := self._fatal_cause(fault, error):
+            self.fatal = self.fatal or cause
+        elif attempt < self.spec.retries and fault not in _LASTING:
+            if fault is Fault.TIMEOUT:
+                usage.admit_call()
+            time.sleep(_wait(fault, error.retry_after, attempt))
+        elif fault is Fault.UNREACHABLE:
             self._dead_until = time.monotonic() + _DEAD_SECONDS
         else:
             raise QuestionError(f"{self._server} failed after {attempt + 1} tries: {self._quote(error)}") from None
 
-    def _fatal_cause(self, error: exceptions.LMError) -> str | None:
+    def _fatal_cause(self, fault: Fault, error: exceptions.LMError) -> str | None:
         name, variable = self.spec.served_name, self._client.key_variable
-        if isinstance(error, exceptions.LMAuthError) and not _MODERATION.search(str(error)):
-            fix = f"check the key in {variable}" if variable else "name a key with api_key_env"
-            return f"{self._server} refused authorisation; {fix}"
-        if isinstance(error, exceptions.LMBillingError):
-            return f"{self._server} says the account has no quota left; add credit and rerun"
-        if isinstance(error, exceptions.LMUnsupportedModelError) or error.status == 404:
-            if name == PRESETS["gpt-3.5-turbo"].served_name:
+        match fault:
+            case Fault.UNAUTHORISED:
+                fix = f"check the key in {variable}" if variable else "name a key with api_key_env"
+                return f"{self._server} refused authorisation; {fix}"
+            case Fault.NO_CREDIT:
+                return f"{self._server} says the account has no quota left; add credit and rerun"
+            case Fault.DAILY_QUOTA:
+                return f"{self._server} says the account has no quota left for today; raise it, or rerun tomorrow"
+            case Fault.UNKNOWN_MODEL if name == PRESETS["gpt-3.5-turbo"].served_name:
                 return f"{self._server} does not know {name}, which was due to retire on 2026-10-23; use gpt-5.4-mini"
-            return f"{self._server} does not know the model {name!r}; check model and api_base"
-        if isinstance(error, exceptions.LMConfigurationError | exceptions.LMUnsupportedFeatureError):
-            return f"{name}: {self._quote(error)}; correct its table in rexgot.toml"
+            case Fault.UNKNOWN_MODEL:
+                return f"{self._server} does not know the model {name!r}; check model and api_base"
+            case Fault.MISCONFIGURED:
+                return f"{name}: {self._quote(error)}; correct its table in rexgot.toml"
         return None
 
     def _warnings(self, request: Request, response: Response) -> list[str]:
@@ -166,9 +187,15 @@ class ApiEngine:
         return self.spec.api_base or self.spec.route[0].replace("openai", "OpenAI")
 
     def _quote(self, error: exceptions.LMError) -> str:
-        message = error.message.replace(self._client.key, "[key]") if self._client.key else error.message
+        message = complaint(error).replace(self._client.key, "[key]") if self._client.key else complaint(error)
         return first_line(Exception(message or type(error).__name__))
 
 
-def _limit(request: Request) -> int:
-    return request.config.max_tokens or (request.config.extensions or {}).get("max_completion_tokens") or 0
+def _wait(fault: Fault, asked: float | None, attempt: int) -> float:
+    """Seconds until the next try. A rate limit that outlasts the wait that it `asked` for gets a longer one."""
+    limited = fault is Fault.RATE_LIMIT
+    backoff = FIRST_WAIT * 2**attempt * random.uniform(0.5, 1) * (_RATE_LIMIT_FACTOR if limited else 1)
+    backoff = min(backoff, LONGEST_BACKOFF)
+    if asked is None:
+        return backoff
+    return min(max(asked, backoff) if limited and attempt else asked, LONGEST_WAIT)

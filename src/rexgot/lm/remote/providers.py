@@ -5,16 +5,19 @@ from typing import Any, NamedTuple
 
 import dspy
 from dspy.clients.engines import LiteLLMEngine, LM15Engine
-from dspy.lm15 import LM15Error, RouterConfig, Timeouts
+from dspy.lm15 import LM15Error, RouterConfig, TransportError
 
 from rexgot.errors import ModelError, first_line
 from rexgot.lm.config import ModelSpec
+from rexgot.lm.remote.transport import Transport
 
 # Otherwise DSPy fetches its price list from GitHub on the first call.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "true")
 
 # DSPy's name for any server that speaks OpenAI's chat protocol.
 COMPATIBLE = "hosted_vllm"
+# What a list of models says of the weights. Its other fields, such as `created`, may change with every request.
+_WEIGHT_FIELDS = ("id", "root", "parent", "meta", "digest", "quantization")
 
 
 class Prices(NamedTuple):
@@ -26,11 +29,15 @@ class Prices(NamedTuple):
 
 
 class Client(NamedTuple):
-    """`lm` neither caches nor retries. `key` is kept only to be taken out of messages."""
+    """`lm` neither caches nor retries. `key` is kept only to be taken out of messages.
+
+    `extensions` go with each request: the `extra_body` of a client whose transport does not merge it.
+    """
 
     lm: dspy.LM
     key: str
     key_variable: str | None
+    extensions: dict[str, Any]
 
 
 def metadata(spec: ModelSpec) -> dict[str, Any]:
@@ -69,13 +76,32 @@ def connect(spec: ModelSpec, provider: str, name: str) -> Client:
         engine = _native(spec, route.provider, key) if route else _litellm(spec, provider, key)
     except (LM15Error, ValueError) as error:
         raise ModelError(f"{model}: {first_line(error)}; correct its table in rexgot.toml") from None
-    return Client(dspy.BaseLM(model, engine=engine, cache=False, num_retries=0), key, variable)
+    lm = dspy.BaseLM(model, engine=engine, cache=False, num_retries=0)
+    return Client(lm, key, variable, {} if route else spec.extra_body)
+
+
+def served_model(spec: ModelSpec, client: Client) -> dict[str, Any] | None:
+    """What the server at `api_base` lists for the model. Empty if it lists nothing; None if it is down or busy."""
+    engine = client.lm.engine
+    if not spec.api_base or not isinstance(engine, LM15Engine):
+        return {}
+    route = engine.resolve(client.lm.model)
+    try:
+        listed = engine.router.lm(f"{route.provider}:{route.model}").list_models()
+    except LM15Error as error:
+        return None if isinstance(error, TransportError) or error.status in (408, 429, 500, 502, 503, 504) else {}
+    # llama.cpp has one model, and answers to any name. Ollama adds a tag to the name.
+    named = [each for each in listed if len(listed) == 1 or each.id in (route.model, f"{route.model}:latest")]
+    entry = named[0].origin.provider_data if named else {}
+    # Ollama alone gives the time at which the weights last changed.
+    fields = (*_WEIGHT_FIELDS, "created") if entry.get("owned_by") == "library" else _WEIGHT_FIELDS
+    return {name: entry[name] for name in fields if name in entry}
 
 
 def _native(spec: ModelSpec, provider: str, key: str) -> LM15Engine:
-    timeouts = Timeouts(read=spec.timeout, write=spec.timeout, pool=spec.timeout)
+    transport = Transport(spec.timeout, spec.extra_body)
     addresses = {provider: spec.api_base} if spec.api_base else None
-    return LM15Engine(RouterConfig(api_keys={provider: key or "unused"}, base_urls=addresses, timeouts=timeouts))
+    return LM15Engine(RouterConfig(api_keys={provider: key or "unused"}, base_urls=addresses, transport=transport))
 
 
 def _litellm(spec: ModelSpec, provider: str, key: str) -> LiteLLMEngine:

@@ -1,15 +1,22 @@
 """What one server has turned out to need, and requests changed to suit it."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dspy.lm15 import Message, Reasoning, Request
+from dspy.utils.exceptions import LMError
 
 from rexgot.lm.config import ModelSpec
+from rexgot.lm.remote.faults import Fault, classify, complaint
 
 # A model that thinks spends those tokens from the reply's allowance.
 THINKING_TOKENS = 8192
-_OPTIONAL = ("logprobs", "seed", "temperature")
+# Each parameter that can be done without, and its value when it is not set.
+_OPTIONAL: dict[str, Any] = {"logprobs": None, "seed": None, "temperature": None, "top_p": None, "stop": ()}
+_SYSTEM_ROLE = re.compile(
+    r"system.(?:role|message|prompt|instruction)|role.*system|[\"'`]system|developer instruction|roles must alternate"
+)
 _FEW_LOGPROBS = 5
 
 
@@ -21,10 +28,10 @@ class Quirks:
     thinks: bool = False
     refused: set[str] = field(default_factory=set)
 
-    def prepare(self, request: Request) -> Request:
-        config, refused = request.config, self.refused.copy()
-        changes: dict[str, Any] = {name: None for name in _OPTIONAL if name in refused}
-        extensions = (config.extensions or {}) | self.spec.extra_body
+    def prepare(self, request: Request, also_refused: set[str], extensions: dict[str, Any]) -> Request:
+        config, refused = request.config, self.refused | also_refused
+        changes = {name: unset for name, unset in _OPTIONAL.items() if name in refused}
+        extensions = (config.extensions or {}) | extensions
         if not self.spec.logprobs:
             changes["logprobs"] = None
         elif config.logprobs and "top_logprobs" in refused:
@@ -42,19 +49,29 @@ class Quirks:
             return replace(request, system=None, messages=(opening, *request.messages[1:]))
         return request
 
-    def learn(self, sent: Request, complaint: str) -> bool:
-        """Whether the complaint names something that `sent` had, and that can be done without."""
-        complaint, config = complaint.lower(), sent.config
-        named = {name for name in _OPTIONAL if name in complaint and getattr(config, name) is not None}
-        if "logprobs" in named and config.logprobs > _FEW_LOGPROBS:
-            named = named - {"logprobs"} | {"top_logprobs"}
-        if "max_completion_tokens" in complaint and config.max_tokens and "max_tokens" in complaint:
-            named.add("max_tokens")
-        if sent.system and ("system" in complaint or "roles must alternate" in complaint):
-            named.add("system")
-        self.refused |= named
-        return bool(named)
-
     def left_out(self, request: Request) -> list[str]:
         """The parameters of `request` that the server will not be sent."""
-        return [name for name in _OPTIONAL if name in self.refused and getattr(request.config, name) is not None]
+        return sorted(_optional_in(request) & self.refused)
+
+
+def refused_in(sent: Request, error: LMError) -> set[str]:
+    """What the error names that `sent` had, and that can be done without."""
+    fault, words, config = classify(error), complaint(error).lower(), sent.config
+    if fault is Fault.UNREADABLE_NUMBER:
+        # The replies are then counted as votes.
+        return _optional_in(sent) & {"logprobs"}
+    refusal = error.status in (400, 403, 422, 501) or "system role" in words
+    if not refusal or fault not in (Fault.BAD_REQUEST, Fault.UNAUTHORISED, Fault.TRANSIENT):
+        return set()
+    named = {name for name in _optional_in(sent) if name in words}
+    if "logprobs" in named and config.logprobs > _FEW_LOGPROBS:
+        named = named - {"logprobs"} | {"top_logprobs"}
+    if "max_completion_tokens" in words and config.max_tokens and "max_tokens" in words:
+        named.add("max_tokens")
+    if sent.system and _SYSTEM_ROLE.search(words):
+        named.add("system")
+    return named
+
+
+def _optional_in(request: Request) -> set[str]:
+    return {name for name, unset in _OPTIONAL.items() if getattr(request.config, name) != unset}

@@ -9,7 +9,8 @@ from rexgot.lm.remote.providers import Prices
 
 # Servers give -9999 for a token that they did not rank, which would swamp a mean.
 _LOWEST_LOGPROB = -30.0
-# English has about four bytes a token, so a long prompt with more than this was not read whole.
+_BYTES_PER_TOKEN = 4
+# A long prompt with more bytes a token than this was not read whole.
 _MOST_BYTES_PER_TOKEN, _LONG_PROMPT_BYTES = 5.5, 8000
 
 
@@ -65,6 +66,19 @@ def cost(spent: Usage, prices: Prices | None) -> float | None:
     )
 
 
+def token_limit(request: Request) -> int:
+    return request.config.max_tokens or (request.config.extensions or {}).get("max_completion_tokens") or 0
+
+
+def usage_at_limit(request: Request) -> Usage:
+    """An estimate for a try whose tokens the server never reported: the prompt, and the longest reply."""
+    return Usage(_prompt_bytes(request) // _BYTES_PER_TOKEN, token_limit(request))
+
+
 def read_only_part(request: Request, spent: Usage) -> bool:
-    size = len(f"{request.system or ''}{''.join(message.text or '' for message in request.messages)}".encode())
+    size = _prompt_bytes(request)
     return size > _LONG_PROMPT_BYTES and 0 < (spent.input_tokens or 0) < size / _MOST_BYTES_PER_TOKEN
+
+
+def _prompt_bytes(request: Request) -> int:
+    return len(f"{request.system or ''}{''.join(message.text or '' for message in request.messages)}".encode())

@@ -1,0 +1,227 @@
+"""Error bodies in the shapes that providers send, and what a server says that it serves."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import dspy
+import pytest
+
+import rexgot
+from rexgot.errors import BudgetError, ModelError, QuestionError
+from rexgot.lm.remote import engine as api
+from rexgot.lm.remote.cache import forgetting_replies_on
+from rexgot.lm.usage import Meter
+
+REPLIES = {
+    "completions": lambda text: {
+        "choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 10, "completion_tokens": 1},
+    },
+    "messages": lambda text: {"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"},
+    "toy:generateContent": lambda text: {"candidates": [{"content": {"parts": [{"text": text}]}}]},
+}
+
+
+class Provider(BaseHTTPRequestHandler):
+    """Speaks three protocols. `fault(body)` may give a status and a body, or an event to wait for."""
+
+    def do_GET(self):
+        self.send(*self.server.listing)
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.bodies.append(body)
+        fault = self.server.fault(body)
+        if isinstance(fault, threading.Event):
+            fault.wait()
+        else:
+            self.send(*fault or (200, REPLIES[self.path.rpartition("/")[2]](self.server.text)))
+
+    def send(self, status, content, headers=()):
+        payload = json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in [("Content-Length", str(len(payload))), *headers]:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(payload)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def provider():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as http:
+        http.bodies, http.text, http.fault, http.listing = [], "yes", lambda body: None, (404, {})
+        http.lm = lambda **keys: rexgot.load_lm("toy", api_base=f"http://127.0.0.1:{http.server_port}/v1", **keys)
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        yield http
+        http.shutdown()
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    waited = []
+    monkeypatch.setattr(api, "FIRST_WAIT", 1.0)
+    monkeypatch.setattr(api.time, "sleep", waited.append)
+    return waited
+
+
+def say(lm, text="Hello", **config):
+    messages = (dspy.lm15.Message.user(text),)
+    config = dspy.lm15.Config(**{"max_tokens": 100} | config)
+    return lm(dspy.lm15.Request(lm.model, messages, system="Be brief.", config=config)).text
+
+
+def anthropic(kind, message):
+    return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def google(quota):
+    details = [
+        {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": quota}]},
+        {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "45s"},
+    ]
+    message = "You exceeded your current quota. Quota exceeded for metric: input_token_count, limit: 250000"
+    return {"error": {"code": 429, "message": message, "status": "RESOURCE_EXHAUSTED", "details": details}}
+
+
+TOKEN_RATE = anthropic("rate_limit_error", "This request would exceed the rate limit of 30,000 input tokens per minute")
+BY_THE_MINUTE = google("GenerateContentInputTokensPerModelPerMinute")
+
+
+@pytest.mark.parametrize("headers", [[], [("Retry-After", "1")]])
+def test_a_rate_limit_on_tokens_is_waited_out_for_over_a_minute(provider, waits, headers):
+    provider.fault = lambda body: (429, TOKEN_RATE, headers) if sum(waits) < 65 else None
+    assert say(provider.lm(provider="anthropic")) == "yes"
+
+
+@pytest.mark.parametrize(("protocol", "body"), [("gemini", BY_THE_MINUTE), (None, [BY_THE_MINUTE])])
+def test_a_wait_in_the_body_is_kept(provider, waits, protocol, body):
+    provider.fault = lambda _: None if waits else (429, body)
+    assert say(provider.lm(provider=protocol)) == "yes" and waits == [45]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "error"),
+    [
+        (None, {"error": {"message": "Reduce the length of the messages.", "code": "context_length_exceeded"}}),
+        (None, {"message": "'max_tokens' or 'max_completion_tokens' is too large: the context length is 4096"}),
+        (None, {"error": {"message": "Invalid text in a system message: 'what temperature suits this seed?'"}}),
+        ("anthropic", anthropic("invalid_request_error", "prompt is too long: 210000 tokens > 200000 maximum")),
+    ],
+)
+def test_an_error_about_one_prompt_changes_no_other_request(provider, protocol, error):
+    lm = provider.lm(provider=protocol, cache=False)
+    provider.fault = lambda body: (400, error) if "Odd" in json.dumps(body) else None
+    say(lm, temperature=0.5)
+    with pytest.raises(QuestionError):
+        say(lm, "Odd", temperature=0.5)
+    assert say(lm, temperature=0.5) == "yes" and provider.bodies[-1] == provider.bodies[0]
+
+
+NOT_PERMITTED = {"type": "extra_forbidden", "loc": ["body", "seed"], "msg": "Not permitted", "input": "temperature"}
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        (400, [{"error": {"code": 400, "message": 'Unknown name "seed"', "status": "INVALID_ARGUMENT"}}]),
+        (400, {"object": "error", "message": "seed is not supported"}),
+        (400, {"error": "Bad Request", "message": "seed is not supported"}),
+        (422, {"object": "error", "message": {"detail": [NOT_PERMITTED]}}),
+        (422, {"detail": [NOT_PERMITTED]}),
+        (422, [NOT_PERMITTED]),
+    ],
+)
+def test_a_refused_seed_is_left_out_whatever_the_shape_of_the_error(provider, fault):
+    provider.fault = lambda body: fault if "seed" in body else None
+    lm = provider.lm()
+    assert [say(lm, seed=seed, temperature=0.5) for seed in (1, 2)] == ["yes", "yes"]
+    assert len(provider.bodies) == 3 and provider.bodies[-1]["temperature"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("protocol", "fault"),
+    [
+        ("anthropic", (400, anthropic("invalid_request_error", "Your credit balance is too low to access the API."))),
+        ("anthropic", (400, anthropic("invalid_request_error", "You have reached your specified API usage limits."))),
+        ("gemini", (429, google("GenerateRequestsPerDayPerProjectPerModel-FreeTier"))),
+    ],
+)
+def test_spent_credit_stops_the_run(provider, protocol, fault):
+    provider.fault, lm = lambda body: fault, provider.lm(provider=protocol)
+    for text in ("One", "Two"):
+        with pytest.raises(ModelError, match="no quota left"):
+            say(lm, text)
+    assert len(provider.bodies) == 1
+
+
+def test_an_error_at_the_output_limit_is_a_cut_reply(provider):
+    error = {"error": {"message": "Could not finish the message because max_tokens or model output limit was reached."}}
+    provider.fault = lambda body: (400, error) if body["max_tokens"] < 400 else None
+    assert say(provider.lm()) == "yes"
+    with pytest.raises(QuestionError, match="limit of 100 tokens; raise max_tokens"):
+        say(provider.lm(max_tokens=100))
+
+
+def test_a_try_that_timed_out_counts_towards_the_cost_cap(provider):
+    over = threading.Event()
+    provider.fault, lm = lambda body: over, provider.lm(timeout=0.05, input_price=0, output_price=1000)
+    with Meter(max_cost=0.15).running() as meter, pytest.raises(BudgetError):
+        say(lm)
+    over.set()
+    assert (meter.usage.fresh_calls, meter.usage.cost) == (2, pytest.approx(0.2))
+
+
+@pytest.mark.parametrize("rollout", [None, 3])
+def test_a_reply_that_held_no_answer_is_not_kept(provider, tmp_path, rollout):
+    def read():
+        with forgetting_replies_on(ValueError):
+            return ["no", "yes"].index(say(provider.lm().copy(rollout_id=rollout)))
+
+    dspy.configure_cache(disk_cache_dir=tmp_path / "replies")
+    provider.text = "Service is warming up"
+    with pytest.raises(ValueError):
+        read()
+    provider.text = "yes"
+    assert read() == read() == 1 and len(provider.bodies) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ([{"id": "small.gguf"}], [{"id": "large.gguf"}]),
+        ([{"id": "alias", "meta": {"size": 1}}], [{"id": "alias", "meta": {"size": 2}}]),
+        ([{"id": "other"}, {"id": "toy", "root": "a/b"}], [{"id": "other"}, {"id": "toy", "root": "a/c"}]),
+    ],
+)
+def test_another_model_behind_the_same_name_gives_its_own_answers(provider, first, second):
+    answers, described = [], []
+    for created, (models, provider.text) in enumerate([(first, "yes"), (second, "no"), (first, "unasked")]):
+        provider.listing = 200, {"data": [model | {"created": created} for model in models]}
+        answers.append(say(lm := provider.lm()))
+        described.append(lm.engine.describe())
+    assert answers == ["yes", "no", "yes"] and described[0] == described[2] != described[1]
+
+
+def test_a_server_that_is_still_loading_shares_no_replies(provider):
+    provider.listing = 503, {"error": {"message": "Loading model"}}
+    assert [say(provider.lm()) for provider.text in ("yes", "no")] == ["yes", "no"]
+
+
+def test_a_nested_extra_body_is_merged(provider):
+    thinking = {"thinkingConfig": {"thinkingBudget": 0}}
+    say(provider.lm(provider="gemini", extra_body={"generationConfig": thinking}), temperature=0.5)
+    assert provider.bodies[0]["generationConfig"] == {"temperature": 0.5, "maxOutputTokens": 100, **thinking}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "names"),
+    [(None, ("top_p", "stop")), ("anthropic", ("top_p", "stop_sequences")), ("gemini", ("topP", "stopSequences"))],
+)
+def test_top_p_and_stop_are_sent(provider, protocol, names):
+    say(provider.lm(provider=protocol), top_p=0.5, stop=("END",))
+    sent = provider.bodies[0].get("generationConfig", provider.bodies[0])
+    assert [sent[name] for name in names] == [0.5, ["END"]]
