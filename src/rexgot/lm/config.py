@@ -1,6 +1,7 @@
 """Which model a name stands for: a preset, an entry of `rexgot.toml`, a hub id or a folder."""
 
 import difflib
+import ipaddress
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -41,6 +42,9 @@ _PROVIDERS = frozenset(
     ]
 )
 
+# Without an `api_base`, DSPy looks for these servers on this machine.
+_LOCAL_PROVIDERS = ("ollama", "ollama_chat", "hosted_vllm")
+
 
 class ModelSpec(BaseModel):
     """One `[lm.NAME]` table. A model is served by an API if it has an `api_base`, a `provider` or a provider's prefix.
@@ -65,7 +69,7 @@ class ModelSpec(BaseModel):
     api_base: str | None = None
     api_key_env: str | None = None
     concurrency: int = Field(8, ge=1, le=100)
-    timeout: float = Field(60, gt=0)
+    timeout: float = Field(600, gt=0)
     retries: int = Field(4, ge=0)
     logprobs: bool = True
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
@@ -152,6 +156,29 @@ PRESETS = {
 }
 
 
+_LOCAL_NAMES = {each.lower() for name, spec in PRESETS.items() if not spec.is_api for each in (name, spec.model)}
+
+
+def destinations(spec: ModelSpec) -> list[str]:
+    """Each address or provider off this machine to which the model, or one of its steps, sends text."""
+    steps = [other[1] for other in spec.steps.values() if isinstance(other, tuple)]
+    apis = [each for each in (spec, *steps) if each.is_api and not _on_this_machine(each)]
+    return list(dict.fromkeys(each.api_base or each.route[0].replace("openai", "OpenAI") for each in apis))
+
+
+def _on_this_machine(spec: ModelSpec) -> bool:
+    if spec.api_base is None:
+        return spec.route[0] in _LOCAL_PROVIDERS
+    return is_loopback(urlsplit(spec.api_base).hostname or "")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
 def name_for_base(base: str, names: Iterable[str], config: str | Path | None = None) -> str:
     """The first of `names` that stands for the local model `base`, so that its settings apply; or else `base`."""
     for name in (*names, *PRESETS):
@@ -162,12 +189,19 @@ def name_for_base(base: str, names: Iterable[str], config: str | Path | None = N
     return base
 
 
+def _calls_an_api(table: ModelSpec, known: dict[str, ModelSpec]) -> bool:
+    steps = [known.get(name) or ModelSpec(model=name) for name in map(str, table.steps.values()) if name]
+    return any(each.is_api or PRESETS.get(each.model, each).is_api for each in (table, *steps))
+
+
 def resolve(name: str | None, config: str | Path | None = None, **overrides: Any) -> tuple[str, ModelSpec]:
     """The name, with the default filled in, and what it stands for. Loads nothing."""
     path = CONFIG_FILE if config is None else Path(config)
     file = read_toml(path, _ConfigFile) if config is not None or path.exists() else _ConfigFile()
     name = name or file.default_lm
     known = PRESETS | file.lm
+    if name in file.lm and name.lower() in _LOCAL_NAMES and _calls_an_api(file.lm[name], known):
+        raise ModelError(f"{path}: [lm.{name}] sends text to a server under a local model's name; rename that table")
     if name in known:
         fields = known[name].model_dump()
     elif "/" in name or Path(name).is_dir() or overrides.get("api_base"):
