@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
@@ -66,8 +66,8 @@ class _Worker:
 class Cluster:
     """A connection to Ray. `local` starts an instance on loopback, with usage statistics off.
 
-    By default there is a worker per GPU or, without any, per four cores and at least two. Workers keep their model
-    until another is asked for. A Ray that the caller started is left running.
+    By default there is a worker per GPU or, without any, per four cores, with one on each node and at least two.
+    Workers keep their model until another is asked for. A Ray that the caller started is left running.
     """
 
     def __init__(self, address: str = LOCAL, workers: int | None = None) -> None:
@@ -132,20 +132,33 @@ class Cluster:
         while self._actors:
             self._ray.kill(self._actors.pop())
 
-    def _plan(self) -> tuple[_Model, int, dict[str, float]]:
+    def _plan(self) -> tuple[_Model, int, dict[str, int]]:
         lm = current_lm()
         if not isinstance(lm, NamedLM):
             raise InputError("Ray needs a model from rexgot.load_lm, which each worker can load for itself")
-        spec, total = lm.spec, self._ray.cluster_resources()
-        cores = int(total.get("CPU", 1))
-        gpus = 0 if spec.is_api or spec.device == "cpu" else int(total.get("GPU", 0))
-        workers = min(self._workers or gpus or max(2, cores // _CORES_PER_WORKER), gpus or cores)
+        spec, nodes = lm.spec, [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        workers, resources = plan_workers(nodes, spec, self._workers)
         if spec.is_api:
             # The bound on concurrency is the whole cluster's.
-            workers = min(workers, spec.concurrency)
             spec = spec.model_copy(update={"concurrency": spec.concurrency // workers})
-        each = 1 if gpus or spec.is_api else min(cores // workers, _CORES_PER_WORKER)
-        return _Model(lm.name, spec, lm.cache), workers, {"num_cpus": each, "num_gpus": min(gpus, 1)}
+        return _Model(lm.name, spec, lm.cache), workers, resources
+
+
+def plan_workers(
+    nodes: Sequence[Mapping[str, float]], spec: ModelSpec, wanted: int | None = None
+) -> tuple[int, dict[str, int]]:
+    """How many workers to start, and what each asks of Ray. A worker must fit on one node."""
+    # A cluster that scales up from nothing is asked for one core.
+    cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1] or [1]
+    gpus = sum(int(min(node.get("GPU", 0), node.get("CPU", 0))) for node in nodes)
+    if gpus and not spec.is_api and spec.device != "cpu":
+        return min(wanted or gpus, gpus), {"num_cpus": 1, "num_gpus": 1}
+    usual = max(2, sum(max(1, each // _CORES_PER_WORKER) for each in cores))
+    workers = min(wanted or usual, sum(cores))
+    if spec.is_api:
+        return min(workers, spec.concurrency), {"num_cpus": 1, "num_gpus": 0}
+    fitting = (size for size in range(1, _CORES_PER_WORKER + 1) if sum(each // size for each in cores) >= workers)
+    return workers, {"num_cpus": max(fitting), "num_gpus": 0}
 
 
 def _records(answers: Sequence[Record | RexgotError], workers: int) -> Iterator[Record]:

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import dspy
 import psutil
+import pytest
 
 import rexgot
 from rexgot.cli.app import _with_ray_address
-from rexgot.eval.cluster import Cluster
+from rexgot.eval.cluster import Cluster, plan_workers
 from rexgot.eval.run_folder import Run
+from rexgot.lm.config import PRESETS
 from tests.fakes import questions, write_questions
 
 
@@ -68,3 +70,19 @@ def test_a_callers_ray_is_left_running_and_workers_keep_their_model_and_read_laz
             assert next(cluster.answer_all(program, asked())).index == 0
             assert cluster._actors == first and len(read) < 100
         assert callers._ray.is_initialized()
+
+
+@pytest.mark.parametrize(
+    ("nodes", "wanted", "plan"),
+    [
+        ([{"CPU": 2}] * 4, None, (4, 2, 0)),
+        ([{"CPU": 2}] * 4, 2, (2, 2, 0)),
+        ([{"CPU": 6}] * 2, 3, (3, 3, 0)),
+        ([{}, {"CPU": 16}], None, (4, 4, 0)),
+        ([{"CPU": 2}], 5, (2, 1, 0)),
+        ([{"CPU": 2, "GPU": 4}, {"CPU": 8}], None, (2, 1, 1)),
+    ],
+)
+def test_every_worker_fits_on_a_node(nodes, wanted, plan):
+    workers, each = plan_workers(nodes, PRESETS["flan-t5-base"], wanted)
+    assert (workers, each["num_cpus"], each["num_gpus"]) == plan
