@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from rexgot.data.layout import Layout
-from rexgot.data.loading import load_data
+from rexgot.data.loading import load_data, without_row_numbers
 from rexgot.data.sources import is_name
 from rexgot.errors import InputError
 from rexgot.eval.compare.published import PublishedSet
@@ -110,6 +110,8 @@ class Experiment(BaseModel):
 
         experiment.data = [beside(name) for name in experiment.data]
         experiment.train = experiment.train and beside(experiment.train)
+        if isinstance(tags := experiment.layout.tags, str):
+            experiment.layout = experiment.layout.model_copy(update={"tags": beside(tags)})
         for entry in experiment.programs:
             source, colon, attribute = entry.program.partition(".py:")
             if colon:
@@ -204,7 +206,7 @@ def _cells_on(source: str, label: str, experiment: Experiment, runs: list[_Pairi
 
     everything = load(source, experiment.limit)
     evaluated = load_data(everything, sample=experiment.sample, seed=experiment.sample_seed)
-    train = load(_train_for(source, experiment)) if any(experiment.shots) else []
+    train = without_row_numbers(load(_train_for(source, experiment))) if any(experiment.shots) else []
     for (entry, program, lm, spec), shots in product(runs, experiment.shots):
         size = min(entry.sample or len(evaluated), len(evaluated))
         deterministic = not shots and not program.samples_at_random(local=not spec.is_api)

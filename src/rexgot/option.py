@@ -59,3 +59,32 @@ def with_parents(options: Sequence[str], answer: Iterable[int]) -> list[int]:
         while (parent := places.get(parent_of(options[index]) or "")) is not None and parent not in chosen:
             chosen.add(index := parent)
     return sorted(chosen)
+
+
+def matching(options: Sequence[str], others: Sequence[str]) -> list[int | None]:
+    """For each option, the place of the same one among `others`: by name, or else by the text that a model reads."""
+    names = {name_of(other): place for place, other in enumerate(others)}
+    alike: dict[str, set[int]] = {}
+    for place, other in enumerate(others):
+        for spelling in _spellings(other):
+            alike.setdefault(spelling, set()).add(place)
+
+    def place_of(option: str) -> int | None:
+        only = (min(places) for spelling in _spellings(option) if len(places := alike.get(spelling, ())) == 1)
+        return names.get(name_of(option), next(only, None))
+
+    return [place_of(option) for option in options]
+
+
+def judged_tags(options: list[str], answer: list[int], tags: list[str]) -> tuple[list[str], list[int]]:
+    """Those of `tags` that are among a row's options, and the right ones with their parents. No tags keep all."""
+    if tags and options is not tags:
+        places = matching(options, tags)
+        kept = sorted({place for place in places if place is not None})
+        answer = [index for index, place in enumerate(kept) if place in {places[each] for each in answer}]
+        options = [tags[place] for place in kept]
+    return options, with_parents(options, answer)
+
+
+def _spellings(option: str) -> list[str]:
+    return [key_of(text).replace(" ", "") for text in (name_of(option), str(option))]

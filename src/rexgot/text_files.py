@@ -1,17 +1,20 @@
 """Opening the text files that people write or export."""
 
-import warnings
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from charset_normalizer import from_path
+import chardet
 
-from rexgot.errors import InputError, RexgotWarning
+from rexgot.errors import InputError
 
-# Unrestricted, the detector takes a short file for any of a hundred encodings.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-# It reads the whole file into memory.
-_LARGEST_DETECTED = 32 << 20
+# The codec for each of the detector's answers that is trusted.
+_CODECS = {
+    **dict.fromkeys(("", "ascii", "utf-8", "utf-8-sig"), "utf-8-sig"),
+    **{name: name for name in ("utf-16", "utf-16-le", "utf-16-be", "windows-1252")},
+}
+# Nearly any bytes are valid Windows-1252, so these compete with it. A file that reads better in one is refused.
+_RIVALS = ("cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "gb18030", "big5", "cp932", "cp949")
+_SAMPLE_BYTES = 4 << 20
 
 
 class TextFile(NamedTuple):
@@ -23,21 +26,24 @@ class TextFile(NamedTuple):
 
     @classmethod
     def at(cls, path: Path, name: str = "", encoding: str | None = None) -> "TextFile":
-        return cls(name or str(path), path, encoding or _encoding_of(path))
+        return cls(name or str(path), path, encoding or _encoding_of(path, name or str(path)))
 
     def open(self) -> TextIO:
-        return self.path.open(encoding="utf-8-sig" if self.encoding == "utf_8" else self.encoding)
+        try:
+            return self.path.open(encoding=self.encoding)
+        except LookupError:
+            raise InputError(f"encoding: {self.encoding!r} is unknown; use a name such as utf-8 or cp1251") from None
 
 
-def _encoding_of(path: Path) -> str:
-    if path.stat().st_size > _LARGEST_DETECTED:
-        return "utf_8"
-    # No threshold on how messy the text looks, which would take some UTF-8 for Windows-1252.
-    fitting = {match.encoding for match in from_path(path, cp_isolation=_ENCODINGS, threshold=float("inf"))}
-    if fitting == {"cp1252"}:
-        message = f"{path.name} is not UTF-8, and was read as Windows-1252; if it is not, pass --encoding"
-        warnings.warn(message, RexgotWarning, stacklevel=1)
-    return min(fitting, key=_ENCODINGS.index, default="utf_8")
+def _encoding_of(path: Path, name: str) -> str:
+    with path.open("rb") as file:
+        sample = file.read(_SAMPLE_BYTES)
+    found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=[*filter(None, _CODECS), *_RIVALS])
+    encoding = (found["encoding"] or "").lower()
+    if encoding not in _CODECS and sample.decode(encoding, "replace") != sample.decode("windows-1252", "replace"):
+        fix = f"save it as UTF-8 or, for data, pass --encoding {encoding} or --encoding windows-1252"
+        raise InputError(f"{name}: is not UTF-8, and may be {encoding}; {fix}")
+    return _CODECS.get(encoding, "windows-1252")
 
 
 def unreadable(name: Path | str, error: OSError | UnicodeError) -> InputError:

@@ -95,7 +95,7 @@ def test_score_takes_anyones_predictions(cli):
         (["ask", "--question", "Why?"], ["--dialogue"]),
         (["compile", "rows.jsonl", "--out", "rows.jsonl"], ["not a saved program"]),
         (["finetune", "rows.jsonl", "--out", "tuned", "--steps", "guess"], ["choose from exclude, analyse, combine"]),
-        (["eval", "rows.jsonl", "--column", "speaker=Name"], ["no part of a question"]),
+        (["eval", "rows.jsonl", "--column", "mood=Name"], ["mood", "'speaker' or 'time'"]),
         (["report", "nowhere"], ["nowhere"]),
     ],
 )

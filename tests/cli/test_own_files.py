@@ -76,7 +76,6 @@ def test_text_that_the_console_cannot_show_is_no_crash(monkeypatch):
     assert b"Zo??" in subprocess.run(command, capture_output=True, check=True).stdout
 
 
-@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_config_saved_on_windows_opens(encoding):
     Path("rexgot.toml").write_bytes('[lm."café"]\r\nmodel = "owner/name"\r\n'.encode(encoding))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rexgot import load_data
-from rexgot.errors import InputError, RexgotWarning
+from rexgot.errors import InputError
 
 TAGS = ["Noise", "Heat, damp or mould", "Rent"]
 ASKED = {"question": "What is wrong?", "options": TAGS}
@@ -84,7 +84,7 @@ def test_rows_with_their_own_ids_and_an_author_stay_whole_dialogues():
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("chat.txt", "\n".join(["Transcript", *TURNS])),
+        ("chat.csv", "\n".join(["Transcript", *TURNS])),
         ("chat.csv", "\n".join(["chat_id,text", *(f"4,{turn}" for turn in TURNS)])),
         ("chat.csv", "\n".join(["speaker,text", *(turn.replace(": ", ",") for turn in TURNS)])),
     ],
@@ -122,10 +122,11 @@ def test_a_mistyped_option_column_is_refused(names):
         sheet(f"text,question,{names}\nHi.,Why?,w,x,y,z")
 
 
-@pytest.mark.parametrize(("column", "asked"), [("Tagret", "Why?"), ("focus", "Why the target?")])
-def test_a_target_that_was_not_found_is_warned_of(column, asked):
-    with pytest.warns(RexgotWarning, match=f"{column}.*--column target="):
+@pytest.mark.parametrize(("column", "asked"), [("Tagret", "Why?"), ("focus", "The cause of target?")])
+def test_a_target_that_was_not_found_is_refused(column, asked):
+    with pytest.raises(InputError, match=f"{column}.*--column target="):
         sheet(f"text,{column},question,options\nHi.,Hi.,{asked},x|y")
+    assert load_data("rows.csv", columns={"target": ""})[0].target == ""
 
 
 def test_numbered_answer_columns_are_the_gold_beside_options_and_the_options_without():

@@ -66,7 +66,7 @@ TEXTS = {
     "array.json": json.dumps(ROWS, ensure_ascii=False),
     "indented.json": json.dumps(ROWS, indent=2),
     "wrapped.json": json.dumps({"version": 1, "data": ROWS}, indent=2),
-    "indented.jsonl": "\n".join(json.dumps(row, indent=2) for row in ROWS),
+    "objects.json": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "plain.csv": as_csv(SHEET),
     "semicolons.csv": "sep=;\n" + as_csv(TITLED, delimiter=";"),
     "quoted.csv": as_csv(TITLED, quoting=csv.QUOTE_ALL, lineterminator="\r"),
@@ -77,16 +77,26 @@ TEXTS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("name", TEXTS)
 def test_every_text_format_and_encoding_gives_the_clean_questions(name, encoding):
     assert load_data(saved(name, TEXTS[name], encoding)) == CLEAN
 
 
-def test_text_that_is_not_utf8_is_said_to_be_read_as_windows_1252():
-    with pytest.warns(RexgotWarning, match="Windows-1252"):
-        load_data(saved("rows.jsonl", LINES, "cp1252"))
+@pytest.mark.parametrize(
+    ("turn", "encoding"), [("Привет", "cp1251"), ("荷物が届きません", "cp932"), ("Przesyłka się spóźnia", "cp1250")]
+)
+def test_another_code_page_is_not_taken_for_windows_1252(turn, encoding):
+    with pytest.raises(InputError, match=r"is not UTF-8, .* --encoding"):
+        load_data(saved("rows.csv", f"id,text\n1,{turn}", encoding))
+
+
+def test_a_flag_gives_the_format_and_the_delimiter():
+    with pytest.raises(InputError, match="pass --format"):
+        load_data(saved("rows", as_csv(SHEET, delimiter="^")))
+    with pytest.raises(InputError, match="--delimiter"):
+        load_data("rows", format="csv")
+    assert load_data("rows", format="csv", delimiter="^") == CLEAN
 
 
 def test_another_encoding_is_named_and_messy_utf8_is_not_taken_for_it():
@@ -113,8 +123,8 @@ def test_a_cell_with_a_huge_list_is_refused_without_parsing_it(item):
 
 def test_a_workbook_is_read_from_the_sheet_that_has_the_questions():
     assert load_data(workbook(notes=[["Read me"]], data=TITLED)) == CLEAN
-    with pytest.warns(RexgotWarning, match="--sheet to read second"):
-        assert load_data(workbook(first=SHEET[:2], second=SHEET)) == CLEAN[:1]
+    with pytest.raises(InputError, match="--sheet"):
+        load_data(workbook(first=SHEET[:2], second=SHEET))
     assert load_data("rows.xlsx", sheet="second") == CLEAN
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rexgot import load_data
-from rexgot.errors import InputError, RexgotWarning
+from rexgot.errors import InputError
 
 TURNS = ["user: My lamp broke.", "assistant: Sorry!", "user: Refund it."]
 ROW = {"dialogue": TURNS, "question": "Why?", "options": ["Anger.", "Joy, mostly.", "Cost."]}
@@ -84,13 +84,16 @@ def test_the_whole_file_decides_where_numbers_start():
         load_data([*rows, ROW | {"answer": "0"}])
 
 
-def test_a_list_of_integers_counts_from_0_and_says_so_if_none_is_0():
+@pytest.mark.parametrize(("name", "rows"), [("answer", 20), ("labels", 1)])
+def test_a_list_of_integers_that_may_count_from_1_is_refused(name, rows):
     Path("rows.jsonl").write_text(json.dumps(ROW | {"answer": [1, 2]}))
-    with pytest.warns(RexgotWarning, match="--answer-base"):
-        assert load_data("rows.jsonl")[0].answer == [1, 2]
+    assert load_data("rows.jsonl")[0].answer == [1, 2]
+    Path("rows.jsonl").write_text(f"{json.dumps(ROW | {name: [1, 2]})}\n" * rows)
+    with pytest.raises(InputError, match="--answer-base"):
+        load_data("rows.jsonl")
 
 
-@pytest.mark.parametrize("answer", [[None, 2], [float("nan"), 2], 1.3, "D", "Anger., Fear.", {"a": 1}])
+@pytest.mark.parametrize("answer", [[None, 2], [float("nan"), 2], 1.3, "D", "Anger., Fear.", {"a": 7}])
 def test_an_answer_that_names_no_option_is_refused(answer):
     with pytest.raises(InputError, match="row 1: answer: "):
         one(answer=answer)

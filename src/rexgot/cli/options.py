@@ -43,11 +43,17 @@ class Reading:
     column: Annotated[list[str] | None, Option(metavar="PART=NAME", help="Such as dialogue=Body; repeatable.")] = None
     question: Annotated[str | None, Option(help="Ask this of every row.")] = None
     option: Annotated[list[str] | None, Option(help="Offer this for every row; repeat for each.")] = None
+    tags: Annotated[Path | None, Option(metavar="FILE", help="A sheet of tags, in place of --option.")] = None
     answers_as: Annotated[
         Literal["numbers", "letters", "texts", "mask"] | None, Option(help="How gold answers are written.")
     ] = None
     answer_base: Annotated[int | None, Option(min=0, max=1, help="The number of the first option.")] = None
     turn_base: Annotated[int | None, Option(min=0, max=1, help="The number of the first turn.")] = None
+    format: Annotated[
+        Literal["jsonl", "json", "csv", "tsv", "xlsx", "parquet", "vtt", "srt", "txt"] | None,
+        Option(help="Default: by the file's suffix, or jsonl."),
+    ] = None
+    delimiter: Annotated[str | None, Option(help="The character between a CSV file's cells.")] = None
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
     encoding: Annotated[str | None, Option(help="That of a text file, such as cp1251.")] = None
     rows: Annotated[Literal["questions", "turns"] | None, Option(help="What each row of the file is.")] = None

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rexgot.cli.options import Reading
 from rexgot.data.layout import Layout
-from rexgot.data.loading import Data
+from rexgot.data.loading import Data, without_row_numbers
 from rexgot.data.sources import is_name
 from rexgot.errors import InputError
 from rexgot.question import Question, Task
@@ -14,8 +14,8 @@ from rexgot.storage import validated
 def _layout_of(reading: Reading, task: Task | None) -> Layout:
     columns: dict[str, list[str]] = {}
     for flag in reading.column or ():
-        part, _, name = flag.partition("=")
-        if not name:
+        part, equals, name = flag.partition("=")
+        if not equals:
             raise InputError(f"--column {flag}: write it as PART=NAME, such as dialogue=Body")
         columns.setdefault(part.strip().lower(), []).append(name)
     same = {name: getattr(reading, name) for name in Layout.model_fields if hasattr(reading, name)}
@@ -44,7 +44,7 @@ def read(source: str, reading: Reading, labelled: bool, task: Task | None = None
     return data
 
 
-def read_beside(source: str, reading: Reading) -> list[Question]:
+def read_beside(source: str, reading: Reading, task: Task | None = None) -> list[Question]:
     """All of a second, labelled data set. A file is taken to be laid out as the first."""
     whole = Reading() if is_name(source) else replace(reading, limit=None, sample=None)
-    return read(source, whole, labelled=True).questions()
+    return without_row_numbers(read(source, whole, labelled=True, task=task).questions())

@@ -1,12 +1,16 @@
 """How large an input may be. Each limit is checked before the input is held in memory, where the format allows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 from rexgot.errors import InputError
 from rexgot.text_files import TextFile
 
+Row = tuple[str, Any]
+"""Where a row stands, for messages, and its content. A row that could not be read is its `InputError`."""
+
 ROW_CHARACTERS = 2_000_000
+COLUMNS = 2_000
 NESTING = 20
 # A JSON array, a workbook's shared strings and a Parquet row group are each read in one piece.
 PIECE_BYTES = 256 << 20
@@ -29,18 +33,21 @@ def piece_too_large(name: str, piece: str) -> InputError:
     return InputError(f"{name}: {piece} is over {PIECE_BYTES >> 20} MB; split the file, or save it as JSON Lines")
 
 
-def check_row(place: str, row: Any) -> None:
-    level, size = [row], 0
+def check_width(place: str, row: Sized) -> None:
+    if len(row) > COLUMNS:
+        raise InputError(f"{place}: the row has over {COLUMNS:,} columns; remove those that are not needed")
+
+
+def check_row(place: str, row: Mapping[Any, Any]) -> None:
+    check_width(place, row)
+    level: list[Any] = [row]
+    size = 0
     for _ in range(NESTING + 1):
         size += sum(len(value) if isinstance(value, str) else 1 for value in level)
         if size > ROW_CHARACTERS:
             raise row_too_long(place)
-        containers = [value.values() if isinstance(value, Mapping) else value for value in level if _nests(value)]
-        level = [value for container in containers for value in container]
+        containers = [value for value in level if isinstance(value, Mapping | list | tuple)]
+        level = [value for each in containers for value in (each.values() if isinstance(each, Mapping) else each)]
         if not level:
             return
     raise InputError(f"{place}: the row is nested more than {NESTING} deep; flatten it")
-
-
-def _nests(value: Any) -> bool:
-    return isinstance(value, Mapping | list | tuple)

@@ -1,31 +1,30 @@
 """Checking data, and reading it as questions."""
 
 import random
-import re
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rexgot.data.layout import Columns, Layout, mistyped, plain_name
-from rexgot.data.numbering import MaskEvidence, Numbering
-from rexgot.data.rows import BlankRow, Draft
+from rexgot.data.columns import Columns, mistyped, unused, with_nested
+from rexgot.data.layout import Layout
+from rexgot.data.limits import Row, check_row
+from rexgot.data.numbering import Numbering
+from rexgot.data.rows import Draft, reading
 from rexgot.data.sources import Source, is_name, open_source
 from rexgot.data.turn_rows import by_dialogue
 from rexgot.errors import InputError, RexgotWarning
-from rexgot.question import Question, Task
+from rexgot.question import Question
 from rexgot.storage import validated
+from rexgot.tags import read_tags
 
 _PROBLEMS_KEPT = 20
 
 
 class Item(NamedTuple):
-    """A question, the row that it came from, and those of the row's fields that are no part of it.
-
-    A row that `keep_blank` kept has an `error` in place of a question.
-    """
+    """A question, its row, and the row's fields that are no part of it. A blank row has an `error` instead."""
 
     question: Question | None
     row: dict[str, Any]
@@ -54,29 +53,34 @@ class Data:
         skip_invalid: bool = False,
         keep_blank: bool = False,
     ) -> None:
+        if layout.tags is not None and layout.options:
+            raise InputError("both tags and options are given; leave out --tags or --option")
+        if layout.tags is not None:
+            layout = layout.model_copy(update={"options": read_tags(layout.tags)})
         self._stored = isinstance(source, str | Path)
         self._multi_only = isinstance(source, str) and is_name(source) and source.startswith("cicero-multi")
-        self._rows, self._layout, self._limit = by_dialogue(open_source(source, layout), layout), layout, limit
-        self._labelled, self._with_answers = labelled, with_answers or self._multi_only
-        self._skip_invalid, self._keep_blank = skip_invalid, keep_blank
-        self.answer_base, self.turn_base = self._bases()
+        rows = open_source(source, layout)
+        self._rows, self._layout = by_dialogue(lambda: (_flat(*row, layout) for row in rows()), layout)
+        self._labelled, self._with_answers, self._keep_blank = labelled, with_answers or self._multi_only, keep_blank
+        self._layout = self._settled(lenient=skip_invalid or bool(limit))
         self.skipped, self.most_options, self._valid = 0, 0, 0
         self.problems: list[str] = []
         self.column_names: dict[str, None] = {}
-        self._check()
-        if not self._valid:
-            name = source if self._stored else "the data"
-            raise InputError(self.problems[0] if self.problems else f"{name}: has no questions; add some")
-        self._chosen = None if sample is None else _sampled(self._valid, sample, seed)
+        self._check(limit, skip_invalid)
+        if not self.most_options:
+            problems = [*self.problems, *(item.error for item in islice(self._items(), 1) if isinstance(item, Item))]
+            lack = "no questions, or none that is ticked as checked" if labelled else "no questions"
+            raise InputError(problems[0] if problems else f"{source if self._stored else 'the data'}: has {lack}")
+        order = list(range(self._valid if sample is not None else 0))
+        random.Random(seed).shuffle(order)
+        self._chosen = None if sample is None else set(order[:sample])
 
     def __len__(self) -> int:
         return self._valid if self._chosen is None else len(self._chosen)
 
     def __iter__(self) -> Iterator[Item]:
-        valid = (item for item in self._items() if isinstance(item, Item))
-        for index, item in enumerate(islice(valid, self._valid)):
-            if self._chosen is None or index in self._chosen:
-                yield item
+        valid = enumerate(islice((item for item in self._items() if isinstance(item, Item)), self._valid))
+        return (item for index, item in valid if self._chosen is None or index in self._chosen)
 
     def questions(self) -> list[Question]:
         return [item.question for item in self if item.question]
@@ -86,101 +90,85 @@ class Data:
             message = f"skipped {self.skipped} invalid rows; the first: {self.problems[0]}"
             warnings.warn(message, RexgotWarning, stacklevel=1)
 
-    def _check(self) -> None:
+    def _check(self, limit: int | None, skip_invalid: bool) -> None:
         for item in self._items():
             if isinstance(item, InputError):
-                if not self._skip_invalid:
+                if not skip_invalid:
                     raise item
                 self.skipped += 1
                 self.problems = [*self.problems, str(item)][:_PROBLEMS_KEPT]
                 continue
-            if not self._valid:
-                _warn_of_target(item)
+            if not self._valid and item.question and "target" not in item.columns | self._layout.columns:
+                _check_no_target(item.question, list(item.extra))
             self._valid += 1
             self.most_options = max(self.most_options, len(item.question.options) if item.question else 0)
             self.column_names |= dict.fromkeys(item.row)
-            if self._valid == self._limit:
+            if self._valid == limit:
                 return
+
+    def _settled(self, lenient: bool) -> Layout:
+        """Reads the whole file, so that `limit` cannot change what a row means."""
+        numbering = Numbering(self._stored)
+        for place, row in self._rows():
+            # A bad row that is sure to stop the check stops this pass too, so the refusal is quick.
+            with suppress(InputError) if lenient else nullcontext():
+                if not isinstance(row, Question):
+                    numbering.see(Draft(place, row, self._layout, self._with_answers))
+        return numbering.settle(self._layout)
 
     def _items(self) -> Iterator[Item | InputError]:
         for place, row in self._rows():
             try:
                 item = self._item(place, row)
             except InputError as error:
-                kept = self._keep_blank and isinstance(error, BlankRow)
-                yield Item(None, error.row, error.row, error.columns, str(error)) if kept else error
-                continue
-            if not self._multi_only or len(item.question.gold) > 1:
-                yield item
+                yield error
+            else:
+                if item and not (self._multi_only and item.question and len(item.question.gold) < 2):
+                    yield item
 
-    def _item(self, place: str, row: Any) -> Item:
+    def _item(self, place: str, row: Any) -> Item | None:
+        """Where labels are needed, a row that nobody checked is left out."""
         if isinstance(row, Question):
-            item = Item(row, {}, {}, {})
+            question, fields = row, Item(row, {}, {}, {})
         else:
-            draft = Draft.read(place, row, self._layout, self._with_answers)
-            item = Item(draft.question(self.answer_base, self.turn_base), draft.row, draft.extra, draft.columns)
-        if self._labelled and item.question.answer is None:
-            blank = (
-                "pass --blank-as-none"
-                if "answer" in item.columns
-                else f"pass --column answer={mistyped('answer', item.extra) or 'NAME'}"
-            )
-            raise InputError(f"{place}: answer is missing; name the right options, {blank}, or use `rexgot predict`")
-        return item
-
-    def _drafts(self) -> Iterator[Draft]:
-        for place, row in self._rows():
-            if not isinstance(row, Question):
-                # A bad row that is sure to stop the check stops this pass too, so the refusal is quick.
-                with suppress(InputError) if self._skip_invalid or self._limit else suppress(BlankRow):
-                    yield Draft.read(place, row, self._layout, self._with_answers)
-
-    def _bases(self) -> tuple[int, int]:
-        """The whole file decides, so that `limit` cannot change what a row means."""
-        answers, turns = Numbering("answer", "--answer-base"), Numbering("target", "--turn-base")
-        hint, listed, doubtful = None, False, False
-        masks = MaskEvidence()
-        for draft in self._drafts():
-            if draft.gold:
-                masks.see(draft.place, draft.gold)
-            if draft.gold and draft.gold.numbered:
-                answers.see(draft.place, draft.gold.values, len(draft.texts["options"]))
-                hint, listed = draft.first_option_number, listed or draft.gold.listed
-                doubtful = self._stored and plain_name(draft.columns["answer"][0]) != "correctanswers"
-            if draft.turn is not None and draft.turn >= 0:
-                turns.see(draft.place, [draft.turn], len(draft.messages))
-        if self._layout.answers_as is None and masks.are_masks():
-            self._layout = self._layout.model_copy(update={"answers_as": "mask"})
-            return self._bases()
-        answer_base, turn_base = self._layout.answer_base, self._layout.turn_base
-        # A true list of integers is our own format and CICERO's, which count from 0.
-        if answer_base is None and listed and doubtful and not (answers.from_zero or answers.from_one):
-            message = "no answer is 0, yet answers were counted from 0; pass --answer-base 0 or --answer-base 1"
-            warnings.warn(message, RexgotWarning, stacklevel=1)
-        return (
-            (0 if listed else answers.base(hint)) if answer_base is None else answer_base,
-            turns.base() if turn_base is None else turn_base,
-        )
+            draft = Draft(place, row, self._layout, self._with_answers)
+            fields = Item(None, row, {name: row[name] for name in unused(row, draft.columns)}, draft.columns)
+            if self._labelled and draft.checked is False:
+                return None
+            if self._keep_blank and "dialogue" in draft.columns and not any(draft.messages):
+                return fields._replace(error=f"{place}: dialogue is missing; fill it in")
+            question = draft.question()
+        if self._labelled and question.answer is None:
+            name = mistyped("answer", fields.extra) or "NAME"
+            fix = "--blank-as-none" if "answer" in fields.columns else f"--column answer={name}"
+            raise InputError(f"{place}: answer is missing; give it, pass {fix}, or use `rexgot predict`")
+        return fields._replace(question=question)
 
 
-def _warn_of_target(item: Item) -> None:
-    if "target" in item.columns or not item.row or not item.question:
-        return
-    if name := mistyped("target", item.extra):
-        message = f"the column {name!r} was not read as the target; if it is, pass --column target={name}"
-    elif item.extra and re.search(r"\btarget\b", item.question.question, re.IGNORECASE):
-        message = (
-            f"the question is about a target; if that is in {' or '.join(item.extra)[:80]}, pass --column target=NAME"
-        )
-    else:
-        return
-    warnings.warn(message, RexgotWarning, stacklevel=1)
+def _flat(place: str, row: Any, layout: Layout) -> Row:
+    if isinstance(row, Question | InputError):
+        return place, row
+    if not isinstance(row, Mapping):
+        return place, InputError(f"{place}: expected an object with a dialogue; for an array, pass --format json")
+    try:
+        check_row(place, row)
+        with reading(place, "a nested field"):
+            return place, with_nested(row, layout.columns)
+    except InputError as error:
+        return place, error
 
 
-def _sampled(count: int, size: int, seed: int) -> set[int]:
-    order = list(range(count))
-    random.Random(seed).shuffle(order)
-    return set(order[:size])
+def _check_no_target(question: Question, others: list[str]) -> None:
+    about_one = question.kind != "other" and "target" in question.question.lower()
+    if name := mistyped("target", others) or " or ".join(others if about_one else ())[:80]:
+        raise InputError(f"{name} could hold the target; pass --column target=NAME, or --column target= for none")
+
+
+def without_row_numbers(questions: list[Question]) -> list[Question]:
+    """Ids that only number a file's rows name no dialogue, so they must not match those of another file."""
+    ids, count = {question.id for question in questions}, len(questions)
+    numbered = any(ids == set(map(str, range(first, count + first))) for first in (0, 1))
+    return [question.model_copy(update={"id": None}) for question in questions] if numbered else questions
 
 
 def load_data(
@@ -191,32 +179,19 @@ def load_data(
     seed: int = 0,
     labelled: bool = False,
     skip_invalid: bool = False,
-    columns: Mapping[str, str | list[str]] = {},
-    question: str | None = None,
-    options: list[str] | None = None,
-    answers_as: str | None = None,
-    answer_base: int | None = None,
-    turn_base: int | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    rows: str | None = None,
-    blank_as_none: bool = False,
-    task: Task | None = None,
+    **layout: Any,
 ) -> list[Question]:
     """Read and check questions.
 
     Args:
-        source: A file or `datasets` folder, `-`, `sample`, `cicero:SPLIT`, `cicero-v2:SPLIT`, `cicero-multi:SPLIT`,
-            `hf:OWNER/NAME:SPLIT`, or a `datasets.Dataset`, a data frame or another iterable of rows.
+        source: A path or a name as in docs/data.md, a `datasets.Dataset`, a data frame or another iterable of rows.
         limit: Keep the first so many.
         sample: Then keep so many at random, in their order. A larger sample includes a smaller one.
         seed: Seeds the sample.
         labelled: Refuse a question that has no gold answer.
         skip_invalid: Leave bad rows out, with a warning that counts them.
-
-    The other arguments are the fields of `Layout`, such as `columns={"dialogue": "body"}`.
+        layout: The fields of `Layout`, such as `columns={"dialogue": "body"}` or `tags="tags.xlsx"`.
     """
-    layout = {name: value for name, value in locals().items() if name in Layout.model_fields}
     checked = validated("load_data", Layout, layout)
     data = Data(source, checked, limit=limit, sample=sample, seed=seed, labelled=labelled, skip_invalid=skip_invalid)
     data.warn_of_skipped()

@@ -1,102 +1,108 @@
 """Rows from CSV, TSV and xlsx: find the header, then name the cells below it."""
 
 import csv
+import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rexgot.data import limits
 from rexgot.data.cells import as_text, is_blank
 from rexgot.data.layout import Layout
-from rexgot.data.rows import Row
-from rexgot.errors import InputError, RexgotError, RexgotWarning, first_line
+from rexgot.errors import InputError, RexgotError, first_line
 from rexgot.text_files import TextFile
 
-_DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
+_TITLE_ROWS = 8
+_NO_DELIMITER = "\x1f"
 
 Line = tuple[int, Sequence[Any]]
 
 
-class _Header(NamedTuple):
-    """Ordered by how much it looks like a header."""
-
-    recognised: int
-    filled: int
-    number: int
-    cells: Sequence[Any]
-
-
-def _find_header(lines: Iterable[Line], layout: Layout) -> _Header | None:
-    candidates = []
+def _header(lines: Iterable[Line], layout: Layout) -> Line | None:
+    """The first row that can be one, unless it is a title: a row just below can be one too, and is wider."""
+    found: list[Line] = []
     # With the wrong delimiter, quotes stop making sense further down.
     with suppress(InputError):
         for number, cells in islice(lines, _HEADER_WITHIN):
-            names = [cell for cell in cells if isinstance(cell, str) and 0 < len(cell.strip()) < 100]
-            if "dialogue" in (found := layout.find(names)):
-                candidates.append(_Header(len(found), len(names), number, cells))
-    return max(candidates, key=lambda header: header[:2], default=None)
+            names = [cell for cell in cells[: limits.COLUMNS] if isinstance(cell, str) and 0 < len(cell.strip()) < 100]
+            if layout.is_header(names) and (not found or number <= found[0][0] + _TITLE_ROWS):
+                found.append((number, cells))
+    return max(found, key=lambda line: _width(line[1]), default=None)
 
 
-def _no_header(name: str, layout: Layout) -> InputError:
-    wanted = layout.columns.get("dialogue", ["dialogue"])[0]
-    return InputError(f"{name}: no header row has a column {wanted!r}; add one, or pass --column dialogue=NAME")
+def _width(cells: Sequence[Any]) -> int:
+    return max((column for column, cell in enumerate(cells, start=1) if not is_blank(cell)), default=0)
 
 
-def _names(cells: Sequence[Any]) -> list[str]:
-    """A repeated name gets trailing underscores, so that it means the same and keeps its own cell."""
+def _below(header: Line, lines: Iterable[Line], where: str, may_overflow: bool) -> Iterator[limits.Row]:
+    limits.check_width(f"{where} {header[0]}", header[1][: _width(header[1])])
     names: list[str] = []
-    for cell in cells:
-        name = as_text(cell).strip()
+    for name in (as_text(cell).strip() for cell in header[1]):
+        # A repeated name gets trailing underscores, so that it means the same and keeps its own cell.
         while name and name in names:
             name += "_"
         names.append(name)
-    return names
-
-
-def _below(header: _Header, lines: Iterable[Line], where: str, may_overflow: bool) -> Iterator[Row]:
-    names = _names(header.cells)
     for number, cells in lines:
-        if number <= header.number or all(map(is_blank, cells)) or cells == header.cells:
+        if number <= header[0] or not _width(cells) or cells == header[1]:
             continue
         place = f"{where} {number}"
-        if not may_overflow and not all(map(is_blank, cells[len(names) :])):
+        if not may_overflow and _width(cells) > len(names):
             yield place, InputError(f"{place}: has more cells than the header; quote the text that holds a delimiter")
             continue
         row = dict.fromkeys(filter(None, names))
         for column, cell in enumerate(cells):
-            name = names[column] if column < len(names) else ""
-            if name or not is_blank(cell):
+            if (name := names[column] if column < len(names) else "") or not is_blank(cell):
                 row[name or f"column {column + 1}"] = cell
         yield place, row
 
 
-def delimited_rows(file: TextFile, layout: Layout) -> Iterator[Row]:
-    """The delimiter is the one under which a header appears."""
-    headers = {each: header for each in _DELIMITERS if (header := _find_header(_records(file, each), layout))}
-    if not headers:
-        raise _no_header(file.name, layout)
-    delimiter = max(headers, key=lambda each: headers[each][:2])
-    return _below(headers[delimiter], _records(file, delimiter), f"{file.name}, line", may_overflow=False)
+def _delimited_header(file: TextFile, layout: Layout) -> tuple[str, Line | None]:
+    """The delimiter is the one that parts the header, whatever the cells below hold."""
+    headers = {each: _header(_records(file, each, strict=False), layout) for each in layout.delimiter or ",;\t|"}
+    ranks = {each: (len(found[1]) > 1, -found[0], len(found[1])) for each, found in headers.items() if found}
+    return (best := max(ranks, key=ranks.__getitem__, default=",")), headers.get(best)
 
 
-def _records(file: TextFile, delimiter: str) -> Iterator[Line]:
+def delimited_rows(file: TextFile, layout: Layout) -> Iterator[limits.Row]:
+    delimiter, header = _delimited_header(file, layout)
+    if not header:
+        raise layout.no_header(file.name)
+    records = _records(file, delimiter if header[1][1:] else _NO_DELIMITER, strict=True)
+    below = (line.rstrip("\n").split("\t") for line in islice(limits.lines(file), header[0], None) if line.strip())
+    # Most programs write TSV with no quoting at all, so a quote means something only if it encloses a cell.
+    if delimiter == "\t" and header[1][1:] and all(len(cells) == len(header[1]) for cells in below):
+        lines = enumerate(limits.lines(file), start=1)
+        records = ((number, list(map(_unquoted, line.rstrip("\n").split("\t")))) for number, line in lines)
+    return _below(header, records, f"{file.name}, line", may_overflow=False)
+
+
+def has_table(file: TextFile, layout: Layout) -> bool:
+    """Whether a `.txt` file has a header of several names, none of which is a turn or a date."""
+    _, header = _delimited_header(file, layout)
+    return header is not None and len(header[1]) > 1 and not any(re.search(r"^\d+\W|: ", cell) for cell in header[1])
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*+"', cell) else cell
+
+
+def _records(file: TextFile, delimiter: str, strict: bool) -> Iterator[Line]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
     start, size = 1, 0
 
     def bounded() -> Iterator[str]:
         nonlocal size
         for line in limits.lines(file):
-            size += len(line)
-            if size > limits.ROW_CHARACTERS:
+            if (size := size + len(line)) > limits.ROW_CHARACTERS:
                 raise limits.row_too_long(f"{file.name}, line {start}")
             yield line
 
-    reader = csv.reader(bounded(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(bounded(), delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for cells in reader:
             yield start, cells
@@ -106,11 +112,11 @@ def _records(file: TextFile, delimiter: str) -> Iterator[Line]:
         raise InputError(f"{file.name}, line {start}: broken quotes ({error}); {fix}") from None
 
 
-def workbook_rows(name: str, path: Path, layout: Layout) -> Iterator[Row]:
+def workbook_rows(name: str, path: Path, layout: Layout) -> Iterator[limits.Row]:
     import openpyxl
 
-    try:
-        with path.open("rb") as file:
+    with path.open("rb") as file:
+        try:
             if any(part.file_size > limits.PIECE_BYTES for part in zipfile.ZipFile(file).infolist()):
                 raise limits.piece_too_large(name, "a part of the workbook")
             # openpyxl warns of each style and extension that it does not keep.
@@ -118,32 +124,43 @@ def workbook_rows(name: str, path: Path, layout: Layout) -> Iterator[Row]:
             with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook:
                 sheet, header = _choose_sheet(name, workbook, layout)
                 yield from _below(header, _cells(sheet), f"{name}, sheet {sheet.title}, row", may_overflow=True)
-    except RexgotError:
-        raise
-    except Exception as error:
-        # A damaged workbook fails in zipfile, zlib, the XML parser or openpyxl, each with errors of its own.
-        raise InputError(f"{name}: not a readable workbook ({first_line(error)}); save it again as xlsx") from None
+        except RexgotError:
+            raise
+        except Exception as error:
+            # A damaged workbook fails in zipfile, zlib, the XML parser or openpyxl, each with errors of its own.
+            raise InputError(f"{name}: not a readable workbook ({first_line(error)}); save it again as xlsx") from None
 
 
-def _choose_sheet(name: str, workbook: Any, layout: Layout) -> tuple[Any, _Header]:
+def _choose_sheet(name: str, workbook: Any, layout: Layout) -> tuple[Any, Line]:
     if layout.sheet and layout.sheet not in workbook.sheetnames:
         raise InputError(f"{name}: has no sheet {layout.sheet!r}; use one of {', '.join(workbook.sheetnames)}")
     visible = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
     sheets = [workbook[layout.sheet]] if layout.sheet else visible
-    found = [(sheet, header) for sheet in sheets if (header := _find_header(_cells(sheet), layout))]
+    found = [(sheet, header) for sheet in sheets if (header := _header(_cells(sheet), layout))]
+    if len(found) > 1:
+        titles = " and ".join(sheet.title for sheet, _ in found)
+        raise InputError(f"{name}: the sheets {titles} could each be meant; pass --sheet NAME, or keep only one")
     if not found:
-        raise _no_header(name, layout)
-    best = [each for each in found if each[1].recognised == max(header.recognised for _, header in found)]
-    if len(best) > 1:
-        message = f"{name}: only the sheet {best[0][0].title} was read; pass --sheet to read {best[1][0].title}"
-        warnings.warn(message, RexgotWarning, stacklevel=1)
-    return best[0]
+        raise layout.no_header(name)
+    return found[0]
 
 
 def _cells(sheet: Any) -> Iterator[Line]:
+    """A cell that is merged downwards has its value in each of its rows."""
+    from openpyxl.utils import range_boundaries
     from openpyxl.utils.escape import unescape
 
-    # Some programs write a wrong size.
+    # A sheet that is streamed does not list its merged cells, and some programs write a wrong size.
+    with sheet._get_source() as source:
+        merges = [range_boundaries(ref.decode()) for ref in re.findall(rb'mergeCell ref="([\w:]+)"', source.read())]
     sheet.reset_dimensions()
-    for number, cells in enumerate(sheet.iter_rows(values_only=True), start=1):
-        yield number, [unescape(cell) if isinstance(cell, str) else cell for cell in cells]
+    last_rows = {(top, left - 1): bottom for left, top, _, bottom in merges}
+    held: dict[int, tuple[int, Any]] = {}
+    for number, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+        cells = [unescape(cell) if isinstance(cell, str) else cell for cell in values]
+        held = {column: merged for column, merged in held.items() if number <= merged[0]}
+        for column, (_, value) in held.items() if _width(cells) else ():
+            cells += [None] * (column + 1 - len(cells))
+            cells[column] = value
+        held |= {column: (last, cell) for column, cell in enumerate(cells) if (last := last_rows.get((number, column)))}
+        yield number, cells

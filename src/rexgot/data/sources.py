@@ -5,18 +5,17 @@ import re
 import shutil
 import sys
 import tempfile
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from rexgot.data import cicero
 from rexgot.data.arrow_rows import dataset_rows, parquet_rows
-from rexgot.data.json_rows import json_lines, json_rows
-from rexgot.data.layout import Layout
-from rexgot.data.rows import Row
+from rexgot.data.json_rows import json_documents, json_lines
+from rexgot.data.layout import Format, Layout
+from rexgot.data.limits import Row
 from rexgot.data.sheet_rows import delimited_rows, workbook_rows
+from rexgot.data.transcripts import subtitle_rows, transcript_rows
 from rexgot.errors import InputError
 from rexgot.text_files import TextFile, unreadable
 
@@ -26,9 +25,14 @@ _BUNDLED = {"sample": "sample.jsonl", "sample:train": "sample-train.jsonl"}
 _HUB_PREFIX = "hf:"
 # owner/name:split, which no usual file path looks like.
 _HUB_ID = re.compile(r"[\w-][\w.-]*/[\w.-]+:\w+")
-_UNSUPPORTED = {
-    "xls": "an old or encrypted workbook; save it as xlsx without a password",
-    **dict.fromkeys(("gz", "bz2", "xz", "zst"), "compressed; unpack it first"),
+_TEXT_READERS: dict[str, Callable[[TextFile, Layout], Iterator[Row]]] = {
+    "jsonl": lambda file, _: json_lines(file),
+    "json": lambda file, _: json_documents(file),
+    "csv": delimited_rows,
+    "tsv": delimited_rows,
+    "txt": transcript_rows,
+    "vtt": lambda file, _: subtitle_rows(file, "vtt"),
+    "srt": lambda file, _: subtitle_rows(file, "srt"),
 }
 
 
@@ -57,19 +61,15 @@ def open_source(source: Source, layout: Layout) -> Callable[[], Iterator[Row]]:
     else:
         version, _, split = source.partition(":")
         path = cicero.fetch(version, split or "test")
-    with _reading(name):
-        read = _reader(name, path, layout)
-    return lambda: _guarded(name, read)
+    return lambda: _file_rows(name, path, layout)
 
 
 def plain_json_lines(path: Path) -> Iterator[Row]:
     """A JSON Lines file of any values; `-` is standard input."""
-    name, path = _rereadable(path)
-    with _reading(name):
-        for place, row in json_lines(TextFile.at(path, name)):
-            if isinstance(row, InputError):
-                raise row
-            yield place, row
+    for place, row in _file_rows(*_rereadable(path), Layout(format="jsonl")):
+        if isinstance(row, InputError):
+            raise row
+        yield place, row
 
 
 def _dataset(source: str, named: bool) -> tuple[str, str | None] | None:
@@ -90,43 +90,27 @@ def _rereadable(path: Path) -> tuple[str, Path]:
     name = "standard input" if piped else str(path)
     if not piped and not path.is_fifo():
         return name, path
-    with _reading(name), tempfile.NamedTemporaryFile(prefix="rexgot-", delete=False) as copy:
+    with tempfile.NamedTemporaryFile(prefix="rexgot-", delete=False) as copy:
         atexit.register(Path(copy.name).unlink, missing_ok=True)
         shutil.copyfileobj(sys.stdin.buffer if piped else path.open("rb"), copy)
     return name, Path(copy.name)
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _file_rows(name: str, path: Path, layout: Layout) -> Iterator[Row]:
+    suffix = path.suffix.lower().lstrip(".")
+    form = layout.format or {"": "jsonl", "ndjson": "jsonl", "xlsm": "xlsx", "pq": "parquet"}.get(suffix, suffix)
     try:
-        yield
+        if form == "xlsx":
+            yield from workbook_rows(name, path, layout)
+        elif form == "parquet":
+            yield from _numbered(name, parquet_rows(name, path))
+        elif form in _TEXT_READERS:
+            yield from _TEXT_READERS[form](TextFile.at(path, name, layout.encoding), layout)
+        elif path.stat():
+            forms = ", ".join(get_args(Format))
+            raise InputError(f"{name}: cannot read .{suffix}; unpack it, save it as one of {forms}, or pass --format")
     except (OSError, UnicodeError) as error:
         raise unreadable(name, error) from None
-
-
-def _guarded(name: str, read: Callable[[], Iterator[Row]]) -> Iterator[Row]:
-    with _reading(name):
-        yield from read()
-
-
-def _reader(name: str, path: Path, layout: Layout) -> Callable[[], Iterator[Row]]:
-    """By the suffix. Standard input, and a file with no usual suffix, is JSON if it begins like JSON."""
-    suffix = path.suffix.lower().lstrip(".")
-    if zipfile.is_zipfile(path):
-        return lambda: workbook_rows(name, path, layout)
-    if suffix in _UNSUPPORTED and path.exists():
-        raise InputError(f"{name}: is {_UNSUPPORTED[suffix]}")
-    with path.open("rb") as stream:
-        start = stream.read(4)
-    if start == b"PAR1":
-        return lambda: _numbered(name, parquet_rows(name, path))
-    if suffix == "xlsx":
-        return lambda: workbook_rows(name, path, layout)
-    file = TextFile.at(path, name, layout.encoding)
-    with file.open() as text:
-        first = text.read(4096).lstrip("\ufeff \t\n")[:1]
-    is_json = not first or suffix in ("json", "jsonl", "ndjson") or (first in "[{" and suffix not in ("csv", "tsv"))
-    return lambda: json_rows(file) if is_json else delimited_rows(file, layout)
 
 
 def _numbered(name: str, rows: Iterable[Any]) -> Iterator[Row]:

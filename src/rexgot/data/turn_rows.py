@@ -1,124 +1,126 @@
 """A log with one row per turn, as one row per dialogue."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 from rexgot.data import cells
-from rexgot.data.layout import CONVERSATION_IDS, Layout, plain_name
-from rexgot.data.messages import SPEAKER_KEYS
-from rexgot.data.rows import Row
+from rexgot.data.columns import checked_columns, find
+from rexgot.data.layout import Layout
+from rexgot.data.limits import Row
+from rexgot.data.messages import SPEAKER, SPEAKER_KEYS, turn_of
+from rexgot.data.times import ORDER_KEYS, TIME_KEYS, order_of
 from rexgot.dialogue import one_line
 from rexgot.errors import InputError
+from rexgot.option import matching
 
 Rows = Callable[[], Iterator[Row]]
 
-_ORDERS = ("turn", "turnid", "turnindex", "turnnumber", "turnno", "turnidx", "position", "order", "seq", "sequence")
+_CONVERSATIONS = ("dialogue", "dialog", "conversation", "chat", "thread", "session", "ticket", "call", "case")
 _ROWS_INSPECTED = 50
 
 
 class _Log(NamedTuple):
     """The names of a log's columns."""
 
-    text: str
+    texts: list[str]
     id: str | None
     speaker: str | None
-    order: str | None
 
 
-def by_dialogue(rows: Rows, layout: Layout) -> Rows:
-    """`rows` as they are, unless they are turns. A log is held in memory, since its dialogues may interleave."""
-    first = next((row for _, row in rows() if not isinstance(row, InputError)), None)
-    log = _log_columns(first, layout) if layout.rows != "questions" and isinstance(first, Mapping) else None
-    if log is None or not (layout.rows == "turns" or _are_turns(rows, log, layout)):
-        return rows
+def by_dialogue(rows: Rows, layout: Layout) -> tuple[Rows, Layout]:
+    """`rows` as they are, unless they are turns, and their layout. A log is held in memory: it may interleave."""
+    start = [(place, row) for place, row in islice(rows(), _ROWS_INSPECTED) if isinstance(row, dict)]
+    log = _log(rows, start, layout) if start and layout.rows != "questions" else None
+    if log is None:
+        return rows, layout
     dialogues: defaultdict[str, list[Row]] = defaultdict(list)
     unread: list[Row] = []
     for place, row in rows():
-        if not isinstance(row, Mapping):
+        if not isinstance(row, dict):
             unread.append((place, row))
         elif log.id and cells.is_blank(row.get(log.id)):
             unread.append((place, InputError(f"{place}: {log.id} is blank; give each turn its dialogue's id")))
         else:
-            dialogues[str(row[log.id]) if log.id else ""].append((place, row))
+            dialogues[_value(row, log.id)].append((place, row))
     joined = [*unread, *((turns[0][0], _joined(turns, log, layout)) for turns in dialogues.values())]
-    return lambda: iter(joined)
+    columns = layout.columns | {"dialogue": log.texts[:1], "id": [log.id] if log.id else [], "speaker": [], "time": []}
+    return lambda: iter(joined), layout.model_copy(update={"columns": columns})
 
 
-def _log_columns(row: Mapping[Any, Any], layout: Layout) -> _Log | None:
-    names = [name for name in row if isinstance(name, str)]
-    found, by_name = layout.find(names), {plain_name(name): name for name in reversed(names)}
-
-    def first(wanted: Sequence[str]) -> str | None:
-        return next((by_name[name] for name in wanted if name in by_name), None)
-
-    if "dialogue" not in found or not isinstance(row[found["dialogue"][0]], str | int | float | None):
+def _log(rows: Rows, start: list[Row], layout: Layout) -> _Log | None:
+    """Rows are turns if a dialogue's id comes with several texts, and each has a speaker. Less than that is refused."""
+    (place, first), chosen = start[0], layout.columns
+    found, spelt = find(first, chosen), {cells.plain_name(name): name for name in reversed(first)}
+    texts = [row.get(name) for _, row in start for name in found.get("dialogue", ())]
+    if not texts or not all(isinstance(text, str | int | float | None) for text in texts):
         return None
+    # A review sheet has whole dialogues, whatever columns of the log it carries.
+    if {"dialogue", "checked"} <= spelt.keys() or any(str(text).startswith(('["', "['", "[{")) for text in texts):
+        return None
+    speaker = found.get("speaker", [None])[0] if "speaker" in chosen else cells.first_of(spelt, SPEAKER_KEYS)
     # Beside a conversation's id, a plain `id` is the message's.
-    conversation = None if "id" in layout.columns else first(CONVERSATION_IDS)
-    return _Log(found["dialogue"][0], conversation or found.get("id", [None])[0], first(SPEAKER_KEYS), first(_ORDERS))
+    named = "" if "id" in chosen else cells.first_of(spelt, [f"{each}id" for each in _CONVERSATIONS])
+    key, text = named or found.get("id", [None])[0], found["dialogue"][0]
+    if not layout.rows and not speaker and (any("\n" in str(each).strip() for each in texts) or _is_whole(found)):
+        return None
+    repeats = key and (speaker or named or "id" in chosen or layout.rows) and _repeats(rows, key, text)
+    key = key if repeats or named or "id" in chosen else None
+    if layout.rows or (repeats and speaker):
+        checked_columns(place, first, chosen, bool(layout.options))
+        if chosen.get("speaker") and not speaker:
+            raise InputError(f"{place}: speaker: there is no column {chosen['speaker'][0]}; name another")
+        for name in [] if key or "id" in chosen else [name for name in first if name not in (text, speaker)]:
+            is_time = cells.plain_name(name) in (*ORDER_KEYS, *TIME_KEYS, "date", "time") or [name] == found.get("time")
+            if not is_time and len({_value(row, name) for _, row in rows()}) > 1 and _repeats(rows, name, text):
+                fix = f"pass --column id={name}, or --column id= if all rows are one dialogue"
+                raise InputError(f"{place}: {name} could name each turn's dialogue; {fix}")
+        return _Log(found["dialogue"], key, speaker)
+    prefixes = [match and match[1] for match in map(SPEAKER.match, map(str, texts))]
+    voices = {_value(row, speaker) for _, row in start} if speaker else set(prefixes) if all(prefixes) else set()
+    spoken = cells.plain_name(speaker or "") in ("speaker", "role") or not (speaker or "id" in found)
+    if (repeats or (not key and spoken and len(voices) > 1)) and not _is_whole(found):
+        fix = "pass --rows questions or --rows turns" + ("" if speaker else ", or --column speaker=NAME")
+        raise InputError(f"{place}: each row could be a dialogue or one turn; {fix}")
+    return None
 
 
-def _are_turns(rows: Rows, log: _Log, layout: Layout) -> bool:
-    """They are if a dialogue's id comes with several texts, and each has a speaker. Less than that is refused."""
-    start = [(place, row) for place, row in islice(rows(), _ROWS_INSPECTED) if isinstance(row, Mapping)]
-    texts = [str(row.get(log.text) or "").strip() for _, row in start]
-    if not log.speaker and any("\n" in text or text.startswith("[") for text in texts):
-        return False
-    if log.id:
-        doubtful = (log.speaker or plain_name(log.id) in CONVERSATION_IDS) and _repeats(rows, log.id, log.text)
-        if doubtful and log.speaker:
-            return True
-    elif log.speaker:
-        speakers = {str(row.get(log.speaker)) for _, row in start}
-        doubtful = plain_name(log.speaker) in ("speaker", "role") and len(speakers) > 1
-    else:
-        speakers = {text.partition(":")[0] for text in texts}
-        doubtful = len(speakers) > 1 and all(re.match(r"[^:]{1,30}:\s", text) for text in texts)
-    # A row that has its own question or label is a whole one.
-    if doubtful and not {"question", "answer"} & Layout(columns=layout.columns).find([*map(str, start[0][1])]).keys():
-        raise InputError(
-            f"{start[0][0]}: each row could be a dialogue or one turn; pass --rows questions or --rows turns"
-        )
-    return False
+def _is_whole(found: dict[Any, Any]) -> bool:
+    return "question" in found or "answer" in found
 
 
-def _repeats(rows: Rows, id_column: str, text_column: str) -> bool:
+def _value(row: Any, name: str | None) -> str:
+    return str(row.get(name)).strip().removesuffix(".0") if isinstance(row, dict) else ""
+
+
+def _repeats(rows: Rows, column: str, text_column: str) -> bool:
     seen: dict[str, int] = {}
-    for _, row in rows():
-        if isinstance(row, Mapping) and not cells.is_blank(row.get(id_column)):
-            text = hash(str(row.get(text_column)))
-            if seen.setdefault(str(row[id_column]), text) != text:
-                return True
-    return False
+    filled = (row for _, row in rows() if isinstance(row, dict) and not cells.is_blank(row.get(column)))
+    texts = ((_value(row, column), hash(_value(row, text_column))) for row in filled)
+    return any(seen.setdefault(value, text) != text for value, text in texts)
 
 
 def _joined(turns: Sequence[Row], log: _Log, layout: Layout) -> dict[str, Any] | InputError:
     """A column is kept if it has one value in the dialogue, whichever of its rows hold that."""
     place, rows = turns[0][0], [row for _, row in turns]
-    if log.order and all(re.fullmatch(r"\d+(\.0)?", str(row.get(log.order)).strip()) for row in rows):
-        rows.sort(key=lambda row: float(row[log.order]))
-    names = [
-        name for name in dict.fromkeys(name for row in rows for name in row) if name not in (log.speaker, log.order)
-    ]
-    parts = {name: part for part, own in layout.find([*map(str, names)]).items() for name in own}
-    tags = {plain_name(option) for option in layout.options or (layout.task.options if layout.task else ())}
+    try:
+        rows = [rows[index] for index in order_of(rows, layout.columns.get("time"))]
+        said = [turn_of(row, log.texts, [log.speaker] if log.speaker else []) for row in rows]
+    except ValueError as error:
+        return InputError(f"{place}: {error}")
+    names = [name for name in dict.fromkeys(name for row in rows for name in row) if name != log.speaker]
+    names = [name for name in names if cells.plain_name(name) not in ORDER_KEYS or name == log.id]
+    found, tags = find(names, layout.columns), layout.options or (layout.task.options if layout.task else [])
+    parts = [name for part in ("target", "question", "options", "answer") for name in found.get(part, ())]
     joined: dict[str, Any] = {}
     for name in names:
-        values = {str(row[name]): row[name] for row in rows if not cells.is_blank(row.get(name))}
-        if name == log.text:
-            joined[name] = "\n".join(_turn(row, log) for row in rows if not cells.is_blank(row.get(name)))
+        values = {_value(row, name): row[name] for row in rows if not cells.is_blank(row.get(name))}
+        if name == log.texts[0]:
+            joined[name] = "\n".join(map(one_line, filter(None, said)))
         elif len(values) <= 1:
             joined[name] = next(iter(values.values()), None)
-        elif parts.get(name, "id") != "id" or plain_name(str(name)) in tags:
-            return InputError(
-                f"{place}: {name} differs between this dialogue's turns; give it once, or pass --rows questions"
-            )
+        elif name in parts or matching([name], tags) != [None]:
+            fix = "give it once, or pass --rows questions"
+            return InputError(f"{place}: {name} differs between this dialogue's turns; {fix}")
     return joined
-
-
-def _turn(row: Mapping[Any, Any], log: _Log) -> str:
-    speaker = row.get(log.speaker)
-    return one_line(f"{row[log.text]}" if cells.is_blank(speaker) else f"{speaker}: {row[log.text]}")

@@ -1,0 +1,68 @@
+"""One dialogue from WebVTT, SRT or a plain transcript."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator
+
+from rexgot.data import limits
+from rexgot.data.layout import Layout
+from rexgot.data.messages import SPEAKER
+from rexgot.data.sheet_rows import delimited_rows, has_table
+from rexgot.errors import InputError, first_line
+from rexgot.text_files import TextFile
+
+_CLOCK = r"\d\d?[:.]\d\d(?::\d\d)?(?:[.,]\d+)?(?:\s?[ap]\.?m\.?)?"
+_TIME = rf"(?:\d{{1,4}}[/.-]\d\d?[/.-]\d{{1,4}},?[ T]+)?{_CLOCK}"
+# `[09:01] A: Hi`, `02/03/2026, 09:01 - A: Hi` or `09:01 A: Hi`.
+_STAMP = re.compile(rf"\u200e?(?:[\[(]{_TIME}[\])]|{_TIME}(?:\s+[-–](?=\s)|(?=\s+{SPEAKER.pattern})))\s*", re.I)
+# `A (09:01): Hi`, or `A  09:01` on a line above its text.
+_NAME_FIRST = re.compile(rf"^([^:]{{1,30}}?)(?:\s+[\[(]{_TIME}[\])](?::\s*|$)|\s\s+{_CLOCK}$)", re.I)
+
+
+def subtitle_rows(file: TextFile, form: str) -> Iterator[limits.Row]:
+    import webvtt
+
+    try:
+        cues = webvtt.from_buffer(_lines(file), format=form).captions
+    except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError) as error:
+        raise InputError(f"{file.name}: is not valid {form} ({first_line(error)}); export it again") from None
+    for cue in cues:
+        cue.text = re.sub(r"<v[.\w-]*\s+([^<>]+)>", r"\n\1: ", cue.raw_text).strip()
+    turns = [turn for cue in cues for turn in _turns(html.unescape(cue.text).splitlines())]
+    yield file.name, {"dialogue": turns}
+
+
+def transcript_rows(file: TextFile, layout: Layout) -> Iterator[limits.Row]:
+    """A `.txt` file may also be a table, or a list with an entry a line."""
+    if has_table(file, layout):
+        yield from delimited_rows(file, layout)
+        return
+    lines = [(f"{file.name}, line {number}", line) for number, line in enumerate(_lines(file), start=1) if line]
+    lines = lines[1:] if lines and layout.is_header([lines[0][1]]) else lines
+    turns = _turns(line for _, line in lines)
+    spoken = len(turns) > 1 or any(map(SPEAKER.match, turns))
+    if layout.rows == "questions":
+        yield from ((place, {"text": line}) for place, line in lines)
+    elif layout.rows == "turns" or len(lines) == 1 or spoken:
+        yield file.name, {"dialogue": turns if spoken else [line for _, line in lines]}
+    elif lines:
+        raise InputError(f"{file.name}: each line could be a dialogue or a turn; pass --rows questions or --rows turns")
+
+
+def _lines(file: TextFile) -> list[str]:
+    with file.open() as stream:
+        if len(text := stream.read(limits.ROW_CHARACTERS + 1)) > limits.ROW_CHARACTERS:
+            raise limits.row_too_long(file.name)
+    return [line.strip() for line in text.split("\n")]
+
+
+def _turns(lines: Iterable[str]) -> list[str]:
+    """A turn begins at a time or, in a text without times, at a speaker."""
+    texts = [_NAME_FIRST.sub(r"\1: ", line.strip()) for line in lines if line.strip()]
+    start = _STAMP if any(map(_STAMP.match, texts[:5])) else SPEAKER
+    turns: list[list[str]] = []
+    for text in texts:
+        if start.match(text) or not turns:
+            turns.append([])
+        turns[-1].append((text[stamp.end() :] if (stamp := _STAMP.match(text)) else text).strip())
+    return [" ".join(turn).strip() for turn in turns]
