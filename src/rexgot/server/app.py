@@ -69,16 +69,18 @@ class Service:
         futures = self.workers.submit([item.question for item in items if item.question])
         answers = asyncio.gather(*map(asyncio.wrap_future, futures))
         # Once the body is read, all that can arrive is word that the client has gone.
-        gone = asyncio.ensure_future(request.receive())
+        gone: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
         try:
             await asyncio.wait([answers, gone], return_when=asyncio.FIRST_COMPLETED)
             if not answers.done():
                 raise HTTPException(408)
             return answers.result()
         finally:
+            # Otherwise asyncio would log an error that nobody waited for.
             answers.add_done_callback(lambda done: done.cancelled() or done.exception())
-            for each in (gone, *futures):
-                each.cancel()
+            gone.cancel()
+            for future in futures:
+                future.cancel()
 
 
 def create_app(service: Service, hosts: Sequence[str], token: str | None) -> FastAPI:
