@@ -1,5 +1,6 @@
 """`rexgot serve`"""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -13,6 +14,7 @@ def serve(
     host: Annotated[str, Option(help="Any but a loopback address needs a token in REXGOT_TOKEN.")] = "127.0.0.1",
     question: Annotated[str | None, Option(help="Ask this of every dialogue.")] = None,
     option: Annotated[list[str] | None, Option(help="Offer this for every dialogue; repeat for each.")] = None,
+    tags: Annotated[Path | None, Option(metavar="FILE", help="A sheet of tags, in place of --option.")] = None,
     graph: Annotated[bool, Option("--graph", help="Include each question's graph.")] = False,
     explain: flags.Explain = False,
     review_below: Annotated[float, Option(min=0, max=1, help="Mark answers below this confidence for review.")] = 0.8,
@@ -29,16 +31,20 @@ def serve(
     import dspy
 
     from rexgot.cli import startup, terminal
+    from rexgot.errors import InputError
     from rexgot.eval.exports import Export
     from rexgot.question import Task
     from rexgot.server.app import Service
     from rexgot.server.listening import Listener
     from rexgot.server.workers import Workers
     from rexgot.storage import validated
+    from rexgot.tags import read_tags
 
+    if tags and option:
+        raise InputError("--tags and --option both give the options; leave one out")
     program = startup.open_method(method)
-    reading = flags.Reading(question=question, option=option)
-    asked, offered = question, option
+    reading = flags.Reading(question=question, option=option, tags=tags)
+    asked, offered = question, read_tags(tags) if tags else option
     if program.task:
         asked, offered = asked or program.task.question, offered or program.task.options
     if asked and offered:

@@ -11,6 +11,7 @@ from rexgot.errors import InputError, describe_invalid
 from rexgot.question import Question
 
 _JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
+_DIALOGUE = "A text, a list of turns, or a list of messages that each have a role and a content."
 
 
 class Asked(BaseModel):
@@ -18,10 +19,10 @@ class Asked(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
-    dialogue: Annotated[str | list[str | dict[str, Any]], Field(description="A text, its turns, or chat messages.")]
+    dialogue: Annotated[str | list[str | dict[str, Any]], Field(description=_DIALOGUE)]
     target: Annotated[str | None, Field(description="The utterance that the question is about.")] = None
     question: Annotated[str | None, Field(description="Default: the server's.")] = None
-    options: Annotated[list[str | dict[str, str]] | None, Field(description="Default: the server's.")] = None
+    options: Annotated[list[str | dict[str, str | None]] | None, Field(description="Default: the server's.")] = None
     id: str | StrictInt | None = None
 
 
@@ -39,11 +40,13 @@ def read_item(place: str, row: Any, question: str | None, options: list[str] | N
     check_row(place, row)
     try:
         asked = Asked.model_validate(row)
-        turns = [turn for turn in read_messages(asked.dialogue) if turn and turn.strip()]
+        turns = [turn for turn in read_messages(row, "dialogue", {}) if turn and turn.strip()]
     except ValidationError as error:
         raise InputError(f"{place}: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from None
     except ValueError as error:
-        raise InputError(f"{place}: dialogue: {error}") from None
+        # What follows the semicolon is advice on flags that only files have.
+        cause = str(error).partition(";")[0]
+        raise InputError(f"{place}: dialogue: {cause}; see /docs") from None
     if not turns:
         raise InputError(f"{place}: dialogue is blank; give it some text")
     fields = {"question": asked.question or question, "options": options if asked.options is None else asked.options}
