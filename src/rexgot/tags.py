@@ -14,7 +14,7 @@ from rexgot.errors import InputError
 from rexgot.option import Option, find, key_of, parent_of
 from rexgot.question import MAX_OPTIONS
 
-Tags = str | Path | Sequence[Any] | Mapping[str, str]
+Tags = str | Path | Sequence[Any] | Mapping[str, str | None]
 
 _NAMES = ("name", "tag", "tagname")
 
@@ -43,6 +43,13 @@ def read_tags(tags: Tags) -> list[str]:
         if (first := seen.setdefault(key_of(option), option)) is not option:
             raise InputError(f"{source}: {first.name!r} and {option.name!r} are the same name; remove or rename one")
     return list(_with_known_parents(source, options))
+
+
+def with_tags(layout: Layout) -> Layout:
+    """The layout, with its tags read into its options."""
+    if layout.tags is not None and layout.options:
+        raise InputError("both tags and options are given; leave out --tags or --option")
+    return layout if layout.tags is None else layout.model_copy(update={"options": read_tags(layout.tags)})
 
 
 def _entries(place: str, tags: Any) -> Iterable[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """Opening the text files that people write or export."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -33,6 +34,14 @@ class TextFile(NamedTuple):
             return self.path.open(encoding=self.encoding)
         except LookupError:
             raise InputError(f"encoding: {self.encoding!r} is unknown; use a name such as utf-8 or cp1251") from None
+
+    def lines(self, longest: int) -> Iterator[str]:
+        """A line that is too long comes cut, just over the limit. Joined files have a mark where each began."""
+        with self.open() as stream:
+            while line := stream.readline(longest + 1):
+                yield line.lstrip("\ufeff")
+                while line and not line.endswith("\n"):
+                    line = stream.readline(longest)
 
 
 def _encoding_of(path: Path, name: str) -> str:

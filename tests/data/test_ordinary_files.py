@@ -192,6 +192,7 @@ def test_turns_are_put_in_order_of_time_unless_that_has_two_readings(times, orde
         ("a.txt", "{a}: {x}\n\n{b}: {y}\n"),
         ("a.txt", "Transcript\n[00:01] {a}: {x}\n[00:05] {b}: {y}"),
         ("a.txt", "[3/2/26, 9:01:07\u202fAM] {a}: {x}\n[3/2/26, 9:02:00\u202fAM] {b}: {y}"),
+        ("a.txt", "2/3/26,\xa09:01\xa0-\xa0{a}:\xa0{x}\n2/3/26,\xa09:02\xa0-\xa0{b}:\xa0{y}"),
         ("a.txt", "{a}  0:01\n{x}\n\n{b}  0:05\n{y}\n"),
         ("a.txt", "{a} (00:01):\n{x}\n{b} (00:05): {y}\n"),
     ],
@@ -213,6 +214,11 @@ def test_options_own_ids_name_the_gold_even_where_they_are_numbers():
     assert gold(load_data([{"text": "Hi.", "options": options, "answer": [1]}], question="Why?")) == [OPTIONS[1:2]]
     with pytest.raises(InputError, match="'0' names no option"):
         load_data([{"text": "Hi.", "options": options, "answer": [0]}], question="Why?")
+
+
+def test_a_letter_never_counts_in_other_options_than_its_rows():
+    with pytest.raises(InputError, match="'B' names no option"):
+        load_data([{"text": "Hi.", "options": "(A) Late., (B) Broken.", "answer": "B"}], **ASKED)
 
 
 def test_a_forms_word_for_ticked_is_yes():

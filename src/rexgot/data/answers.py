@@ -43,7 +43,9 @@ def read_gold(written: Any, options: Sequence[str], form: str | None, ids: Seque
     # `2.0` is not taken for 2: it is what some spreadsheets make of `2,0`.
     numbers = list(map(int, words)) if words and all(re.fullmatch(r"-?[0-9]{1,9}", word) for word in words) else None
     if form == "mask":
-        return _mask(words, len(options))
+        if len(words) != len(options):
+            raise ValueError(f"a mask needs a 0 or 1 for each of the {len(options)} options")
+        return Gold([index for index, word in enumerate(words) if mark(word)])
     if form is None and numbers and len(numbers) == len(options) > 2 and set(numbers) <= {0, 1}:
         raise ValueError("looks like a 0 or 1 for each option; if it is, pass --answers-as mask")
     readings = {
@@ -77,12 +79,6 @@ def _by_letter(words: Sequence[str], options: int) -> list[int] | None:
     if not words or not all(word.isascii() and word.upper() in LETTERS[: max(LONGEST_LIST, options)] for word in words):
         return None
     return [LETTERS.index(word.upper()) for word in words]
-
-
-def _mask(words: Sequence[str], options: int) -> Gold:
-    if len(words) != options or not {word.lower() for word in words} <= {"0", "1", "true", "false"}:
-        raise ValueError(f"a mask needs a 0 or 1 for each of the {options} options")
-    return Gold([index for index, word in enumerate(words) if word.lower() in ("1", "true")])
 
 
 def _by_text(texts: Sequence[str], options: Sequence[str]) -> list[int] | None:

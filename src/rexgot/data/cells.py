@@ -7,16 +7,18 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from rexgot.question import MAX_TURNS
 
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
-_YES = "1|1.0|true|yes|y|x|✓|✔|✔️|✅|☑|☒|checked|ticked|selected|on|done"
-_NO = "|0|0.0|false|no|n|-|☐|unchecked|unticked|not checked|not selected|unselected|off"
+_YES = "1|1.0|1.00|1e+00|true|yes|y|x|✓|✔|✔️|✅|☑|☒|checked|ticked|selected|on|done"
+_NO = "|0|0.0|0.00|0e+00|false|no|n|-|☐|unchecked|unticked|not checked|not selected|unselected|off"
 _MARKS = dict.fromkeys(_YES.split("|"), True) | dict.fromkeys(_NO.split("|"), False)
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """A name without case, spacing or punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())

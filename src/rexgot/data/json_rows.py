@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from rexgot.data import limits
 from rexgot.errors import InputError, first_line
@@ -14,7 +13,7 @@ _GAP = re.compile("[\\s,\ufeff]*")
 
 
 def json_lines(file: TextFile) -> Iterator[limits.Row]:
-    for number, line in enumerate(limits.lines(file), start=1):
+    for number, line in enumerate(file.lines(limits.ROW_CHARACTERS), start=1):
         place = f"{file.name}, line {number}"
         if len(line) > limits.ROW_CHARACTERS:
             yield place, limits.row_too_long(place)
@@ -39,16 +38,13 @@ def json_documents(file: TextFile) -> Iterator[limits.Row]:
         except (ValueError, RecursionError) as error:
             raise _invalid(f"{file.name}, line {getattr(error, 'lineno', line)}", error, "correct it there") from None
         if isinstance(value, dict) and not any(key.lower().startswith("dialog") for key in value):
-            value = next((value[key] for key in _WRAPPERS if _lists_objects(value.get(key))), value)
+            lists = (value[key] for key in _WRAPPERS if value.get(key) and isinstance(value[key], list))
+            value = next((rows for rows in lists if isinstance(rows[0], dict)), value)
         if isinstance(value, list):
             yield from ((f"{file.name}, item {number}", row) for number, row in enumerate(value, start=1))
         else:
             yield f"{file.name}, line {line}", value
         line += text.count("\n", start, end)
-
-
-def _lists_objects(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(each, dict) for each in value)
 
 
 def _invalid(place: str, error: Exception, fix: str) -> InputError:

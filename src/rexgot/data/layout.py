@@ -60,5 +60,4 @@ class Layout(BaseModel):
 
     def no_header(self, file: str) -> InputError:
         wanted = (self.columns.get("dialogue") or ["dialogue"])[0]
-        fix = "add one, or pass --column dialogue=NAME or --delimiter"
-        return InputError(f"{file}: no header row has a column {wanted!r}; {fix}")
+        return InputError(f"{file}: no header has a column {wanted!r}; pass --column dialogue=NAME or --delimiter")

@@ -1,10 +1,9 @@
 """How large an input may be. Each limit is checked before the input is held in memory, where the format allows."""
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Mapping, Sized
 from typing import Any
 
 from rexgot.errors import InputError
-from rexgot.text_files import TextFile
 
 Row = tuple[str, Any]
 """Where a row stands, for messages, and its content. A row that could not be read is its `InputError`."""
@@ -14,15 +13,6 @@ COLUMNS = 2_000
 NESTING = 20
 # A JSON array, a workbook's shared strings and a Parquet row group are each read in one piece.
 PIECE_BYTES = 256 << 20
-
-
-def lines(file: TextFile) -> Iterator[str]:
-    """A line that is too long comes cut, just over the limit. Files that were joined have a mark where each began."""
-    with file.open() as stream:
-        while line := stream.readline(ROW_CHARACTERS + 1):
-            yield line.lstrip("\ufeff")
-            while line and not line.endswith("\n"):
-                line = stream.readline(ROW_CHARACTERS)
 
 
 def row_too_long(place: str) -> InputError:
@@ -38,10 +28,11 @@ def check_width(place: str, row: Sized) -> None:
         raise InputError(f"{place}: the row has over {COLUMNS:,} columns; remove those that are not needed")
 
 
-def check_row(place: str, row: Mapping[Any, Any]) -> None:
+def check_row(place: str, row: Any) -> None:
+    if not isinstance(row, Mapping):
+        raise InputError(f"{place}: expected an object with a dialogue; for an array, pass --format json")
     check_width(place, row)
-    level: list[Any] = [row]
-    size = 0
+    level, size = list[Any]([row]), 0
     for _ in range(NESTING + 1):
         size += sum(len(value) if isinstance(value, str) else 1 for value in level)
         if size > ROW_CHARACTERS:

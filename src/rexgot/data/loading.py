@@ -2,7 +2,7 @@
 
 import random
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from itertools import islice
 from pathlib import Path
@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 from rexgot.data.columns import Columns, mistyped, unused, with_nested
 from rexgot.data.layout import Layout
 from rexgot.data.limits import Row, check_row
-from rexgot.data.numbering import Numbering
+from rexgot.data.numbering import settled
 from rexgot.data.rows import Draft, reading
 from rexgot.data.sources import Source, is_name, open_source
 from rexgot.data.turn_rows import by_dialogue
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.question import Question
 from rexgot.storage import validated
-from rexgot.tags import read_tags
+from rexgot.tags import with_tags
 
 _PROBLEMS_KEPT = 20
 
@@ -53,16 +53,12 @@ class Data:
         skip_invalid: bool = False,
         keep_blank: bool = False,
     ) -> None:
-        if layout.tags is not None and layout.options:
-            raise InputError("both tags and options are given; leave out --tags or --option")
-        if layout.tags is not None:
-            layout = layout.model_copy(update={"options": read_tags(layout.tags)})
-        self._stored = isinstance(source, str | Path)
+        layout, stored = with_tags(layout), isinstance(source, str | Path)
         self._multi_only = isinstance(source, str) and is_name(source) and source.startswith("cicero-multi")
         rows = open_source(source, layout)
         self._rows, self._layout = by_dialogue(lambda: (_flat(*row, layout) for row in rows()), layout)
         self._labelled, self._with_answers, self._keep_blank = labelled, with_answers or self._multi_only, keep_blank
-        self._layout = self._settled(lenient=skip_invalid or bool(limit))
+        self._layout = settled(self._layout, self._drafts(lenient=skip_invalid or bool(limit)), stored)
         self.skipped, self.most_options, self._valid = 0, 0, 0
         self.problems: list[str] = []
         self.column_names: dict[str, None] = {}
@@ -70,7 +66,7 @@ class Data:
         if not self.most_options:
             problems = [*self.problems, *(item.error for item in islice(self._items(), 1) if isinstance(item, Item))]
             lack = "no questions, or none that is ticked as checked" if labelled else "no questions"
-            raise InputError(problems[0] if problems else f"{source if self._stored else 'the data'}: has {lack}")
+            raise InputError(problems[0] if problems else f"{source if stored else 'the data'}: has {lack}")
         order = list(range(self._valid if sample is not None else 0))
         random.Random(seed).shuffle(order)
         self._chosen = None if sample is None else set(order[:sample])
@@ -99,32 +95,29 @@ class Data:
                 self.problems = [*self.problems, str(item)][:_PROBLEMS_KEPT]
                 continue
             if not self._valid and item.question and "target" not in item.columns | self._layout.columns:
-                _check_no_target(item.question, list(item.extra))
+                about_one = item.question.kind != "other" and "target" in item.question.question.lower()
+                if name := mistyped("target", item.extra) or " or ".join(item.extra if about_one else ())[:80]:
+                    raise InputError(f"{name} could hold the target; pass --column target=NAME, or --column target=")
             self._valid += 1
             self.most_options = max(self.most_options, len(item.question.options) if item.question else 0)
             self.column_names |= dict.fromkeys(item.row)
             if self._valid == limit:
                 return
 
-    def _settled(self, lenient: bool) -> Layout:
-        """Reads the whole file, so that `limit` cannot change what a row means."""
-        numbering = Numbering(self._stored)
-        for place, row in self._rows():
+    def _drafts(self, lenient: bool) -> Iterator[Draft]:
+        for place, row in (each for each in self._rows() if not isinstance(each[1], Question)):
             # A bad row that is sure to stop the check stops this pass too, so the refusal is quick.
             with suppress(InputError) if lenient else nullcontext():
-                if not isinstance(row, Question):
-                    numbering.see(Draft(place, row, self._layout, self._with_answers))
-        return numbering.settle(self._layout)
+                yield Draft(place, row, self._layout, self._with_answers)
 
     def _items(self) -> Iterator[Item | InputError]:
         for place, row in self._rows():
             try:
                 item = self._item(place, row)
-            except InputError as error:
-                yield error
-            else:
                 if item and not (self._multi_only and item.question and len(item.question.gold) < 2):
                     yield item
+            except InputError as error:
+                yield error
 
     def _item(self, place: str, row: Any) -> Item | None:
         """Where labels are needed, a row that nobody checked is left out."""
@@ -146,22 +139,14 @@ class Data:
 
 
 def _flat(place: str, row: Any, layout: Layout) -> Row:
-    if isinstance(row, Question | InputError):
-        return place, row
-    if not isinstance(row, Mapping):
-        return place, InputError(f"{place}: expected an object with a dialogue; for an array, pass --format json")
     try:
-        check_row(place, row)
-        with reading(place, "a nested field"):
-            return place, with_nested(row, layout.columns)
+        if not isinstance(row, Question | InputError):
+            check_row(place, row)
+            with reading(place, "a nested field"):
+                row = with_nested(row, layout.columns)
     except InputError as error:
-        return place, error
-
-
-def _check_no_target(question: Question, others: list[str]) -> None:
-    about_one = question.kind != "other" and "target" in question.question.lower()
-    if name := mistyped("target", others) or " or ".join(others if about_one else ())[:80]:
-        raise InputError(f"{name} could hold the target; pass --column target=NAME, or --column target= for none")
+        row = error
+    return place, row
 
 
 def without_row_numbers(questions: list[Question]) -> list[Question]:

@@ -24,6 +24,8 @@ class Offered(NamedTuple):
 def read_options(values: Mapping[str, Any], chosen: bool) -> Offered:
     """From one cell, or from a column each."""
     texts, ids, flags = _in_cell(*values.values()) if len(values) == 1 else Offered(_in_columns(values, chosen))
+    if len(texts) > MAX_OPTIONS:
+        raise ValueError(f"there are too many; give at most {MAX_OPTIONS}")
     for names in (LETTERS, range(1, len(texts) + 1), range(len(texts))):
         marks = (rf"\s*[(\[]?{name}[)\].]\s+(\S.*)" for name in names)
         found = [re.fullmatch(each, text, re.I | re.S) for each, text in zip(marks, texts, strict=False)]
@@ -41,7 +43,7 @@ def _in_cell(written: Any) -> Offered:
         if isinstance(texts := first_of(fields, ("text", "choices")), list):
             value, flags = texts, first_of(fields, _FLAG_KEYS)
         elif named and all(isinstance(each, int | float) or str(each) in _TRUTHS for each in given.values()):
-            return Offered(_counted(list(given)), flags=[mark(each) for each in given.values()])
+            return Offered(list(given), flags=[mark(each) for each in given.values()])
         else:
             ids = sorted(given, key=lambda key: (len(key), key))
             value = [given[key] for key in ids]
@@ -51,19 +53,14 @@ def _in_cell(written: Any) -> Offered:
             raise ValueError("cannot tell the options apart; put each on its own line or in its own column, or use |")
         value = [part.strip() for part in text.rstrip(f"{separator} ").split(separator)] if text else []
         value = [part for part in value if part or separator != "\n"]
-    objects = [fields_of(each) for each in _counted(value) if isinstance(each, Mapping)]
+    value = value[: MAX_OPTIONS + 1]
+    objects = [fields_of(each) for each in value if isinstance(each, Mapping)]
     flags = flags or [first_of(each, _FLAG_KEYS) for each in objects]
     ids = ids or [as_text(first_of(each, ("id", "key", "value"))) for each in objects]
     # Labels such as A and B, or 0 and 1 in that order, only name the options.
     truths = list(map(str, flags)) if isinstance(flags, list) and len(flags) == len(value) else []
     flagged = set(truths) <= _TRUTHS and truths != [str(place) for place in range(len(truths))]
     return Offered(list(map(_option, value)), ids if all(ids) else [], list(map(mark, truths)) if flagged else None)
-
-
-def _counted(options: list[Any]) -> list[Any]:
-    if len(options) > MAX_OPTIONS:
-        raise ValueError(f"there are {len(options):,}; give at most {MAX_OPTIONS}")
-    return options
 
 
 def _option(value: Any) -> str:
@@ -84,4 +81,4 @@ def _in_columns(values: Mapping[str, Any], chosen: bool) -> list[str]:
         options.pop()
     if "" in options:
         raise ValueError(f"{list(values)[options.index('')]} is blank but a later option is not; close the gap")
-    return _counted(options)
+    return options

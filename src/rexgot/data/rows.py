@@ -67,12 +67,11 @@ class Draft:
         """The question and the tags. A program's own give way only to flags, or to a row that is a whole question."""
         layout, task, name = self._layout, self._layout.task, self.columns.get("question", [""])[0]
         asked = layout.question or self._text("question")
-        if not task or (surely("question", name) and "options" in self.columns):
-            tags = layout.options or []
-        else:
-            tags = layout.options or ([] if layout.columns.get("options") else task.options)
+        tags, is_named = layout.options or [], surely("question", name)
+        if task and not (is_named and "options" in self.columns):
+            tags = tags or ([] if layout.columns.get("options") else task.options)
             if not layout.question and not layout.columns.get("question"):
-                if surely("question", name) and asked not in ("", task.question):
+                if is_named and asked not in ("", task.question):
                     fix = f"pass --column question={name} for the first, or --column question= for the second"
                     raise InputError(f"{self.place}: the column {name} and the program each give a question; {fix}")
                 asked = task.question
@@ -83,9 +82,10 @@ class Draft:
     def _own_options(self) -> Offered:
         """Beside tags, a row's own options count only if they share one with them."""
         own, values = Offered([]), {name: self.row[name] for name in self.columns.get("options", ())}
+        filled = not all(map(cells.is_blank, values.values()))
         with suppress(ValueError) if self.tags else nullcontext():
-            own = read_options(values, "options" in self._layout.columns) if values else own
-        self._foreign = bool(self.tags and own.options) and set(matching(own.options, self.tags)) == {None}
+            own = read_options(values, "options" in self._layout.columns) if filled else own
+        self._foreign = bool(self.tags) and filled and set(matching(own.options, self.tags)) <= {None}
         if self._foreign and not self._layout.options and surely("options", name := next(iter(values))):
             fix = f"pass --column options={name} for the first, or --column options= for the second"
             raise ValueError(f"the column {name} and the program each give options; {fix}")
@@ -134,8 +134,7 @@ class Draft:
         """A cell holds a yes or no for the option of its column, or an option's own text."""
         if len(names) != len(self.options):
             raise ValueError(f"has {len(names)} columns for {len(self.options)} options; name one for each, in order")
-        named = [None] if in_order else matching(names, self.options)
-        chosen = []
+        named, chosen = [None] if in_order else matching(names, self.options), []
         for place, name in zip(range(len(names)) if None in named else named, names, strict=True):
             (quoted,) = [None] if cells.is_mark(value := self.row[name]) else matching([str(value)], self.options)
             chosen.append(quoted if quoted is not None else place if cells.mark(value) else None)

@@ -19,6 +19,7 @@ from rexgot.text_files import TextFile
 _HEADER_WITHIN = 50
 _TITLE_ROWS = 8
 _NO_DELIMITER = "\x1f"
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 Line = tuple[int, Sequence[Any]]
 
@@ -61,7 +62,7 @@ def _below(header: Line, lines: Iterable[Line], where: str, may_overflow: bool) 
         yield place, row
 
 
-def _delimited_header(file: TextFile, layout: Layout) -> tuple[str, Line | None]:
+def delimited_header(file: TextFile, layout: Layout) -> tuple[str, Line | None]:
     """The delimiter is the one that parts the header, whatever the cells below hold."""
     headers = {each: _header(_records(file, each, strict=False), layout) for each in layout.delimiter or ",;\t|"}
     ranks = {each: (len(found[1]) > 1, -found[0], len(found[1])) for each, found in headers.items() if found}
@@ -69,26 +70,21 @@ def _delimited_header(file: TextFile, layout: Layout) -> tuple[str, Line | None]
 
 
 def delimited_rows(file: TextFile, layout: Layout) -> Iterator[limits.Row]:
-    delimiter, header = _delimited_header(file, layout)
+    delimiter, header = delimited_header(file, layout)
     if not header:
         raise layout.no_header(file.name)
     records = _records(file, delimiter if header[1][1:] else _NO_DELIMITER, strict=True)
-    below = (line.rstrip("\n").split("\t") for line in islice(limits.lines(file), header[0], None) if line.strip())
-    # Most programs write TSV with no quoting at all, so a quote means something only if it encloses a cell.
+    below = (cells for _, cells in islice(_tabbed(file), header[0], None) if _width(cells))
     if delimiter == "\t" and header[1][1:] and all(len(cells) == len(header[1]) for cells in below):
-        lines = enumerate(limits.lines(file), start=1)
-        records = ((number, list(map(_unquoted, line.rstrip("\n").split("\t")))) for number, line in lines)
+        records = _tabbed(file)
     return _below(header, records, f"{file.name}, line", may_overflow=False)
 
 
-def has_table(file: TextFile, layout: Layout) -> bool:
-    """Whether a `.txt` file has a header of several names, none of which is a turn or a date."""
-    _, header = _delimited_header(file, layout)
-    return header is not None and len(header[1]) > 1 and not any(re.search(r"^\d+\W|: ", cell) for cell in header[1])
-
-
-def _unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*+"', cell) else cell
+def _tabbed(file: TextFile) -> Iterator[Line]:
+    """Most programs write TSV a row a line, with no quoting, so quotes count only if they enclose a cell."""
+    for number, line in enumerate(file.lines(limits.ROW_CHARACTERS), start=1):
+        cells = line.rstrip("\n").split("\t")
+        yield number, [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in cells]
 
 
 def _records(file: TextFile, delimiter: str, strict: bool) -> Iterator[Line]:
@@ -97,7 +93,7 @@ def _records(file: TextFile, delimiter: str, strict: bool) -> Iterator[Line]:
 
     def bounded() -> Iterator[str]:
         nonlocal size
-        for line in limits.lines(file):
+        for line in file.lines(limits.ROW_CHARACTERS):
             if (size := size + len(line)) > limits.ROW_CHARACTERS:
                 raise limits.row_too_long(f"{file.name}, line {start}")
             yield line

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -17,11 +17,11 @@ _UNDATED = datetime(1970, 1, 1)
 _HALF_A_DAY = 12 * 3600
 
 
-def order_of(turns: Sequence[Mapping[Any, Any]], chosen: list[str] | None) -> list[int]:
+def order_of(turns: Sequence[Any], chosen: list[str] | None) -> list[int]:
     """The turns' places, earliest first: by the `chosen` fields, or else by the first usual one that varies."""
-    keys, places = fields_of(turns[0]), list(range(len(turns)))
-    usual = [*([key] for key in (*ORDER_KEYS, *TIME_KEYS) if key in keys), [k for k in ("date", "time") if k in keys]]
-    for paths in filter(None, usual if chosen is None else [chosen]):
+    keys = fields_of(turns[0])
+    usual = [[key] for key in (*ORDER_KEYS, *TIME_KEYS) if key in keys] + [[k for k in ("date", "time") if k in keys]]
+    for paths in (paths for paths in (usual if chosen is None else [chosen]) if paths):
         texts = [" ".join(as_text(at(t, path)).removesuffix(" 00:00:00") for path in paths).strip() for t in turns]
         readings = [[_seconds(text, day_first) for text in texts] for day_first in (False, True)]
         read = [sum(time is not None for time in times) for times in readings]
@@ -33,7 +33,7 @@ def order_of(turns: Sequence[Mapping[Any, Any]], chosen: list[str] | None) -> li
                 fix = "write each as 2026-03-31 09:00, or pass --column time= to keep the file's order"
                 raise ValueError(f"{paths[0]} does not settle the order of the turns; {fix}")
             return orders[0]
-    return places
+    return list(range(len(turns)))
 
 
 def _seconds(text: str, day_first: bool) -> float | None:

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from rexgot.data import limits
 from rexgot.data.layout import Layout
 from rexgot.data.messages import SPEAKER
-from rexgot.data.sheet_rows import delimited_rows, has_table
+from rexgot.data.sheet_rows import delimited_header, delimited_rows
 from rexgot.errors import InputError, first_line
+from rexgot.question import MAX_TURNS
 from rexgot.text_files import TextFile
 
 _CLOCK = r"\d\d?[:.]\d\d(?::\d\d)?(?:[.,]\d+)?(?:\s?[ap]\.?m\.?)?"
@@ -22,19 +23,21 @@ _NAME_FIRST = re.compile(rf"^([^:]{{1,30}}?)(?:\s+[\[(]{_TIME}[\])](?::\s*|$)|\s
 def subtitle_rows(file: TextFile, form: str) -> Iterator[limits.Row]:
     import webvtt
 
+    if sum("-->" in line for line in _lines(file)) > MAX_TURNS:
+        raise InputError(f"{file.name}: has over {MAX_TURNS:,} cues; split it")
     try:
         cues = webvtt.from_buffer(_lines(file), format=form).captions
     except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError) as error:
         raise InputError(f"{file.name}: is not valid {form} ({first_line(error)}); export it again") from None
     for cue in cues:
         cue.text = re.sub(r"<v[.\w-]*\s+([^<>]+)>", r"\n\1: ", cue.raw_text).strip()
-    turns = [turn for cue in cues for turn in _turns(html.unescape(cue.text).splitlines())]
-    yield file.name, {"dialogue": turns}
+    yield file.name, {"dialogue": [turn for cue in cues for turn in _turns(html.unescape(cue.text).splitlines())]}
 
 
 def transcript_rows(file: TextFile, layout: Layout) -> Iterator[limits.Row]:
-    """A `.txt` file may also be a table, or a list with an entry a line."""
-    if has_table(file, layout):
+    """A `.txt` file may also be a table, whose header has no turn or date, or a list with an entry a line."""
+    _, header = delimited_header(file, layout)
+    if header and header[1][1:] and not any(re.search(r"^\d+\W|: ", cell) for cell in header[1]):
         yield from delimited_rows(file, layout)
         return
     lines = [(f"{file.name}, line {number}", line) for number, line in enumerate(_lines(file), start=1) if line]
@@ -53,7 +56,7 @@ def _lines(file: TextFile) -> list[str]:
     with file.open() as stream:
         if len(text := stream.read(limits.ROW_CHARACTERS + 1)) > limits.ROW_CHARACTERS:
             raise limits.row_too_long(file.name)
-    return [line.strip() for line in text.split("\n")]
+    return [line.replace("\xa0", " ").strip() for line in text.split("\n")]
 
 
 def _turns(lines: Iterable[str]) -> list[str]:
