@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rexgot.data import cells
+from rexgot.data.cells import as_text, fields_of, first_of, plain_name
 from rexgot.data.columns import resembling
 from rexgot.data.layout import Layout
 from rexgot.data.sources import open_source
@@ -20,8 +20,8 @@ _NAMES = ("name", "tag", "tagname")
 
 
 class _TagSheet(Layout):
-    def is_header(self, names: Sequence[str]) -> bool:
-        return any(cells.plain_name(name) in _NAMES for name in names)
+    def is_header(self, cells: Sequence[Any]) -> bool:
+        return any(plain_name(str(cell)[:100]) in _NAMES for cell in cells)
 
     def no_header(self, file: str) -> InputError:
         return InputError(f"{file}: no header row has a column 'name' or 'tag'; add one")
@@ -62,8 +62,8 @@ def _expanded(rows: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
     for place, row in rows:
         if isinstance(row, Mapping) and list(row) == ["text"]:
             yield place, row["text"]
-        elif isinstance(row, Mapping) and not {*_NAMES, "description"} & cells.fields_of(row).keys():
-            listed = cells.fields_of(row).get("tags")
+        elif isinstance(row, Mapping) and not {*_NAMES, "description"} & fields_of(row).keys():
+            listed = fields_of(row).get("tags")
             yield from _entries(place, listed if isinstance(listed, list) else row)
         else:
             yield place, row
@@ -74,13 +74,13 @@ def _option(place: str, row: Any) -> Option:
         raise row
     if isinstance(row, Option):
         return row
-    fields = cells.fields_of(row) if isinstance(row, Mapping) else {"name": row}
+    fields = fields_of(row) if isinstance(row, Mapping) else {"name": row}
     for wanted in ("description", "parent"):
         if wanted not in fields and (name := resembling([wanted, f"{wanted}tag", f"tag{wanted}"], fields)):
             raise InputError(f"{place}: the column {name!r} looks like {wanted}; rename it")
     try:
         name, description, parent = (
-            cells.as_text(cells.first_of(fields, keys)).strip() for keys in (_NAMES, ["description"], ["parent"])
+            as_text(first_of(fields, keys)).strip() for keys in (_NAMES, ["description"], ["parent"])
         )
     except ValueError as error:
         raise InputError(f"{place}: a tag's name, description or parent {error}") from None
@@ -93,7 +93,7 @@ def _with_known_parents(source: str, options: Sequence[Option]) -> list[Option]:
     """Spells each parent as its own row does."""
     names = [option.name for option in options]
     parents = {parent: find(parent, names) for parent in filter(None, map(parent_of, options))}
-    roots = [cells.plain_name(option.name) for option in options if not option.parent]
+    roots = [plain_name(option.name) for option in options if not option.parent]
     for parent, known in parents.items():
         if not known and (any(parents.values()) or resembling(roots, [parent])):
             raise InputError(f"{source}: the parent {parent!r} is no tag; correct it, or give it a row")

@@ -221,6 +221,33 @@ def test_a_letter_never_counts_in_other_options_than_its_rows():
         load_data([{"text": "Hi.", "options": "(A) Late., (B) Broken.", "answer": "B"}], **ASKED)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.csv", "text\nHello, chat\nThanks", [["Hello, chat"], ["Thanks"]]),
+        ("a.csv", "Channel,Chat\nid,text,tier\n1,Hi,Gold", [["Hi"]]),
+        ("a.csv", "id,Message Time,role,text\n1,10:00,A,Bye\n1,09:00,B,Hi", [["B: Hi", "A: Bye"]]),
+        ("a.vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\n<v A>It\nbroke: twice", [["A: It broke: twice"]]),
+    ],
+)
+def test_text_that_looks_like_layout(name, text, expected):
+    assert dialogues(written(name, text)) == expected
+
+
+@pytest.mark.parametrize("text", ["text,Tags,Tag 2\nHi,Late,Refund", "text,label\nHi,Late and Refund"])
+def test_a_second_label_is_not_lost(text):
+    assert gold(written("a.csv", text, options=["Late", "Broken", "Refund"])) == [["Late", "Refund"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [("text,A,B,C\nHi,yes,no,no", "hold flags"), ("id,user,text\n1,A,Hi\n1,B,Bye", "--column speaker=NAME")],
+)
+def test_flags_are_no_options_and_a_repeated_id_may_be_a_log(text, complaint):
+    with pytest.raises(InputError, match=complaint):
+        written("a.csv", text, options=None)
+
+
 def test_a_forms_word_for_ticked_is_yes():
     text = "text,Q1,Q2,Q3\nHi.,Checked,Unchecked,Selected\nBye.,0,A product is broken.,0"
     assert gold(written("a.csv", text, columns={"answer": ["Q1", "Q2", "Q3"]})) == [OPTIONS[::2], OPTIONS[1:2]]

@@ -86,7 +86,7 @@ def _by_text(texts: Sequence[str], options: Sequence[str]) -> list[int] | None:
     spellings = [{key_of(name_of(option)), key_of(str(option))} for option in options]
     known = {name for own in spellings for name in own}
     names = "|".join(map(re.escape, sorted(known, key=lambda name: (-len(name), name))))
-    pattern = re.compile(rf"({names})\.?(?:[\s,;|#/]+|$)")
+    pattern = re.compile(rf"({names})\.?(?:[\s,;|#/&]+(?:and\s+)?|$)")
     keys = [key_of(re.sub(r"\n(?=.)", "|", text) if key_of(text) not in known else text) for text in texts]
     if any(pattern.sub("", key) for key in keys):
         return None

@@ -87,7 +87,7 @@ def _find(names: tuple[str, ...], chosen: tuple[tuple[Part, tuple[str, ...]], ..
         candidates += [*(spelt.get(each, []) for each in likely.split()), numbered * (part == "answer")]
         found[part] = own = next(filter(None, (unused(each, found) for each in candidates)), [])
         if part == "answer" and len(own) == 1:
-            own += [name for name in numbered if answer_stem(name) == plain_name(own[0])]
+            own += [name for name in numbered if answer_stem(name) == plain_name(own[0]).removesuffix("s")]
     return {part: columns for part, columns in found.items() if columns}
 
 

@@ -53,8 +53,9 @@ class Layout(BaseModel):
                 raise ValueError(f"{part} takes one column")
         return {part: list(filter(None, names)) for part, names in listed.items()}
 
-    def is_header(self, names: Sequence[str]) -> bool:
+    def is_header(self, cells: Sequence[Any]) -> bool:
         """Whether a sheet's row could be its header. A dotted path may lead into a cell that holds JSON."""
+        names = [cell for cell in cells if isinstance(cell, str) and 0 < len(cell.strip()) < 100]
         wanted = {plain_name(each) for name in self.columns.get("dialogue", ()) for each in (name, name.split(".")[0])}
         return bool(wanted & set(map(plain_name, names)) if wanted else named("dialogue", names))
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rexgot.data.cells import as_text, fields_of, first_of, mark, plain_name, unpacked
+from rexgot.data.cells import as_text, fields_of, first_of, is_mark, mark, plain_name, unpacked
 from rexgot.data.columns import option_label
 from rexgot.option import Option
 from rexgot.question import LETTERS, MAX_OPTIONS
@@ -72,9 +72,8 @@ def _option(value: Any) -> str:
 
 def _in_columns(values: Mapping[str, Any], chosen: bool) -> list[str]:
     options = [as_text(value).strip() for value in values.values()]
-    marks = [each.title() for each in options]
-    flags = set(marks) <= {"0", "1", "0.0", "1.0", "X", ""} or (set(marks) <= _TRUTHS and len(set(marks)) < len(marks))
-    if flags and any(marks) and not chosen:
+    repeated = all(map(is_mark, options)) and len(set(filter(None, options))) < len(list(filter(None, options)))
+    if (repeated or set(options) <= {"0", "1", "x", "X", ""}) and any(options) and not chosen:
         names = ", ".join(values)[:60]
         raise ValueError(f"{names} hold flags, not options; pass --option, and --column answer=NAME for each")
     while options and not options[-1]:

@@ -25,15 +25,14 @@ Line = tuple[int, Sequence[Any]]
 
 
 def _header(lines: Iterable[Line], layout: Layout) -> Line | None:
-    """The first row that can be one, unless it is a title: a row just below can be one too, and is wider."""
-    found: list[Line] = []
+    """The first row that can be one, unless it is a title: a wider one soon follows, with a table below it."""
+    start: list[Line] = []
     # With the wrong delimiter, quotes stop making sense further down.
     with suppress(InputError):
-        for number, cells in islice(lines, _HEADER_WITHIN):
-            names = [cell for cell in cells[: limits.COLUMNS] if isinstance(cell, str) and 0 < len(cell.strip()) < 100]
-            if layout.is_header(names) and (not found or number <= found[0][0] + _TITLE_ROWS):
-                found.append((number, cells))
-    return max(found, key=lambda line: _width(line[1]), default=None)
+        start.extend(line for line in islice(lines, _HEADER_WITHIN) if _width(line[1]))
+    found = [at for at, (_, cells) in enumerate(start) if layout.is_header(cells[: limits.COLUMNS])]
+    rivals = [at for at in found[1:] if at < min(found[0] + _TITLE_ROWS, len(start) - 1) and start[at + 1][1][1:]]
+    return max((start[at] for at in found[:1] + rivals), key=lambda line: _width(line[1]), default=None)
 
 
 def _width(cells: Sequence[Any]) -> int:
@@ -103,9 +102,9 @@ def _records(file: TextFile, delimiter: str, strict: bool) -> Iterator[Line]:
         for cells in reader:
             yield start, cells
             start, size = reader.line_num + 1, 0
-    except csv.Error as error:
+    except csv.Error:
         fix = "quote the whole cell, and double the quotes inside it"
-        raise InputError(f"{file.name}, line {start}: broken quotes ({error}); {fix}") from None
+        raise InputError(f"{file.name}, line {start}: broken quotes; {fix}") from None
 
 
 def workbook_rows(name: str, path: Path, layout: Layout) -> Iterator[limits.Row]:

@@ -92,8 +92,7 @@ def _file_rows(name: str, path: Path, layout: Layout) -> Iterator[limits.Row]:
         elif form in _TEXT_READERS:
             yield from _TEXT_READERS[form](TextFile.at(path, name, layout.encoding), layout)
         elif path.stat():
-            forms = ", ".join(get_args(Format))
-            raise InputError(f"{name}: cannot read .{suffix}; unpack it, save it as one of {forms}, or pass --format")
+            raise InputError(f"{name}: .{suffix} is none of {', '.join(get_args(Format))}; convert it or pass --format")
     except (OSError, UnicodeError) as error:
         raise unreadable(name, error) from None
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import product
 from typing import Any
 
 from dateutil import parser
@@ -12,7 +13,8 @@ from dateutil import parser
 from rexgot.data.cells import as_text, at, fields_of
 
 ORDER_KEYS = ("turn", "turnid", "turnindex", "turnnumber", "turnno", "turnidx", "position", "order", "seq", "sequence")
-TIME_KEYS = ("createdat", "created", "sentat", "sent", "timestamp", "datetime", "ts", "starttime", "start")
+_TIMED = product(("created", "sent", "message", "start"), ("at", "on", "datetime", "timestamp", "time", "date"))
+TIME_KEYS = (*map("".join, _TIMED), "created", "sent", "timestamp", "timestampms", "datetime", "ts", "start")
 _UNDATED = datetime(1970, 1, 1)
 _HALF_A_DAY = 12 * 3600
 

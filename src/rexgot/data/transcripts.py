@@ -29,8 +29,8 @@ def subtitle_rows(file: TextFile, form: str) -> Iterator[limits.Row]:
         cues = webvtt.from_buffer(_lines(file), format=form).captions
     except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError) as error:
         raise InputError(f"{file.name}: is not valid {form} ({first_line(error)}); export it again") from None
-    for cue in cues:
-        cue.text = re.sub(r"<v[.\w-]*\s+([^<>]+)>", r"\n\1: ", cue.raw_text).strip()
+    for cue in (cue for cue in cues if "<v" in cue.raw_text):
+        cue.text = re.sub(r"<v[.\w-]*\s+([^<>]+)>", r"\n\1: ", " ".join(cue.lines)).strip()
     yield file.name, {"dialogue": [turn for cue in cues for turn in _turns(html.unescape(cue.text).splitlines())]}
 
 
@@ -42,8 +42,7 @@ def transcript_rows(file: TextFile, layout: Layout) -> Iterator[limits.Row]:
         return
     lines = [(f"{file.name}, line {number}", line) for number, line in enumerate(_lines(file), start=1) if line]
     lines = lines[1:] if lines and layout.is_header([lines[0][1]]) else lines
-    turns = _turns(line for _, line in lines)
-    spoken = len(turns) > 1 or any(map(SPEAKER.match, turns))
+    spoken = len(turns := _turns(line for _, line in lines)) > 1 or any(map(SPEAKER.match, turns))
     if layout.rows == "questions":
         yield from ((place, {"text": line}) for place, line in lines)
     elif layout.rows == "turns" or len(lines) == 1 or spoken:

@@ -59,7 +59,7 @@ def _log(rows: Rows, start: list[Row], layout: Layout) -> Columns | None:
     is_whole = "question" in found or "answer" in found
     if not layout.rows and not speaker and (any("\n" in str(each).strip() for each in texts) or is_whole):
         return None
-    repeats = key and (speaker or named or "id" in chosen or layout.rows) and _repeats(rows, key, text)
+    repeats = key and _repeats(rows if speaker or named or layout.rows else lambda: iter(start), key, text)
     key = key if repeats or named or "id" in chosen else None
     if layout.rows or (repeats and speaker):
         checked_columns(place, first, chosen, bool(layout.options))
