@@ -40,7 +40,7 @@ def read_item(place: str, row: Any, question: str | None, options: list[str] | N
     check_row(place, row)
     try:
         asked = Asked.model_validate(row)
-        turns = [turn for turn in read_messages(row, "dialogue", {}) if turn and turn.strip()]
+        turns = [turn for turn in read_messages(asked.dialogue) if turn and turn.strip()]
     except ValidationError as error:
         raise InputError(f"{place}: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from None
     except ValueError as error:
