@@ -11,6 +11,7 @@ from rexgot.cli.reading import read, read_beside
 from rexgot.errors import InputError
 from rexgot.programs.few_shot import from_other_dialogues
 from rexgot.question import Task
+from tests.data.test_formats import workbook
 
 CASES = Path(__file__).with_name("cases")
 OPTIONS = ["A delivery is late.", "A product is broken.", "The customer wants a refund."]
@@ -194,6 +195,7 @@ def test_turns_are_put_in_order_of_time_unless_that_has_two_readings(times, orde
         ("a.txt", "[3/2/26, 9:01:07\u202fAM] {a}: {x}\n[3/2/26, 9:02:00\u202fAM] {b}: {y}"),
         ("a.txt", "2/3/26,\xa09:01\xa0-\xa0{a}:\xa0{x}\n2/3/26,\xa09:02\xa0-\xa0{b}:\xa0{y}"),
         ("a.txt", "{a}  0:01\n{x}\n\n{b}  0:05\n{y}\n"),
+        ("a.txt", "{a}:\n{x}\n\n{b}:\n{y}\n"),
         ("a.txt", "{a} (00:01):\n{x}\n{b} (00:05): {y}\n"),
     ],
 )
@@ -227,6 +229,8 @@ def test_a_letter_never_counts_in_other_options_than_its_rows():
         ("a.csv", "text\nHello, chat\nThanks", [["Hello, chat"], ["Thanks"]]),
         ("a.csv", "Channel,Chat\nid,text,tier\n1,Hi,Gold", [["Hi"]]),
         ("a.csv", "id,Message Time,role,text\n1,10:00,A,Bye\n1,09:00,B,Hi", [["B: Hi", "A: Bye"]]),
+        ("a.csv", "id,Posted (UTC),role,text\n1,10:00,A,Bye\n1,09:00,B,Hi", [["B: Hi", "A: Bye"]]),
+        ("a.csv", "Exported by,Ann\n\nid,text\n1,Hi", [["Hi"]]),
         ("a.vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\n<v A>It\nbroke: twice", [["A: It broke: twice"]]),
     ],
 )
@@ -246,6 +250,28 @@ def test_a_second_label_is_not_lost(text):
 def test_flags_are_no_options_and_a_repeated_id_may_be_a_log(text, complaint):
     with pytest.raises(InputError, match=complaint):
         written("a.csv", text, options=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "complaint"),
+    [
+        ("a.csv", "id,body,channel\n1,Hi,\n2,Late,Chat\n3,Bye,Email", "pass --column dialogue=NAME"),
+        ("a.csv", "text,channel\nHi,Email\nLate, sadly,Chat\nBye,Email", "line 3: has more cells than the header"),
+        ("a.csv", "text,label,tags\nHi,Late,Broken", "label and tags could both be the answer"),
+        ("a.csv", "Ticket No,Author,Message\n1,A,Hi\n1,B,Bye\n2,A,Late", "a dialogue or one turn"),
+        ("a.csv", "id,speaker,text,label\n1,A,Hi,A\n,B,Bye,\n2,A,Late,B", "line 3: id is blank"),
+        ("a.csv", "text,label\nHi,n / a", "'n / a' names no option; write none"),
+        ("a.txt", "It is late\nOrder 55: it broke\nRefund me\nThanks", "a dialogue or a turn"),
+    ],
+)
+def test_no_row_is_lost_split_or_relabelled_by_a_guess(name, text, complaint):
+    with pytest.raises(InputError, match=complaint):
+        written(name, text)
+
+
+def test_a_note_beside_a_row_does_not_make_it_the_header():
+    rows = [["text", "channel"], ["Hi", "Email"], ["Late", "Chat", "call back"], ["Bye", "Email"]]
+    assert dialogues(load_data(workbook(rows=rows), **ASKED)) == [["Hi"], ["Late"], ["Bye"]]
 
 
 def test_a_forms_word_for_ticked_is_yes():

@@ -8,8 +8,6 @@ from rexgot.data.cells import as_text, mark, unpacked
 from rexgot.option import key_of, name_of
 from rexgot.question import LETTERS, LONGEST_LIST
 
-_NO_OPTION = ("none", "none of the above", "none of them")
-
 
 class Gold(NamedTuple):
     """With `numbered`, the values still count from the file's own base. `listed` means a true list of integers."""
@@ -37,7 +35,7 @@ def read_gold(written: Any, options: Sequence[str], form: str | None, ids: Seque
         raise ValueError("the list has a blank entry; fill it in or remove it")
     if ids and form in (None, "texts") and (named := _by_text(texts, ids)) is not None:
         return Gold(named)
-    if form is None and texts[0].upper() in ("N/A", "#N/A", "NA", "NO") and _by_text(texts, options) is None:
+    if form is None and re.fullmatch(r"#?N ?/ ?A\.?|NA|NO", texts[0].upper()) and _by_text(texts, options) is None:
         raise ValueError(f"{texts[0]!r} names no option; write none, leave it blank, or pass --answers-as letters")
     words = [word for text in texts for word in re.split(r"[\s,;|/&+#()\[\]]+|\band\b", text.rstrip(".")) if word]
     # `2.0` is not taken for 2: it is what some spreadsheets make of `2,0`.
@@ -63,7 +61,7 @@ def read_gold(written: Any, options: Sequence[str], form: str | None, ids: Seque
     if len(found) > 1:
         raise ValueError(f"could be read as {' or as '.join(found)}; pass --answers-as {' or '.join(found)}")
     if not found:
-        if " ".join(texts).casefold().rstrip(".") in _NO_OPTION:
+        if " ".join(texts).casefold().rstrip(".") in ("none", "none of the above", "none of them"):
             return Gold([])
         raise ValueError(f"{', '.join(texts)[:60]!r} names no option; give {form or 'letters, numbers or names'}")
     ((name, values),) = found.items()

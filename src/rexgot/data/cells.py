@@ -2,12 +2,12 @@
 
 import ast
 import json
-import math
 import re
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from math import isnan
 from typing import Any
 
 from rexgot.question import MAX_TURNS
@@ -25,9 +25,7 @@ def plain_name(name: str) -> str:
 
 
 def is_blank(value: Any) -> bool:
-    if isinstance(value, float):
-        return math.isnan(value)
-    return value is None or (isinstance(value, str) and not value.strip())
+    return not value.strip() if isinstance(value, str) else value is None or (isinstance(value, float) and isnan(value))
 
 
 def as_text(value: Any) -> str:

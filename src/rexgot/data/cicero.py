@@ -12,7 +12,6 @@ from rexgot.storage import cache_folder
 
 REPOSITORY = "declare-lab/CICERO/fe728706e6faf0a1a4511e56180951174408c870"
 _SOURCE = f"https://raw.githubusercontent.com/{REPOSITORY}"
-_TIMEOUT = 60
 
 VERSIONS = {"cicero": "v1", "cicero-multi": "v1", "cicero-v2": "v2"}
 # How many options are right, as each set's authors state it.
@@ -46,7 +45,7 @@ def fetch(name: str, split: str) -> Path:
         return path
     url = f"{os.environ.get('REXGOT_CICERO_URL', _SOURCE).rstrip('/')}/{upstream}"
     try:
-        with urllib.request.urlopen(url, timeout=_TIMEOUT) as response:
+        with urllib.request.urlopen(url, timeout=60) as response:
             content = response.read()
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise InputError(f"cannot download {url} ({first_line(error)}); retry, or save it as {path}") from None

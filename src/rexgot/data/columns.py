@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, Literal
 
-from rexgot.data.cells import at, is_blank, plain_name, unpacked
+from rexgot.data.cells import at, plain_name, unpacked
 from rexgot.errors import InputError
 
 Part = Literal["dialogue", "target", "question", "options", "answer", "id", "speaker", "time"]
@@ -131,13 +131,10 @@ def checked_columns(place: str, row: Mapping[str, Any], chosen: Columns, has_opt
         raise InputError(f"{place}: {problem}; correct the header, or pass --column options=NAME for each option")
     if "dialogue" in columns and "dialogue" not in chosen and (rivals := named("dialogue", free)):
         name, rival = columns["dialogue"][0], rivals[0]
-        if not (plain_name(name).startswith("dialog") or _has_turns(row[name]) > _has_turns(row[rival])):
+        has_turns = [isinstance(unpacked(row[each]), list) or "\n" in str(row[each]).strip() for each in (name, rival)]
+        if not (plain_name(name).startswith("dialog") or has_turns == [True, False]):
             raise InputError(f"{place}: {name} and {rival} could both be the dialogue; pass --column dialogue=NAME")
     return columns
-
-
-def _has_turns(value: Any) -> bool:
-    return not is_blank(value) and (isinstance(unpacked(value), list) or "\n" in str(value).strip())
 
 
 @lru_cache(maxsize=64)

@@ -12,7 +12,7 @@ _WRAPPERS = ("data", "rows", "items", "records", "examples", "questions", "ticke
 _GAP = re.compile("[\\s,\ufeff]*")
 
 
-def json_lines(file: TextFile) -> Iterator[limits.Row]:
+def json_lines(file: TextFile, _: object) -> Iterator[limits.Row]:
     for number, line in enumerate(file.lines(limits.ROW_CHARACTERS), start=1):
         place = f"{file.name}, line {number}"
         if len(line) > limits.ROW_CHARACTERS:
@@ -21,11 +21,11 @@ def json_lines(file: TextFile) -> Iterator[limits.Row]:
             try:
                 row = json.loads(line)
             except (ValueError, RecursionError) as error:
-                row = _invalid(place, error, "write one JSON object per line, or pass --format")
+                row = _invalid(place, error, "write one JSON object per line, or pass --format json or --format csv")
             yield place, row
 
 
-def json_documents(file: TextFile) -> Iterator[limits.Row]:
+def json_documents(file: TextFile, _: object) -> Iterator[limits.Row]:
     """An array, an object that wraps one, or objects one after another, as CICERO and `jq` have them."""
     if file.path.stat().st_size > limits.PIECE_BYTES:
         raise limits.piece_too_large(file.name, "the JSON document")
@@ -40,10 +40,8 @@ def json_documents(file: TextFile) -> Iterator[limits.Row]:
         if isinstance(value, dict) and not any(key.lower().startswith("dialog") for key in value):
             lists = (value[key] for key in _WRAPPERS if value.get(key) and isinstance(value[key], list))
             value = next((rows for rows in lists if isinstance(rows[0], dict)), value)
-        if isinstance(value, list):
-            yield from ((f"{file.name}, item {number}", row) for number, row in enumerate(value, start=1))
-        else:
-            yield f"{file.name}, line {line}", value
+        for number, row in enumerate(value, start=1) if isinstance(value, list) else [(line, value)]:
+            yield f"{file.name}, {'item' if isinstance(value, list) else 'line'} {number}", row
         line += text.count("\n", start, end)
 
 

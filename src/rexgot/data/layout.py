@@ -48,9 +48,8 @@ class Layout(BaseModel):
         if not isinstance(columns, dict):
             return columns
         listed = {part: names if isinstance(names, list | tuple) else [names] for part, names in columns.items()}
-        for part in ("target", "question", "id", "speaker"):
-            if len(listed.get(part, ())) > 1:
-                raise ValueError(f"{part} takes one column")
+        if several := [part for part in ("target", "question", "id", "speaker") if len(listed.get(part, ())) > 1]:
+            raise ValueError(f"{several[0]} takes one column")
         return {part: list(filter(None, names)) for part, names in listed.items()}
 
     def is_header(self, cells: Sequence[Any]) -> bool:

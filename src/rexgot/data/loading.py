@@ -83,8 +83,7 @@ class Data:
 
     def warn_of_skipped(self) -> None:
         if self.skipped:
-            message = f"skipped {self.skipped} invalid rows; the first: {self.problems[0]}"
-            warnings.warn(message, RexgotWarning, stacklevel=1)
+            warnings.warn(f"skipped {self.skipped} invalid rows; the first: {self.problems[0]}", RexgotWarning, 1)
 
     def _check(self, limit: int | None, skip_invalid: bool) -> None:
         for item in self._items():

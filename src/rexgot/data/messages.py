@@ -35,7 +35,7 @@ def read_messages(value: Any, paths: Mapping[Part, list[str]] = {}) -> list[str 
     value, texts, speakers = unpacked(value), paths.get("dialogue", []), paths.get("speaker")
     listed = value if isinstance(value, list) else list(filter(None, map(str.strip, as_text(value).splitlines())))
     if len(listed) > MAX_TURNS:
-        raise ValueError(f"has over {MAX_TURNS:,} turns; it may have at most {MAX_TURNS}")
+        raise ValueError(f"has over {MAX_TURNS:,} turns; split it")
     if speakers and listed and all(at(each, speakers[0]) is None for each in listed):
         raise ValueError(f"no turn has {speakers[0]}; pass another --column speaker=NAME")
     if listed and all(isinstance(each, Mapping) for each in listed):

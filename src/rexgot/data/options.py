@@ -74,8 +74,7 @@ def _in_columns(values: Mapping[str, Any], chosen: bool) -> list[str]:
     options = [as_text(value).strip() for value in values.values()]
     repeated = all(map(is_mark, options)) and len(set(filter(None, options))) < len(list(filter(None, options)))
     if (repeated or set(options) <= {"0", "1", "x", "X", ""}) and any(options) and not chosen:
-        names = ", ".join(values)[:60]
-        raise ValueError(f"{names} hold flags, not options; pass --option, and --column answer=NAME for each")
+        raise ValueError(f"{', '.join(values)[:60]} hold flags; pass --option, and --column answer=NAME for each")
     while options and not options[-1]:
         options.pop()
     if "" in options:

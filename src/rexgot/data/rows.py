@@ -7,7 +7,7 @@ from typing import Any
 
 from rexgot.data import cells
 from rexgot.data.answers import Gold, read_gold
-from rexgot.data.columns import Part, checked_columns, mistyped, resembling, surely, unused
+from rexgot.data.columns import Part, checked_columns, mistyped, named, resembling, surely, unused
 from rexgot.data.layout import Layout
 from rexgot.data.messages import column_messages, without_speaker
 from rexgot.data.options import Offered, read_options
@@ -102,6 +102,11 @@ class Draft:
         ticks = {} if is_stated else self._tick_columns()
         if ticks:
             self.options, self.columns["answer"] = list(ticks.values()), (names := list(ticks))
+        elif len(names) == 1 and "answer" not in layout.columns and not surely("answer", names[0]):
+            # Beside a confidence, `tags` is what `predict` wrote.
+            free = [name for name in unused(self.row, self.columns) if name != "tags" or "confidence" not in self.row]
+            if rivals := [name for name in named("answer", free) if not cells.is_blank(self.row[name])]:
+                raise ValueError(f"{names[0]} and {rivals[0]} could both be the answer; pass --column answer=NAME")
         values = [self.row[name] for name in names]
         filled = [value for value in values if not cells.is_blank(value)]
         if not filled:
@@ -134,8 +139,8 @@ class Draft:
         """A cell holds a yes or no for the option of its column, or an option's own text."""
         if len(names) != len(self.options):
             raise ValueError(f"has {len(names)} columns for {len(self.options)} options; name one for each, in order")
-        named, chosen = [None] if in_order else matching(names, self.options), []
-        for place, name in zip(range(len(names)) if None in named else named, names, strict=True):
+        places, chosen = [None] if in_order else matching(names, self.options), []
+        for place, name in zip(range(len(names)) if None in places else places, names, strict=True):
             (quoted,) = [None] if cells.is_mark(value := self.row[name]) else matching([str(value)], self.options)
             chosen.append(quoted if quoted is not None else place if cells.mark(value) else None)
         return Gold([place for place in chosen if place is not None])

@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,7 @@ from rexgot.data.layout import Layout
 from rexgot.errors import InputError, RexgotError, first_line
 from rexgot.text_files import TextFile
 
-_HEADER_WITHIN = 50
-_TITLE_ROWS = 8
+_HEADER_WITHIN, _TITLE_ROWS = 50, 8
 _NO_DELIMITER = "\x1f"
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
@@ -25,14 +24,20 @@ Line = tuple[int, Sequence[Any]]
 
 
 def _header(lines: Iterable[Line], layout: Layout) -> Line | None:
-    """The first row that can be one, unless it is a title: a wider one soon follows, with a table below it."""
+    """The first row that can be one, unless it is a title: a wider one soon follows, with a wider table below it."""
     start: list[Line] = []
     # With the wrong delimiter, quotes stop making sense further down.
     with suppress(InputError):
-        start.extend(line for line in islice(lines, _HEADER_WITHIN) if _width(line[1]))
+        start.extend(islice(lines, _HEADER_WITHIN))
     found = [at for at, (_, cells) in enumerate(start) if layout.is_header(cells[: limits.COLUMNS])]
-    rivals = [at for at in found[1:] if at < min(found[0] + _TITLE_ROWS, len(start) - 1) and start[at + 1][1][1:]]
-    return max((start[at] for at in found[:1] + rivals), key=lambda line: _width(line[1]), default=None)
+    widths, first = [_width(cells) for _, cells in start], min(found, default=0)
+    # Under a row that is as wide, a cell such as `chat` is a value in a table whose columns have other names.
+    above = max(takewhile(bool, reversed(widths[:first])), default=0)
+    if not found or (1 < widths[first] <= above and "dialogue" not in layout.columns):
+        return None
+    below = {at: [max(_width(row), len(row[:2])) for _, row in start[at + 1 :] if _width(row)] for at in found[1:]}
+    rivals = [at for at in below if at < first + _TITLE_ROWS and min(below[at][:2], default=0) > widths[first]]
+    return start[max([first, *rivals], key=widths.__getitem__)]
 
 
 def _width(cells: Sequence[Any]) -> int:

@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -22,15 +23,9 @@ Source = str | Path | Iterable[Any]
 _BUNDLED = {"sample": "sample.jsonl", "sample:train": "sample-train.jsonl"}
 # hf:ID, or owner/name:split, which no usual file path looks like.
 _HUB_ID = re.compile(r"hf:.*|[\w-][\w.-]*/[\w.-]+:\w+")
-_TEXT_READERS: dict[str, Callable[[TextFile, Layout], Iterator[limits.Row]]] = {
-    "jsonl": lambda file, _: json_lines(file),
-    "json": lambda file, _: json_documents(file),
-    "csv": delimited_rows,
-    "tsv": delimited_rows,
-    "txt": transcript_rows,
-    "vtt": lambda file, _: subtitle_rows(file, "vtt"),
-    "srt": lambda file, _: subtitle_rows(file, "srt"),
-}
+_TEXT_READERS: dict[str, Callable[[TextFile, Layout], Iterator[limits.Row]]]
+_TEXT_READERS = {"jsonl": json_lines, "json": json_documents, "csv": delimited_rows, "tsv": delimited_rows}
+_TEXT_READERS |= {"txt": transcript_rows, "vtt": partial(subtitle_rows, "vtt"), "srt": partial(subtitle_rows, "srt")}
 
 
 def is_name(source: str) -> bool:
@@ -103,11 +98,10 @@ def _numbered(name: str, rows: Iterable[Any]) -> Iterator[limits.Row]:
 
 
 def _parquet_rows(name: str, path: Path) -> Iterator[Any]:
-    import pyarrow
-    from pyarrow import parquet
+    import pyarrow.parquet
 
     try:
-        with parquet.ParquetFile(path) as file:
+        with pyarrow.parquet.ParquetFile(path) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             if any(group.total_byte_size > limits.PIECE_BYTES for group in groups):
                 raise limits.piece_too_large(name, "a row group")

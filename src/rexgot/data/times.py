@@ -13,10 +13,11 @@ from dateutil import parser
 from rexgot.data.cells import as_text, at, fields_of
 
 ORDER_KEYS = ("turn", "turnid", "turnindex", "turnnumber", "turnno", "turnidx", "position", "order", "seq", "sequence")
-_TIMED = product(("created", "sent", "message", "start"), ("at", "on", "datetime", "timestamp", "time", "date"))
-TIME_KEYS = (*map("".join, _TIMED), "created", "sent", "timestamp", "timestampms", "datetime", "ts", "start")
-_UNDATED = datetime(1970, 1, 1)
-_HALF_A_DAY = 12 * 3600
+_EVENTS = ("created", "sent", "posted", "received", "start")
+_WHEN = ("at", "on", "datetime", "timestamp", "time", "date")
+_TIMED = (*map("".join, product((*_EVENTS, "message"), _WHEN)), "timestamp", "datetime", "ts", *_EVENTS)
+TIME_KEYS = tuple(map("".join, product(_TIMED, ("", "utc", "ms"))))
+_UNDATED, _HALF_A_DAY = datetime(1970, 1, 1), 12 * 3600
 
 
 def order_of(turns: Sequence[Any], chosen: list[str] | None) -> list[int]:

@@ -19,6 +19,7 @@ from rexgot.option import matching
 Rows = Callable[[], Iterator[Row]]
 
 _CONVERSATIONS = ("dialogue", "dialog", "conversation", "chat", "thread", "session", "ticket", "call", "case")
+_GROUP = re.compile(f"({'|'.join(_CONVERSATIONS)})(no|nr|number|ref|key)?")
 _LIST = re.compile(r"""\[\s*["'{].*["'}]\s*\]$""", re.S)
 _ROWS_INSPECTED = 50
 
@@ -59,7 +60,10 @@ def _log(rows: Rows, start: list[Row], layout: Layout) -> Columns | None:
     is_whole = "question" in found or "answer" in found
     if not layout.rows and not speaker and (any("\n" in str(each).strip() for each in texts) or is_whole):
         return None
-    repeats = key and _repeats(rows if speaker or named or layout.rows else lambda: iter(start), key, text)
+    is_speaker = bool(speaker) and ("speaker" in chosen or cells.plain_name(speaker or "") in ("speaker", "role"))
+    # Merged cells, saved as CSV, leave the id on a dialogue's first turn alone.
+    gaps = key and is_speaker and len({cells.is_blank(row.get(key)) for _, row in start}) > 1
+    repeats = gaps or (key and _repeats(rows if speaker or named or layout.rows else lambda: iter(start), key, text))
     key = key if repeats or named or "id" in chosen else None
     if layout.rows or (repeats and speaker):
         checked_columns(place, first, chosen, bool(layout.options))
@@ -72,7 +76,8 @@ def _log(rows: Rows, start: list[Row], layout: Layout) -> Columns | None:
         return chosen | {"dialogue": found["dialogue"], "id": ids, "speaker": speakers}
     prefixes = [match and match[1] for match in map(SPEAKER.match, map(str, texts))]
     voices = {_value(row, speaker) for _, row in start} if speaker else set(prefixes) if all(prefixes) else set()
-    spoken = cells.plain_name(speaker or "") in ("speaker", "role") or not (speaker or "id" in found)
+    groups = (name for plain, name in spelt.items() if _GROUP.fullmatch(plain) and name != text)
+    spoken = is_speaker or (any(_repeats(rows, name, text) for name in groups) if speaker else "id" not in found)
     if (repeats or (not key and spoken and len(voices) > 1)) and not is_whole:
         fix = "pass --rows questions or --rows turns" + ("" if speaker else ", or --column speaker=NAME")
         raise InputError(f"{place}: each row could be a dialogue or one turn; {fix}")
@@ -110,6 +115,5 @@ def _joined(turns: Sequence[Row], log: Columns, layout: Layout) -> dict[str, Any
         elif len(values) <= 1:
             joined[name] = next(iter(values.values()), None)
         elif name in parts or matching([name], tags) != [None]:
-            fix = "give it once, or pass --rows questions"
-            return InputError(f"{place}: {name} differs between this dialogue's turns; {fix}")
+            return InputError(f"{place}: {name} differs between the turns; give it once, or pass --rows questions")
     return joined
