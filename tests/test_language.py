@@ -29,6 +29,8 @@ def test_another_language_is_named(speaker, message, language):
         "Thank you so much!",
         "wher is my pakage its realy late",
         "PLS SND REFND ASAP",
+        "im gonna wanna cancel dat",
+        "hiya luv ta muchly",
         "omg wtf smh tbh idk",
         "ahhh noooo whyyy",
         "Łukasz Wiśniewski",

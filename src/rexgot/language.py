@@ -22,6 +22,10 @@ _LIKE_ENGLISH = ("en", "pcm", "zxx")
 _CHARACTERS_READ = 1000
 # The dictionary's rarest entries are mostly names and foreign words.
 _RARE_COUNT = 300
+_CHAT_WORDS = (
+    "pls plz thx tnx thanx ty asap lol omg btw idk imo tbh ur luv hiya cuz coz bcoz tho thru abt ppl cud shud wud "
+    "whats wats watz thats theres wheres lemme gimme dunno kinda sorta outta yall acct msg pwd app apps wifi otp sms"
+)
 _FEWEST_WORDS, _FEWEST_UNKNOWN_WORDS, _LEAST_UNKNOWN_SHARE = 3, 2, 0.3
 _MOST_ENGLISH, _LEAST_OTHER = 0.1, 0.25
 # One guest's greeting does not make a long conversation foreign.
@@ -78,7 +82,9 @@ def _plain_words(text: str) -> list[str]:
 def _english_words() -> frozenset[str]:
     from spellchecker import SpellChecker
 
-    return frozenset(word for word, count in SpellChecker().word_frequency.items() if count >= _RARE_COUNT)
+    common = [word for word, count in SpellChecker().word_frequency.items() if count >= _RARE_COUNT]
+    bare = [word.replace("'", "") for word in common if regex.search(r"^i'|n't$|'(re|ve)$", word)]
+    return frozenset([*common, *bare, *_CHAT_WORDS.split()])
 
 
 @cache

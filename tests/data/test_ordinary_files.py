@@ -1,6 +1,7 @@
 """Files as helpdesks, chat tools, transcribers and forms export them: the right reading, or one line."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -175,7 +176,7 @@ def test_turns_are_never_joined_across_a_column_that_could_name_their_dialogue()
     ],
 )
 def test_turns_are_put_in_order_of_time_unless_that_has_two_readings(times, order):
-    log = [{"id": 1, "role": "A", "text": text, "when": time} for text, time in zip("abc", times, strict=True)]
+    log = [{"id": 1, "role": "A", "text": text, "when": when} for text, when in zip("abc", times, strict=True)]
     for rows in (log, [{"messages": log}]):
         assert dialogues(load_data(rows, columns={"time": ""}, **ASKED)) == [["A: a", "A: b", "A: c"]]
         if order:
@@ -314,13 +315,18 @@ def test_row_numbers_do_not_make_two_files_overlap():
         ("a.jsonl", json.dumps({"text": "Hi.", "options": list(map(str, range(100_000)))}), "at most 200"),
         ("a.csv", "text,options\nHi.," + "x|" * 100_000, "at most 200"),
         ("a.csv", "text" + "".join(f",option {number}" for number in range(100_000)), "over 2,000 columns"),
-        ("a.txt", "A: Hi.\n" * 10_001, "over 10,000 turns"),
+        ("a.txt", "A: Hi.\n" * 100_000, "over 10,000 turns"),
+        ("a.jsonl", json.dumps({"text": "Hi.", "options": {f"t{n}": 0 for n in range(50_000)}}), "at most 200"),
+        ("a.json", "[" * 100_000, "nested more than 20 deep"),
+        ("a.csv", "text\n" + "a" * 3_000_000, "over 2,000,000 characters"),
     ],
-    ids=range(4),
+    ids=range(7),
 )
-def test_counts_past_a_limit_are_refused(name, text, complaint):
+def test_counts_past_a_limit_are_refused_within_a_second(name, text, complaint):
+    start = time.thread_time()
     with pytest.raises(InputError, match=complaint):
         written(name, text, options=None)
+    assert time.thread_time() - start < 1
 
 
 def test_check_shows_speakers_order_and_gold(cli):

@@ -92,14 +92,14 @@ FORMATS = {
     "xlsx": lambda rows: workbook(rows=table(rows)),
     "parquet": as_parquet,
 }
-SEEDS = range(3)
+SEEDS = range(5)
 
 
 @pytest.mark.parametrize("form", FORMATS)
 @pytest.mark.parametrize("laid_out", [lines_and_letters, messages_and_ticks, nested_and_names, shuffled_log])
 def test_tables(form, laid_out):
     for seed in SEEDS:
-        questions, rng = drawn(seed, count=1 + 2 * (seed % 5))
+        questions, rng = drawn(seed, count=1 + 2 * seed)
         rows, layout = laid_out(questions, rng)
         assert sorted(load_data(FORMATS[form](rows), **ASKED | layout), key=lambda each: each.id) == questions, seed
 

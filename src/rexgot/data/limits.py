@@ -37,7 +37,7 @@ def check_row(place: str, row: Any) -> None:
         size += sum(len(value) if isinstance(value, str) else 1 for value in level)
         if size > ROW_CHARACTERS:
             raise row_too_long(place)
-        containers = [value for value in level if isinstance(value, Mapping | list | tuple)]
+        containers = [each for each in level if type(each) is not str and isinstance(each, Mapping | list | tuple)]
         level = [value for each in containers for value in (each.values() if isinstance(each, Mapping) else each)]
         if not level:
             return

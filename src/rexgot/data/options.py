@@ -43,7 +43,7 @@ def _in_cell(written: Any) -> Offered:
         if isinstance(texts := first_of(fields, ("text", "choices")), list):
             value, flags = texts, first_of(fields, _FLAG_KEYS)
         elif named and all(isinstance(each, int | float) or str(each) in _TRUTHS for each in given.values()):
-            return Offered(list(given), flags=[mark(each) for each in given.values()])
+            return Offered(list(given), flags=[mark(each) for each in list(given.values())[: MAX_OPTIONS + 1]])
         else:
             ids = sorted(given, key=lambda key: (len(key), key))
             value = [given[key] for key in ids]
