@@ -2,24 +2,32 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import product
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from rexgot.eval.metrics import score
 from rexgot.eval.records import Record, outcome
+from rexgot.option import Option, key_of, name_of
 from rexgot.programs.steps import OptionExclusion
-from rexgot.question import Question, shared_options
+from rexgot.question import Question
 
 Pairs = Sequence[tuple[Question, Record]]
 
 _BINS = 10
+_OFTEN = 10
+_CONFUSIONS_KEPT = 3
 
 
 class Slice(BaseModel):
     questions: int
     f1: float
     em: float
+
+
+class ColumnSlice(Slice):
+    micro_f1: float
 
 
 class CountCell(BaseModel):
@@ -56,11 +64,15 @@ class Exclusions(BaseModel):
 
 
 class TagScores(BaseModel):
-    """In percent. `support` counts the questions where the tag is right; a score without a denominator is None."""
+    """In percent. `support` counts the questions where the tag is right; a score without a denominator is None.
+
+    `judged` counts the questions that offered the tag, if not all did. The others say nothing of it.
+    """
 
     precision: float | None
     recall: float | None
     support: int
+    judged: int | None = Field(None, exclude_if=lambda count: count is None)
 
 
 class Reviewed(BaseModel):
@@ -72,7 +84,10 @@ class Reviewed(BaseModel):
 
 
 class Diagnostics(BaseModel):
-    """`by_tag` is filled if all the questions have the same options, and `review` if all have a confidence."""
+    """`by_tag` is filled if the options come from one list, and `review` if all the answers have a confidence.
+
+    `confusions` has, for a tag that was missed, those that were most often selected in error in the same rows.
+    """
 
     by_question_type: dict[str, Slice]
     by_correct_options: dict[str, Slice]
@@ -81,11 +96,14 @@ class Diagnostics(BaseModel):
     calibration: Calibration | None
     exclusions: Exclusions | None
     by_tag: dict[str, TagScores] = {}
+    confusions: dict[str, dict[str, int]] = {}
+    by_column: dict[str, dict[str, ColumnSlice]] = {}
     review: list[Reviewed] = []
 
 
 def diagnose(pairs: Pairs) -> Diagnostics:
     counts = Counter((len(question.gold), len(record.answer or ())) for question, record in pairs)
+    tags = _tags(pairs)
     return Diagnostics(
         by_question_type=_slices(pairs, lambda question: question.kind),
         by_correct_options=_slices(pairs, lambda question: len(question.gold)),
@@ -96,16 +114,64 @@ def diagnose(pairs: Pairs) -> Diagnostics:
         ],
         calibration=_calibration(pairs),
         exclusions=_exclusions(pairs),
-        by_tag={tag: _tag_scores(pairs, tag) for tag in shared_options([question for question, _ in pairs])},
+        by_tag=_by_tag(pairs, tags),
+        confusions=_confusions(pairs, tags),
         review=_review(pairs),
     )
 
 
-def _tag_scores(pairs: Pairs, tag: str) -> TagScores:
-    places = [(question.options.index(tag), question.gold, record.answer or []) for question, record in pairs]
-    right, chosen = np.array([(index in gold, index in answer) for index, gold, answer in places]).T
-    precision, recall = (100 * np.sum(right & chosen) / each.sum() if each.any() else None for each in (chosen, right))
-    return TagScores(precision=precision, recall=recall, support=right.sum())
+def by_value(values: Sequence[str], questions: Sequence[Question], records: Sequence[Record]) -> dict[str, ColumnSlice]:
+    """The scores of the answered questions for each value of a column, the most frequent first."""
+    groups = defaultdict(list)
+    for value, question, record in zip(values, questions, records, strict=True):
+        if record.answer is not None:
+            groups[value].append(outcome(question, record))
+    return {
+        value: ColumnSlice(questions=len(outcomes), **score(outcomes).model_dump())
+        for value, outcomes in sorted(groups.items(), key=lambda group: -len(group[1]))
+    }
+
+
+def _tags(pairs: Pairs) -> dict[str, str]:
+    """Each tag's name by its key. Empty if the options are the rows' own, which shows in how seldom they recur."""
+    names = {key_of(option): name_of(option) for question, _ in pairs for option in question.options}
+    offers = sum(len(set(map(key_of, question.options))) for question, _ in pairs)
+    recur = offers > len(names) and offers >= len(names) * min(len(pairs) / 2, _OFTEN)
+    return names if recur or any(isinstance(option, Option) for each, _ in pairs for option in each.options) else {}
+
+
+def _judged(question: Question, record: Record) -> tuple[set[str], set[str]]:
+    """The keys of the right tags, and of the selected ones."""
+    keys = [key_of(option) for option in question.options]
+    return {keys[index] for index in question.gold}, {keys[index] for index in record.answer or ()}
+
+
+def _by_tag(pairs: Pairs, tags: dict[str, str]) -> dict[str, TagScores]:
+    offered, right, chosen, hits = (Counter[str]() for _ in range(4))
+    for question, record in pairs if tags else ():
+        gold, answer = _judged(question, record)
+        offered.update(set(map(key_of, question.options)))
+        right.update(gold)
+        chosen.update(answer)
+        hits.update(gold & answer)
+    return {
+        name: TagScores(
+            precision=100 * hits[key] / chosen[key] if chosen[key] else None,
+            recall=100 * hits[key] / right[key] if right[key] else None,
+            support=right[key],
+            judged=offered[key] if offered[key] < len(pairs) else None,
+        )
+        for key, name in tags.items()
+    }
+
+
+def _confusions(pairs: Pairs, tags: dict[str, str]) -> dict[str, dict[str, int]]:
+    instead = defaultdict[str, Counter[str]](Counter)
+    for question, record in pairs if tags else ():
+        gold, answer = _judged(question, record)
+        for missed, selected in product(sorted(gold - answer), sorted(answer - gold)):
+            instead[tags[missed]][tags[selected]] += 1
+    return {tag: dict(others.most_common(_CONFUSIONS_KEPT)) for tag, others in instead.items()}
 
 
 def _review(pairs: Pairs) -> list[Reviewed]:

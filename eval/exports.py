@@ -1,33 +1,44 @@
-"""Predictions beside the rows that they answer."""
+"""The fields and the columns of a prediction."""
 
-import sys
-from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from rexgot.data.loading import Data, Item
-from rexgot.data.writing import SHEETS, check_suffix, json_line, writing
+from pydantic import Field
+
+from rexgot.data.writing import json_line
 from rexgot.errors import InputError
+from rexgot.eval.own_columns import apart
+from rexgot.eval.pairing import question_key
 from rexgot.eval.records import Record
+from rexgot.option import Option, name_of, with_parents
 from rexgot.programs.graph import Graph
-from rexgot.question import LETTERS
+from rexgot.question import LETTERS, Question
 
 
-def check_export(out: Path, source: Path, flag: str = "--out") -> None:
-    check_suffix(out)
-    if out.is_dir() or (out.exists() and source.exists() and out.samefile(source)):
-        raise InputError(f"{out}: is {'a folder' if out.is_dir() else 'the input'}; choose another {flag}")
+class Prediction(Record):
+    """A record with what was asked. `question` is None for a row that has no dialogue.
+
+    Attributes:
+        tags: The names of the selected options, in the options' order; None if the question failed.
+        review: Whether it failed, has a warning of its own, or is not confident enough.
+        row: The row that the question was read from. `extra` has its fields that are no part of the question.
+    """
+
+    tags: list[str] | None = None
+    review: bool = True
+    question_key: str | None = None
+    question: Question | None = Field(None, exclude=True, repr=False)
+    row: dict[Any, Any] = Field({}, exclude=True, repr=False)
+    extra: dict[Any, Any] = Field({}, exclude=True, repr=False)
 
 
 @dataclass(frozen=True)
 class Export:
-    """What is written beside each answer.
+    """What is given with each answer.
 
     Attributes:
-        review_below: An answer is marked for review if its confidence is below this, or it has a warning.
-        name_columns: Whether a sheet's probability columns are named after the options, and not their letters.
+        name_columns: Whether a sheet's probability columns carry the text of options that have no name of their own.
     """
 
     graph: bool = False
@@ -38,70 +49,107 @@ class Export:
     def needs_review(self, record: Record) -> bool:
         return record.certainty < self.review_below or bool(record.warnings)
 
+    def prediction(self, question: Question | None, record: Record, warnings: Sequence[str] = ()) -> Prediction:
+        """`warnings` are those of the whole run, and mark no row for review."""
+        return Prediction(
+            **dict(record)
+            | {"warnings": [*record.warnings, *(each for each in warnings if each not in record.warnings)]},
+            tags=tag_names(question.options, record.answer or ()) if question and record.answer is not None else None,
+            review=self.needs_review(record),
+            question_key=question and question_key(question),
+            question=question,
+        )
 
-@contextmanager
-def exporting(data: Data, out: Path | None, export: Export) -> Iterator[Callable[[Item, Record], object]]:
-    """A JSON line adds the row's extra fields to the record. A sheet adds the prediction to the whole row."""
-    left_out = {"seconds", "usage", "models"} | (set() if export.graph or export.explain else {"graph"})
-    taken = Record.model_fields.keys() - {"models"} | {"review"}
+    def fields(self, prediction: Prediction) -> dict[str, Any]:
+        """A JSON line: the prediction, then the row's extra fields."""
+        left_out = {"seconds", "usage", "models"} | (set() if self.graph or self.explain else {"graph"})
+        taken = Prediction.model_fields.keys() - {"models", "question", "row", "extra"}
+        extra = {apart(name, taken.__contains__, prediction.extra): value for name, value in prediction.extra.items()}
+        return prediction.model_dump(mode="json", exclude=left_out) | extra
 
-    def line(item: Item, record: Record) -> dict[str, Any]:
-        extra = {_apart(name, taken, item.extra): value for name, value in item.extra.items()}
-        return record.model_dump(mode="json", exclude=left_out) | {"review": export.needs_review(record)} | extra
-
-    if out is None:
-        results = sys.stdout
-        yield lambda item, record: print(json_line(line(item, record)), file=results, flush=True)
-    elif out.suffix.lower() not in SHEETS:
-        with writing(out, ()) as write:
-            yield lambda item, record: write(line(item, record))
-    else:
-        names = _tags(data) if export.name_columns else LETTERS[: data.most_options]
-        probabilities, reasons = [f"probability_{name}" for name in names], ["reasons"] * export.explain
-        ours = ["predicted", "predicted_text", *probabilities, *reasons, "error", "warnings", "confidence", "review"]
-        theirs = {name: _apart(name, ours, data.column_names) for name in data.column_names}
-        with writing(out, [*theirs.values(), *ours]) as write:
-            yield lambda item, record: write(
-                _cells(item, record, export) | {theirs[name]: value for name, value in item.row.items()}
-            )
+    def line(self, prediction: Prediction) -> str:
+        return json_line(self.fields(prediction))
 
 
-def _tags(data: Data) -> list[str]:
-    tags = next(iter(data)).question.options
-    if len(set(tags)) < len(tags) or any(sorted(item.question.options) != sorted(tags) for item in data):
-        raise InputError("--name-columns needs the same, distinct options in every row; leave it out")
-    return tags
+def prediction_fields(question: Question, record: Record, export: Export | None = None) -> dict[str, Any]:
+    """What `rexgot predict` prints for a question and its record."""
+    export = export or Export()
+    return export.fields(export.prediction(question, record))
 
 
-def _apart(name: str, ours: Container[str], theirs: Container[str]) -> str:
-    """A user's column that has the name of one of ours becomes `input_NAME`."""
-    free = name
-    while free in ours or (free != name and free in theirs):
-        free = f"input_{free}"
-    return free
+def tag_names(options: Sequence[str], answer: Iterable[int]) -> list[str]:
+    return [name_of(options[index]) for index in with_parents(options, answer)]
 
 
-def _cells(item: Item, record: Record, export: Export) -> dict[str, Any]:
-    cells: dict[str, Any] = {"error": record.error, "warnings": "\n".join(record.warnings) or None}
-    if graph := record.graph:
-        cells |= {
-            "predicted": ", ".join(LETTERS[index] for index in graph.answer) or "none",
-            "predicted_text": " | ".join(item.question.options[index] for index in graph.answer),
-            "confidence": record.confidence and round(record.confidence, 4),
-            "reasons": _reasons(graph),
+def joined(names: Sequence[str]) -> str:
+    """Several names in one cell."""
+    return (" | " if any("," in name for name in names) else ", ").join(names)
+
+
+def labels(options: Sequence[str]) -> list[str]:
+    """What stands for each option where its text is too long: its name if it has one, or else its letter."""
+    return [option.name if isinstance(option, Option) else LETTERS[index] for index, option in enumerate(options)]
+
+
+class Offered:
+    """What a pass over the questions shows of their options.
+
+    Attributes:
+        shared: The options, if every question has the same distinct ones in any order.
+        named: Whether they are also tags with names of their own.
+    """
+
+    def __init__(self, questions: Iterable[Question]) -> None:
+        self.most, self.shared = 0, list[str]()
+        names: list[str] = []
+        for question in questions:
+            if not self.most and len(set(question.names)) == len(question.options):
+                self.shared, names = question.options, sorted(question.names)
+            elif self.shared and sorted(question.names) != names:
+                self.shared = []
+            self.most = max(self.most, len(question.options))
+        self.named = any(isinstance(option, Option) for option in self.shared)
+
+
+class PredictionColumns:
+    """The columns that a sheet or a data frame gains."""
+
+    def __init__(self, offered: Offered, export: Export) -> None:
+        if export.name_columns and not offered.shared:
+            raise InputError("--name-columns needs the same, distinct options in every row; leave it out")
+        self._by_name = offered.named or export.name_columns
+        options = map(name_of, offered.shared) if self._by_name else LETTERS[: offered.most]
+        scores = [*(f"probability_{name}" for name in options), *["reasons"] * export.explain]
+        state = ["error", "warnings", "confidence", "review"]
+        lettered = ["predicted", "predicted_text", *scores, *state, "tags"]
+        self.names = ["tags", *state[2:], *state[:2], *scores] if offered.named else lettered
+
+    def cells(self, prediction: Prediction) -> dict[str, Any]:
+        cells: dict[str, Any] = {
+            "error": prediction.error,
+            "warnings": "\n".join(prediction.warnings) or None,
+            "review": prediction.review,
         }
-        names = item.question.options if export.name_columns else LETTERS
-        cells |= {f"probability_{names[index]}": round(each, 4) for index, each in enumerate(graph.probabilities)}
-    return cells | {"review": export.needs_review(record)}
+        if (graph := prediction.graph) and (question := prediction.question):
+            names = question.names if self._by_name else LETTERS
+            cells |= {
+                "tags": joined(prediction.tags or []),
+                "predicted": ", ".join(LETTERS[index] for index in graph.answer) or "none",
+                "predicted_text": " | ".join(question.names[index] for index in graph.answer),
+                "confidence": prediction.confidence and round(prediction.confidence, 4),
+                "reasons": _reasons(graph, labels(question.options)),
+                **{f"probability_{names[index]}": round(each, 4) for index, each in enumerate(graph.probabilities)},
+            }
+        return {name: cells.get(name) for name in self.names}
 
 
-def _reasons(graph: Graph) -> str:
+def _reasons(graph: Graph, names: Sequence[str]) -> str:
     if graph.explanations:
-        turns = [(LETTERS[index], turn) for index, text in enumerate(graph.explanations) for turn in text.splitlines()]
-        return "\n".join(f"{letter}: {turn}" for letter, turn in turns)
+        turns = [(names[index], turn) for index, text in enumerate(graph.explanations) for turn in text.splitlines()]
+        return "\n".join(f"{name}: {turn}" for name, turn in turns)
     steps = next(path.steps for path in graph.paths if path.error is None)
     each = [
-        f"{LETTERS[index]}: {node.reason}"
+        f"{names[index]}: {node.reason}"
         for step in steps
         for index, node in enumerate(step.nodes)
         if node and node.reason

@@ -3,47 +3,31 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from rexgot.data.writing import writing
 from rexgot.eval.compare.grid import shared_questions
+from rexgot.eval.exports import joined, labels
 from rexgot.eval.run_folder import Run
-from rexgot.question import LETTERS
+from rexgot.eval.tables import to_csv
+from rexgot.outputs import regenerate
+from rexgot.question import LETTERS, Question
 
 DISAGREEMENTS = "disagreements.csv"
-_COLUMNS = (
-    "run",
-    "reference",
-    "number",
-    "id",
-    "target",
-    "question",
-    "options",
-    "gold",
-    "answer",
-    "reference answer",
-    "right",
-)
+HEADER = "run,reference,number,id,target,question,options,gold,answer,reference answer,right"
 
 
 def write_disagreements(path: Path, pairs: Iterable[tuple[str, Run, str, Run]]) -> None:
     """`pairs` has a run's name, the run, its reference's name and the reference."""
-    with writing(path, _COLUMNS) as write:
-        for name, run, reference_name, reference in pairs:
-            for question, ours, theirs in shared_questions(run, reference):
-                if ours.answer != theirs.answer:
-                    right = {ours.answer == question.gold: "run", theirs.answer == question.gold: "reference"}
-                    options = "\n".join(f"({LETTERS[index]}) {text}" for index, text in enumerate(question.options))
-                    asked = (ours.index + 1, question.id, question.target, question.question, options)
-                    answers = map(_letters, (question.gold, ours.answer, theirs.answer))
-                    write(
-                        dict(
-                            zip(
-                                _COLUMNS,
-                                (name, reference_name, *asked, *answers, right.get(True, "neither")),
-                                strict=True,
-                            )
-                        )
-                    )
+    rows = []
+    for name, run, reference_name, reference in pairs:
+        for question, ours, theirs in shared_questions(run, reference):
+            if ours.answer != theirs.answer:
+                right = {ours.answer == question.gold: "run", theirs.answer == question.gold: "reference"}
+                options = "\n".join(f"({LETTERS[index]}) {text}" for index, text in enumerate(question.names))
+                asked = (ours.index + 1, question.id, question.target, question.question, options)
+                answers = (_answer(question, each) for each in (question.gold, ours.answer, theirs.answer))
+                rows.append([name, reference_name, *asked, *answers, right.get(True, "neither")])
+    # Without the byte-order mark, Excel reads UTF-8 as Windows-1252.
+    regenerate(path, to_csv([HEADER.split(","), *rows]).encode("utf-8-sig", errors="replace"))
 
 
-def _letters(answer: Sequence[int] | None) -> str:
-    return "failed" if answer is None else ", ".join(LETTERS[index] for index in answer) or "none"
+def _answer(question: Question, answer: Sequence[int] | None) -> str:
+    return "failed" if answer is None else joined([labels(question.options)[index] for index in answer]) or "none"

@@ -10,16 +10,19 @@ from typing import Any
 import dspy
 from pydantic import BaseModel
 
+from rexgot.errors import InputError
 from rexgot.eval.cluster import Cluster
 from rexgot.eval.compare.experiment import Cell, Experiment, reference_of, shots_label
 from rexgot.eval.compare.published import PublishedSet
 from rexgot.eval.diagnostics import Diagnostics, diagnose
+from rexgot.eval.pairing import records_for
 from rexgot.eval.records import Record, answered
 from rexgot.eval.run_folder import Run, locked
 from rexgot.eval.runs import evaluate
 from rexgot.eval.statistics import Estimates, intervals, paired_difference
 from rexgot.lm.usage import Usage
-from rexgot.storage import Stored, write_json
+from rexgot.outputs import check_output
+from rexgot.storage import Stored, read_json, write_json
 
 COMPARISON = "comparison.json"
 
@@ -52,6 +55,7 @@ class Row(BaseModel):
     tokens: float
     cost: float | None
     diagnostics: Diagnostics
+    warnings: list[str] = []
 
 
 class Comparison(Stored):
@@ -59,6 +63,14 @@ class Comparison(Stored):
     reference: str
     rows: list[Row]
     published: list[PublishedSet]
+
+
+def check_comparison(out: Path) -> None:
+    """Refuse a folder whose `comparison.json` is not a comparison."""
+    try:
+        read_json(out / COMPARISON, Comparison)
+    except InputError:
+        check_output(out / COMPARISON)
 
 
 def run_grid(
@@ -138,6 +150,7 @@ def _row(cell: Cell, runs: Sequence[Run]) -> Row:
         tokens=usage.tokens / asked,
         cost=None if usage.unpriced_calls else usage.cost / asked,
         diagnostics=diagnose([pair for run in runs for pair in answered(run.questions, run.records)]),
+        warnings=list(dict.fromkeys(each for run in runs for each in run.summary.warnings)),
     )
 
 
@@ -149,9 +162,5 @@ def difference_between(run: Run, other: Run) -> Estimates:
 
 def shared_questions(run: Run, other: Run) -> list[tuple[Any, ...]]:
     """Each question that both have, with the record of each."""
-    others = {question.key: record for question, record in zip(other.questions, other.records, strict=True)}
-    return [
-        (each, record, others[each.key])
-        for each, record in zip(run.questions, run.records, strict=True)
-        if each.key in others
-    ]
+    others = records_for(run.questions, other.questions, other.records)
+    return [row for row in zip(run.questions, run.records, others, strict=True) if row[2]]

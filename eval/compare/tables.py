@@ -1,18 +1,22 @@
 """A comparison as Markdown, CSV and LaTeX. In each, users' text stays text."""
 
-import csv
-import io
 from pathlib import Path
 
-from rexgot.data.writing import inert
 from rexgot.eval.compare import latex, published
-from rexgot.eval.compare.disagreements import DISAGREEMENTS, write_disagreements
+from rexgot.eval.compare.disagreements import DISAGREEMENTS, HEADER, write_disagreements
 from rexgot.eval.compare.experiment import shots_label
 from rexgot.eval.compare.grid import Comparison, Row
 from rexgot.eval.run_folder import Run
 from rexgot.eval.statistics import HEADLINE
-from rexgot.eval.tables import Table, to_markdown
-from rexgot.outputs import write_atomically
+from rexgot.eval.tables import Table, to_csv, to_markdown
+from rexgot.outputs import check_regenerable, regenerate
+
+_MARKS = {
+    "results.md": "95% intervals by bootstrap over dialogues; paired differences from",
+    "results.tex": latex.PREAMBLE,
+    "results.csv": "program,lm,shots,",
+    DISAGREEMENTS: HEADER,
+}
 
 
 def program_label(row: Row) -> str:
@@ -54,38 +58,41 @@ def published_tables(comparison: Comparison) -> list[Table]:
     return [Table(*published.TABLES[name]) for name in comparison.published]
 
 
-def to_csv(comparison: Comparison) -> str:
-    """One number to a cell. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def warnings_table(comparison: Comparison) -> list[Table]:
+    rows = [[program_label(row), row.lm, row.data, each] for row in comparison.rows for each in row.warnings]
+    return [Table("Warnings.", ["Program", "Model", "Data", "Warning"], rows)] if rows else []
+
+
+def _results_csv(comparison: Comparison) -> str:
+    """One number to a cell."""
     rows = [_flat(row) for row in comparison.rows]
-    sheet = io.StringIO()
-    writer = csv.DictWriter(sheet, list(rows[0]))
-    writer.writeheader()
-    writer.writerows({name: _csv_cell(value) for name, value in row.items()} for row in rows)
-    return sheet.getvalue()
+    cells = ([round(value, 6) if isinstance(value, float) else value for value in row.values()] for row in rows)
+    return to_csv([rows[0], *cells])
 
 
 def _flat(row: Row) -> dict[str, object]:
-    flat = row.model_dump(exclude={"runs", "reference_run", "scores", "spread", "difference", "diagnostics"}) | {
-        "seeds": len(row.runs)
-    }
+    left_out = {"runs", "reference_run", "scores", "spread", "difference", "diagnostics", "warnings"}
+    flat = row.model_dump(exclude=left_out) | {"seeds": len(row.runs)}
     for name in HEADLINE:
         for prefix, estimates in ((name, row.scores), (f"{name}_difference", row.difference)):
             for suffix, part in (("", "value"), ("_low", "low"), ("_high", "high")):
                 flat[prefix + suffix] = getattr(estimates.get(name), part, None)
         flat[f"{name}_spread"] = row.spread.get(name)
-    return flat
+    return flat | {"warnings": "\n".join(row.warnings)}
 
 
-def _csv_cell(value: object) -> object:
-    return round(value, 6) if isinstance(value, float) else inert(value)
+def check_tables(out: Path) -> None:
+    """Refuse a folder in which a table would replace a user's file, or one that they have edited."""
+    for name, mark in _MARKS.items():
+        check_regenerable(out / name, mark)
 
 
 def write_tables(comparison: Comparison, out: Path) -> None:
     tables = [results_table(comparison), *published_tables(comparison)]
     papers = [latex.results(comparison, [*map(program_label, comparison.rows)]), *map(latex.published, tables[1:])]
-    write_atomically(out / "results.md", "\n".join(map(to_markdown, tables)))
-    write_atomically(out / "results.tex", latex.PREAMBLE + "\n".join(papers))
-    write_atomically(out / "results.csv", to_csv(comparison))
+    regenerate(out / "results.md", "\n".join(map(to_markdown, [*tables, *warnings_table(comparison)])))
+    regenerate(out / "results.tex", latex.PREAMBLE + "\n".join(papers))
+    regenerate(out / "results.csv", _results_csv(comparison))
     pairs = (
         (
             f"{row.program}, {row.lm}, {shots_label(row.shots, row.own_demos)}, {row.data}",

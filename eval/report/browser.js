@@ -14,21 +14,22 @@ function element(tag, className, ...children) {
   return node;
 }
 
-const letters = (answer) => (answer ? answer.map(letter).join(", ") || "none" : "failed");
+const named = (question, answer) => (answer ? answer.map((index) => question.labels[index]).join(", ") || "none" : "failed");
+const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
 function status(result) {
   if (!result.answer) return "failed";
-  return letters(result.answer) === letters(data.questions[result.question].answer) ? "right" : "wrong";
+  return same(result.answer, data.questions[result.question].answer) ? "right" : "wrong";
 }
 
 function searchText(index) {
-  const { id, dialogue, target, question, options } = data.questions[index];
-  return (searchTexts[index] ??= [id, target, question, ...options, ...data.dialogues[dialogue]].join("\n").toLowerCase());
+  const { id, dialogue, target, question, options, labels } = data.questions[index];
+  return (searchTexts[index] ??= [id, target, question, ...options, ...labels.filter((label) => label.length > 2), ...data.dialogues[dialogue]].join("\n").toLowerCase());
 }
 
 function disagrees(result) {
   const other = otherResults.get(result.question);
-  return Boolean(other) && letters(other.answer) !== letters(result.answer);
+  return Boolean(other) && !same(other.answer, result.answer);
 }
 
 function applyFilters() {
@@ -64,14 +65,14 @@ function listMore() {
 }
 
 function describeTurn(question, result, turn, index) {
-  const supported = (result.graph?.support ?? []).flatMap((turns, option) => (turns.includes(index) ? [letter(option)] : []));
+  const supported = (result.graph?.support ?? []).flatMap((turns, option) => (turns.includes(index) ? [question.labels[option]] : []));
   const note = supported.length ? [" ", element("b", "supports", `supports ${supported.join(", ")}`)] : [];
   return element("div", index === question.turn ? "turn target" : "turn", turn, ...note);
 }
 
 function describeOption(question, result, option, index) {
   const [kind, mark] = outcome(question, result, index);
-  return element("li", kind, `(${letter(index)}) ${option} `, element("b", "mark", mark));
+  return element("li", kind, `(${question.labels[index]}) ${option} `, element("b", "mark", mark));
 }
 
 function describeQuestion(question, result) {
@@ -84,8 +85,8 @@ function describeQuestion(question, result) {
     element("h3", "", question.question),
     element("div", "", ...turns),
     element("ul", "options", ...options),
-    element("p", status(result), `Answer: ${letters(result.answer)}. Gold: ${letters(question.answer)}.${confidence}`),
-    element("p", "muted", other ? `Other run: ${letters(other.answer)}.` : ""),
+    element("p", status(result), `Answer: ${named(question, result.answer)}. Gold: ${named(question, question.answer)}.${confidence}`),
+    element("p", "muted", other ? `Other run: ${named(question, other.answer)}.` : ""),
     ...result.warnings.map((warning) => element("p", "muted", `Warning: ${warning}`)));
 }
 
@@ -107,14 +108,14 @@ function describeReasoning(question, result) {
   if (!result.graph) return element("p", "failed", result.error ?? "");
   const { paths, explanations, support } = result.graph, parts = [];
   explanations?.forEach((text, index) => {
-    const where = `${letter(index)}, ${support ? "supported by" : "written after the decision:"} `;
+    const where = `${question.labels[index]}, ${support ? "supported by" : "written after the decision:"} `;
     if (text) parts.push(element("p", "explanation", element("span", "muted", where), text));
   });
   paths.forEach((path, number) => {
     for (const [title, reason, verdicts, calls] of path.steps) {
       const where = `Path ${number + 1}, ${title}`;
       if (reason) parts.push(describeReason(where, reason));
-      verdicts.forEach((verdict, index) => verdict?.[3] && parts.push(describeReason(`${where}, ${letter(index)}`, verdict[3])));
+      verdicts.forEach((verdict, index) => verdict?.[3] && parts.push(describeReason(`${where}, ${question.labels[index]}`, verdict[3])));
       parts.push(describeCalls(where, calls));
     }
     if (path.error) parts.push(element("p", "failed", `Path ${number + 1}: ${path.error}`));

@@ -6,6 +6,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 
 from rexgot.dialogue import target_turn
+from rexgot.eval.exports import labels
 from rexgot.eval.records import Record
 from rexgot.eval.report.labels import step_title, verdict_word, vote_title
 from rexgot.eval.run_folder import Run
@@ -48,8 +49,10 @@ def browser_data(runs: Mapping[str, Run], references: Mapping[str, str] = {}) ->
             place = places.setdefault(question.key, len(places))
             if place == len(questions):
                 questions.append(
-                    question.model_dump(exclude={"dialogue"})
+                    question.model_dump(exclude={"dialogue", "options"})
                     | {
+                        "options": [*map(str, question.options)],
+                        "labels": labels(question.options),
                         "dialogue": dialogues.setdefault(tuple(question.dialogue), len(dialogues)),
                         "turn": target_turn(question.dialogue, question.target),
                         "kind": question.kind,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rexgot.eval.compare.experiment import shots_label
 from rexgot.eval.compare.grid import Comparison, Row
-from rexgot.eval.compare.tables import program_label, published_tables, results_table
+from rexgot.eval.compare.tables import program_label, published_tables, results_table, warnings_table
 from rexgot.eval.report import charts
 from rexgot.eval.report.browser import browser_data
 from rexgot.eval.report.page import Page, Section
@@ -28,7 +28,7 @@ def comparison_page(comparison: Comparison, folder: Path) -> Page:
     references = {name(row): by_folder[row.reference_run] for row in comparison.rows if row.reference_run}
     left_out = len(comparison.rows) - len(runs)
     notes = [f"{left_out} rows are left out of the browser; report their folders under runs/."] if left_out else []
-    sections = [Section("Results", notes, [results_table(comparison)])]
+    sections = [Section("Results", notes, [results_table(comparison), *warnings_table(comparison)])]
     for data in dict.fromkeys(row.data for row in comparison.rows):
         if rows := [row for row in comparison.rows if row.data == data and row.scores]:
             sections.append(Section(f"Figures: {data}", charts=_figures(rows)))

@@ -1,8 +1,6 @@
 "use strict";
 // Draws a graph of thought: a row per option, a column per step, and a drawing per path, so that it fits any width.
 
-const letter = (index) => (index < 26 ? "" : letter(Math.floor(index / 26) - 1)) + String.fromCharCode(65 + (index % 26));
-
 function shape(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -17,17 +15,19 @@ function outcome(question, result, index) {
   return right ? ["missed", "○ missed"] : ["", ""];
 }
 
-const MARGIN = 30, COLUMN = 104, ROW = 30, HEIGHT = 24, TOP = 40, MOST_COLUMNS = 3;
+const LONGEST_LABEL = 22, LETTER = 7, COLUMN = 104, ROW = 30, HEIGHT = 24, TOP = 40, MOST_COLUMNS = 3;
 
 // Each column is a title and, per option, a node's text and class or null.
 function drawColumns(question, caption, columns) {
-  const width = MARGIN + COLUMN * columns.length, parts = [shape("text", { x: 0, y: 9, class: "caption" }, caption)];
-  const centre = (place) => MARGIN + COLUMN * (place + 0.5), half = COLUMN / 2 - 6;
+  const labels = question.labels.map((label) => (label.length > LONGEST_LABEL ? `${label.slice(0, LONGEST_LABEL - 1)}…` : label));
+  const margin = 23 + LETTER * Math.max(...labels.map((label) => label.length));
+  const width = margin + COLUMN * columns.length, parts = [shape("text", { x: 0, y: 9, class: "caption" }, caption)];
+  const centre = (place) => margin + COLUMN * (place + 0.5), half = COLUMN / 2 - 6;
   columns.forEach(([title], place) => parts.push(shape("text", { x: centre(place), y: 27, class: "heading" }, title)));
   question.options.forEach((option, index) => {
     const y = TOP + ROW * index + HEIGHT / 2;
-    let end = MARGIN - 8;
-    parts.push(shape("text", { x: 10, y }, shape("title", {}, option), letter(index)));
+    let end = margin - 8;
+    parts.push(shape("text", { x: 4, y, class: "name" }, shape("title", {}, option), labels[index]));
     columns.forEach(([, nodes], place) => {
       if (!nodes[index]) return;
       const [text, kind] = nodes[index], x = centre(place);

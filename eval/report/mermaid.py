@@ -2,9 +2,9 @@
 
 import re
 
+from rexgot.eval.exports import labels
 from rexgot.eval.report.labels import step_title, verdict_word, vote_title
 from rexgot.programs.graph import Graph
-from rexgot.question import LETTERS
 
 
 def _label(text: str) -> str:
@@ -13,9 +13,10 @@ def _label(text: str) -> str:
 
 
 def to_mermaid(graph: Graph) -> str:
+    names = labels(graph.options)
     lines = ["flowchart LR", f"  question[{_label(graph.question)}]"]
     for index, option in enumerate(graph.options):
-        lines.append(f"  question --> option{index}[{_label(f'({LETTERS[index]}) {option}')}]")
+        lines.append(f"  question --> option{index}[{_label(f'({names[index]}) {option}')}]")
     for number, path in enumerate(graph.paths, start=1):
         ends = [f"option{index}" for index in range(len(graph.options))]
         for place, step in enumerate(path.steps):
@@ -28,7 +29,7 @@ def to_mermaid(graph: Graph) -> str:
                     ends[index] = name
         goal = f"path{number}void[{_label(f'Path {number} casts no vote')}]" if path.error else "vote"
         lines.append(f"  {' & '.join(ends)} --> {goal}")
-    answer = ", ".join(LETTERS[index] for index in graph.answer) or "none"
+    answer = ", ".join(names[index] for index in graph.answer) or "none"
     lines.append(f"  vote[{_label(vote_title(graph))}] --> answer[{_label(f'Answer - {answer}')}]")
     lines += ["  classDef kept fill:#d8f3dc,color:#111", "  classDef dropped fill:#fde2e4,color:#111"]
     return "\n".join(lines)

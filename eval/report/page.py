@@ -16,6 +16,7 @@ class Section:
     notes: Sequence[str] = ()
     tables: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The report of one run."""
 
-from rexgot.eval.compare.grid import difference_between
+from rexgot.eval.compare.grid import difference_between, shared_questions
 from rexgot.eval.diagnostics import Diagnostics, Slice
 from rexgot.eval.report import charts
 from rexgot.eval.report.browser import browser_data
@@ -8,7 +8,7 @@ from rexgot.eval.report.page import Page, Section, settings_table
 from rexgot.eval.run_folder import Run
 from rexgot.eval.statistics import HEADLINE
 from rexgot.eval.summary import Summary
-from rexgot.eval.tables import Table, tag_table
+from rexgot.eval.tables import Table, cautions, column_tables, tag_table
 
 _SETUP = {"settings", "lm", "models", "prior", "shots", "tuned_by", "data_hash", "usage", "cost", "versions"}
 
@@ -18,14 +18,24 @@ def run_page(run: Run, other: Run | None = None) -> Page:
     runs = {summary.title: run} | ({f"other: {other.summary.title}": other} if other else {})
     rows = [_score_row(label, each.summary) for label, each in runs.items()]
     if other and (difference := difference_between(run, other)):
-        rows.append(["Paired difference", "", "", "", *(difference[name].text(signed=True) for name in HEADLINE), ""])
+        rows.append(
+            [
+                "Paired difference",
+                str(len(shared_questions(run, other))),
+                "",
+                "",
+                *(difference[name].text(signed=True) for name in HEADLINE),
+                "",
+            ]
+        )
     scores = Table(
         "Scores of the answered questions, with 95% intervals by bootstrap over dialogues.",
         ["Run", "Questions", "Failed", "Unparsed paths", "F1", "EM", "Seconds"],
         rows,
     )
+    warnings = [f"{label}: {each}" if other else each for label, own in runs.items() for each in cautions(own.summary)]
     sections = [
-        Section("Scores", tables=[scores]),
+        Section("Scores", tables=[scores], warnings=warnings),
         _diagnostics(summary),
         Section("Setup", tables=[settings_table("", summary.model_dump(include=_SETUP))]),
     ]
@@ -50,8 +60,8 @@ def _diagnostics(summary: Summary) -> Section:
         **{f"right options: {name}": each for name, each in found.by_correct_options.items()},
     }
     rows = [[name, str(each.questions), f"{each.f1:.1f}", f"{each.em:.1f}"] for name, each in slices.items()]
-    tables = [Table("By kind of question.", ["Questions that are", "Questions", "F1", "EM"], rows), _counts(found)]
-    tables += tag_table(found)
+    by_kind = Table("By kind of question.", ["Questions that are", "Questions", "F1", "EM"], rows)
+    tables = [*tag_table(found), *column_tables(found), by_kind, _counts(found)]
     notes, figures = [], []
     if summary.mean_selected is not None:
         notes.append(

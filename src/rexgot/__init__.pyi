@@ -3,6 +3,7 @@ from .errors import QuestionError as QuestionError
 from .errors import RexgotError as RexgotError
 from .eval.metrics import exact_match as exact_match
 from .eval.metrics import macro_f1 as macro_f1
+from .eval.predictions import predict as predict
 from .eval.runs import evaluate as evaluate
 from .lm.model import load_lm as load_lm
 from .optimize.compiler import Compiler as Compiler

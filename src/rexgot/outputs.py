@@ -62,6 +62,18 @@ def holding(lock: Path, place: Path) -> Iterator[None]:
 
 
 @contextmanager
+def holding_file(path: Path) -> Iterator[None]:
+    """Hold one file against other processes, and leave no lock behind."""
+    lock = path.with_name(f".rexgot-{_checksum(os.fsencode(path.name)).decode()[:16]}.lock")
+    with holding(lock, path):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a draft to write, which then replaces `path` whole or not at all, and takes its mode."""
     draft = _target(path).with_name(f".rexgot-{secrets.token_hex(8)}.tmp")
@@ -97,7 +109,10 @@ class Partial:
         """Make it `out`."""
         if self._out.exists() and not overwrite:
             raise InputError(f"{self._out}: appeared during the run, and is kept; the new rows are in {self.path}")
-        _move(self.path, self._out)
+        try:
+            _move(self.path, self._out)
+        except OSError as error:
+            raise InputError(f"{unwritable(self._out, error)}. The rows are in {self.path}") from None
 
 
 def check_regenerable(path: Path, mark: str | None = None) -> None:

@@ -12,7 +12,6 @@ import dspy
 import openpyxl
 import pytest
 
-from rexgot.data import writing
 from tests.fakes import questions, write_questions
 
 
@@ -44,8 +43,10 @@ def test_a_full_disk_leaves_the_rows_so_far(cli, local, rows, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(writing, "write_atomically", full)
-    assert cli("predict", rows, "--out", "out.xlsx", "--program", "prompt").is_one_line_error("No space left")
+    monkeypatch.setattr(openpyxl.Workbook, "save", full)
+    assert cli("predict", rows, "--out", "out.xlsx", "--program", "prompt").is_one_line_error(
+        "No space left", "out.partial.csv"
+    )
     assert len(Path("out.partial.csv").read_text().splitlines()) == 7 and not list(Path().glob("*.xlsx"))
 
 

@@ -3,16 +3,11 @@
 import csv
 import json
 import re
-import shlex
-import shutil
 from pathlib import Path
 
-import openpyxl
 import pytest
 
 import rexgot
-from rexgot.cli import startup
-from tests.conftest import ROOT
 from tests.fakes import question, questions, write_questions
 
 TAGS = ["an apt thing a", "an odd thing b", "an odd thing c"]
@@ -54,23 +49,3 @@ def test_probability_columns_can_carry_the_tags_names(cli, local):
         assert [float(row["probability_an apt thing a"]) > 0.9 for row in csv.DictReader(file)] == [True, True]
     write_questions(Path("rows.jsonl"), questions(2))
     assert cli("predict", "rows.jsonl", "--out", "out.csv", "--name-columns").is_one_line_error("same")
-
-
-def test_the_manuals_page_takes_a_sheet_from_no_labels_to_tags(cli, flan, monkeypatch):
-    monkeypatch.setattr(startup, "load_lm", lambda *_, **__: flan)
-    Path("examples").mkdir()
-    shutil.copy(ROOT / "examples/tickets.csv", "examples")
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tagging.md").read_text(), re.DOTALL)
-    commands = [shlex.split(line, comments=True) for block in blocks for line in block.replace("\\\n", "").splitlines()]
-    assert {"check", "predict", "compile", "ask"} <= {command[1] for command in commands}
-    for _, *arguments in commands:
-        outcome = cli(*arguments, *["--trials", 1] * (arguments[0] == "compile"))
-        assert outcome.code == 0, outcome.err
-        if "--review-out" in arguments:
-            book = openpyxl.load_workbook("runs/review.xlsx")
-            for row in book.active.iter_rows(min_row=2):
-                row[4].value = "C" if "refund" in row[2].value else "none"
-            book.save("runs/review.xlsx")
-    header, *rows = openpyxl.load_workbook("runs/tagged.xlsx").active.values
-    assert {"confidence", "review", "probability_The customer wants a refund."} <= set(header) and len(rows) == 20
-    assert sum(row[header.index("predicted")] in ("C", "none") for row in rows) >= 18

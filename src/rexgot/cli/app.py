@@ -11,7 +11,7 @@ from typing import NoReturn, Self
 
 import typer
 
-from rexgot.cli import ask, check, compare, compile, evaluate, finetune, predict, report, score
+from rexgot.cli import ask, check, compare, compile, evaluate, finetune, predict, report, score, serve
 from rexgot.cli.flag_groups import with_flag_groups
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app = typer.Typer(
 _COMMANDS: dict[str, Callable[..., None]] = {
     "ask": ask.ask,
     "predict": predict.predict,
+    "serve": serve.serve,
     "eval": evaluate.evaluate,
     "score": score.score,
     "check": check.check,

@@ -11,6 +11,7 @@ from rexgot.cli import options as flags
 def compare(
     experiment: Annotated[Path, Argument(metavar="EXPERIMENT.toml", help="The grid.", show_default=False)],
     out: Annotated[Path | None, Option(metavar="DIR", help="Save here; the same command resumes.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace tables in --out that were edited.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, time and cost, and run nothing.")] = False,
     lm: Annotated[list[str] | None, Option(help="Replaces the file's models; repeat for each.")] = None,
     data: Annotated[list[str] | None, Option(help="Replaces the file's data; repeat for each.")] = None,
@@ -42,6 +43,9 @@ def compare(
     if dry_run or out is None:
         forecast_view.show(cells, json)
         return
+    if not overwrite:
+        grid.check_comparison(out)
+        tables.check_tables(out)
     with startup.running(running) as cluster, terminal.progress_bar("compare") as progress:
         comparison = grid.run_grid(
             wanted, cells, out, lambda name: startup.make_lm(flags.Model(name, no_cache, config)), progress, cluster
@@ -50,7 +54,7 @@ def compare(
     if json:
         print(comparison.model_dump_json(indent=2, ensure_ascii=True))
     else:
-        terminal.show_tables([tables.results_table(comparison)])
+        terminal.show_tables([tables.results_table(comparison), *tables.warnings_table(comparison)])
     if failed := sum(row.failed for row in comparison.rows):
         terminal.say(f"{failed} questions failed; the same command tries them again")
         raise Exit(1)

@@ -7,11 +7,14 @@ from typer import Exit, Option
 
 from rexgot.cli import options as flags
 
+By = Annotated[list[str] | None, Option(metavar="COLUMN", help="Also score each value of this column; repeatable.")]
+
 
 def evaluate(
     data: flags.Data,
     *,
     out: Annotated[Path | None, Option(metavar="DIR", help="Save the run here; the same command resumes it.")] = None,
+    by: By = None,
     explain: flags.Explain = False,
     json: flags.Json = False,
     model: flags.Model,
@@ -25,10 +28,14 @@ def evaluate(
     from rexgot.cli import startup, summary_view, terminal
     from rexgot.cli.reading import read
     from rexgot.eval import runs
+    from rexgot.eval.diagnostics import by_value
+    from rexgot.eval.own_columns import column_values
+    from rexgot.eval.run_folder import SUMMARY
+    from rexgot.storage import write_json
 
     program = startup.open_method(method)
     rows = read(data, reading, labelled=True, task=program.task)
-    questions = rows.questions()
+    questions, columns = rows.questions(), column_values(rows, by or ())
     program = startup.with_shots(program, method, questions, reading)
     so_far = summary_view.Troubles()
     with (
@@ -47,6 +54,12 @@ def evaluate(
             cluster=cluster,
             skipped=rows.skipped,
         )
+    if columns:
+        run.summary.diagnostics.by_column = {
+            name: by_value(values, questions, run.records) for name, values in columns.items()
+        }
+        if out:
+            write_json(out / SUMMARY, run.summary)
     summary_view.Troubles(run.records).say()
     summary_view.show(run.summary, json)
     if run.summary.failed:

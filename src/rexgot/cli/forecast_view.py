@@ -1,15 +1,21 @@
-"""What `compare --dry-run` prints."""
+"""What `--dry-run` prints."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from rexgot.cli import options as flags
 from rexgot.cli import terminal
-from rexgot.eval.compare.estimate import Forecast, forecast
+from rexgot.errors import InputError
+from rexgot.eval.compare.estimate import Forecast, forecast, forecast_of
 from rexgot.eval.compare.experiment import Cell
 from rexgot.eval.tables import Table
+from rexgot.lm.config import resolve
+from rexgot.programs.program import Program
+from rexgot.question import Question
 
 _CAPTION = "A rough estimate, for an empty cache and paths that agree. Local times assume 2 CPU cores."
+_SPENT = ("Calls", "Tokens", "Minutes", "Cost")
 
 
 def show(cells: Sequence[Cell], as_json: bool) -> None:
@@ -30,8 +36,17 @@ def show(cells: Sequence[Cell], as_json: bool) -> None:
         print(json.dumps(asdict(total) | {"cells": listed}, indent=2))
         return
     rows = [[*map(str, name.values()), *_cells(part)] for name, part in zip(names, parts, strict=True)]
-    header = ["Program", "Model", "Shots", "Data", "Runs", "Calls", "Tokens", "Minutes", "Cost"]
+    header = ["Program", "Model", "Shots", "Data", "Runs", *_SPENT]
     terminal.show_tables([Table(_CAPTION, header, [*rows, ["Total", "", "", "", "", *_cells(total)]])])
+
+
+def show_run(program: Program, model: flags.Model, questions: Sequence[Question]) -> None:
+    if not questions:
+        raise InputError("no row has a dialogue; fill some in, or pass --column dialogue=NAME")
+    tuned_for = program.origin.lm["name"] if program.origin and program.origin.lm else None
+    name, spec = resolve(model.lm or tuned_for, model.config)
+    row = [program.name, name, f"{len(questions):,}", *_cells(forecast_of(program, name, spec, questions))]
+    terminal.show_tables([Table(_CAPTION, ["Program", "Model", "Questions", *_SPENT], [row])])
 
 
 def _cells(part: Forecast) -> list[str]:

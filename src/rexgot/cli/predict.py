@@ -12,10 +12,12 @@ def predict(
     data: flags.Data,
     *,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write .jsonl, .csv, .tsv or .xlsx instead.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing --out or --review-out.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, time and cost, and run nothing.")] = False,
     graph: Annotated[bool, Option("--graph", help="Include each question's graph.")] = False,
     explain: flags.Explain = False,
     name_columns: Annotated[
-        bool, Option("--name-columns", help="Name a sheet's probability columns after the options.")
+        bool, Option("--name-columns", help="Name a sheet's probability columns after the texts of --option.")
     ] = False,
     review_below: Annotated[float, Option(min=0, max=1, help="Mark rows below this confidence for review.")] = 0.8,
     review_out: Annotated[
@@ -30,43 +32,48 @@ def predict(
     """Write one JSON line per question, in input order. Needs no labels."""
     import dspy
 
-    from rexgot.cli import startup, summary_view, terminal
+    from rexgot.cli import forecast_view, startup, summary_view, terminal
     from rexgot.cli.reading import read
-    from rexgot.errors import InputError
-    from rexgot.eval.exports import Export, check_export, exporting
+    from rexgot.data.writing import check_suffix
+    from rexgot.eval.destinations import Destinations
+    from rexgot.eval.exports import Export
+    from rexgot.eval.predictions import Predictions
     from rexgot.eval.records import answer_all
-    from rexgot.eval.review import ReviewSheet
     from rexgot.eval.runs import with_stated_select
+    from rexgot.outputs import check_output
 
+    inputs = ["/dev/stdin" if data == "-" else data, method.train, method.program, getattr(reading, "tags", None)]
+    for path, flag, others in ((out, "--out", inputs), (review_out, "--review-out", [*inputs, out])):
+        if path:
+            check_suffix(path)
+            check_output(path, overwrite or dry_run, others, flag)
     program = startup.open_method(method)
-    rows = read(data, reading, labelled=False, task=program.task)
-    if out:
-        check_export(out, Path(data))
+    rows = read(data, reading, labelled=False, task=program.task, keep_blank=True)
+    questions = (item.question for item in rows if item.question)
+    program = with_stated_select(startup.with_shots(program, method, questions, reading), data)
+    if dry_run:
+        forecast_view.show_run(program, model, rows.questions())
+        return
+    export = Export(graph, explain, review_below, name_columns)
+    destinations = Destinations(rows, data, reading.sheet, export, overwrite)
     if review_out:
-        check_export(review_out, Path(data), "--review-out")
-        # It may hold someone's corrections.
-        if review_out.exists() or (out and out.resolve() == review_out.resolve()):
-            raise InputError(f"{review_out}: exists or is --out; choose another --review-out")
-    program = with_stated_select(startup.with_shots(program, method, (item.question for item in rows), reading), data)
-    troubles, sheet = summary_view.Troubles(), ReviewSheet(review_rows)
+        destinations.add_review(review_out, review_rows, program.origin.dialogues if program.origin else ())
+    troubles, counts = summary_view.Troubles(), summary_view.TagCounts()
     with (
+        destinations.writing(out) as write,
         dspy.context(lm=startup.make_lm(model, program)),
-        exporting(rows, out, Export(graph, explain, review_below, name_columns)) as export,
         startup.running(running) as cluster,
         terminal.progress_bar("predict") as progress,
     ):
-        answer = cluster.answer_all if cluster else answer_all
-        records = answer(program, enumerate(item.question for item in rows), explain=explain)
-        for item, record in zip(rows, records, strict=True):
-            export(item, record)
-            troubles.add(record)
-            if review_out:
-                sheet.add(item.question, record)
-            progress(record.index + 1, len(rows), troubles.label("predict"))
-    if review_out:
-        terminal.say(
-            f"wrote the {sheet.write(review_out)} least certain rows to {review_out}; correct its answer column"
-        )
-    troubles.say()
+        predictions = Predictions(program, rows, export, cluster.answer_all if cluster else answer_all)
+        for prediction in predictions:
+            write(prediction)
+            troubles.add(prediction)
+            counts.add(prediction)
+            progress(prediction.index + 1, len(rows), troubles.label("predict"))
+    counts.show(predictions.warnings, to_stderr=out is None)
+    if next_step := destinations.write_review():
+        terminal.say(next_step)
+    troubles.say(but=predictions.warnings)
     if troubles.failed:
         raise Exit(1)

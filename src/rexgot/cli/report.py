@@ -12,6 +12,7 @@ def report(
     ],
     against: Annotated[Path | None, Option(metavar="DIR", help="A second run to compare a run with.")] = None,
     figures: Annotated[Literal["svg", "pdf"] | None, Option(help="Also save each chart, under figures/.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that no earlier report wrote.")] = False,
     mermaid: Annotated[
         int | None, Option(metavar="N", min=1, help="Instead, print the graph of a run's Nth question as Mermaid.")
     ] = None,
@@ -23,7 +24,7 @@ def report(
     from rexgot.eval.run_folder import Run
 
     if mermaid is None:
-        print(write_report(source, against, [figures] if figures else []))
+        print(write_report(source, against, [figures] if figures else [], overwrite))
         return
     records = Run.read(source).records
     if mermaid > len(records):

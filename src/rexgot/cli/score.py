@@ -6,12 +6,14 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from rexgot.cli import options as flags
+from rexgot.cli.evaluate import By
 
 
 def score(
     data: flags.Data,
     predictions: Annotated[Path, Argument(help="A run folder, or JSON Lines with an `answer` for each question.")],
     against: Annotated[Path | None, Option(help="Other predictions, for a paired difference.")] = None,
+    by: By = None,
     json: flags.Json = False,
     *,
     reading: flags.Reading,
@@ -19,13 +21,17 @@ def score(
     """Score saved predictions, ours or anyone's. Loads no model."""
     from rexgot.cli import summary_view
     from rexgot.cli.reading import read
+    from rexgot.eval.diagnostics import by_value
+    from rexgot.eval.own_columns import column_values
     from rexgot.eval.saved_predictions import read_predictions
     from rexgot.eval.statistics import paired_difference
     from rexgot.eval.summary import scorecard
 
-    questions = read(data, reading, labelled=True).questions()
+    rows = read(data, reading, labelled=True)
+    questions, columns = rows.questions(), column_values(rows, by or ())
     records = read_predictions(predictions, questions)
     card = scorecard(questions, records)
+    card.diagnostics.by_column = {name: by_value(values, questions, records) for name, values in columns.items()}
     difference = paired_difference(questions, records, read_predictions(against, questions)) if against else None
     summary_view.show(card, json, difference)
     if card.failed:

@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 
 from rexgot.cli import terminal
+from rexgot.eval.exports import Prediction
 from rexgot.eval.records import Record
 from rexgot.eval.statistics import Estimates
 from rexgot.eval.summary import Scorecard, Summary
-from rexgot.eval.tables import tag_table
+from rexgot.eval.tables import cautions, column_tables, tag_table
 
 _MOST_SHOWN = 5
 _REVIEWED_SHARES = (0.1, 0.2, 0.5)
@@ -37,8 +38,9 @@ class Troubles:
         """For a progress bar."""
         return f"{work}, {self.failed} failed" if self.failed else work
 
-    def say(self) -> None:
-        for warning, questions in self._warnings.most_common(_MOST_SHOWN):
+    def say(self, but: Container[str] = ()) -> None:
+        unsaid = [each for each in self._warnings.most_common() if each[0] not in but]
+        for warning, questions in unsaid[:_MOST_SHOWN]:
             terminal.say(f"warning: {warning} ({questions} of the questions)")
         if self._unparsed:
             terminal.say(f"warning: {self._unparsed} paths cast no vote, because a reply could not be parsed")
@@ -46,6 +48,38 @@ class Troubles:
             terminal.say(error)
         if self.failed:
             terminal.say(f"{self.failed} questions failed")
+
+
+class TagCounts:
+    """Counts the rows of each tag, and those with none, to review or without an answer."""
+
+    def __init__(self) -> None:
+        self._tags: dict[str, int] | None = None
+        self._totals = dict.fromkeys(("No tag", "To review", "Failed", "All"), 0)
+
+    def add(self, prediction: Prediction) -> None:
+        for name, applies in zip(
+            self._totals, (prediction.tags == [], prediction.review, prediction.error, 1), strict=True
+        ):
+            self._totals[name] += bool(applies)
+        if prediction.question:
+            if self._tags is None:
+                self._tags = dict.fromkeys(prediction.question.names, 0)
+            elif self._tags.keys() != set(prediction.question.names):
+                # Options that vary by row are no tags.
+                self._tags = {}
+            for name in prediction.tags or () if self._tags else ():
+                self._tags[name] += 1
+
+    def show(self, warnings: Sequence[str], to_stderr: bool) -> None:
+        tags = sorted((self._tags or {}).items(), key=lambda each: -each[1])
+        grid = terminal.table(["Tag", "Rows", "Share"], [])
+        for section in (tags, self._totals.items()):
+            for name, rows in section:
+                grid.add_row(terminal.plain(name), f"{rows:,}", f"{rows / self._totals['All']:.0%}")
+            grid.add_section()
+        notes = [] if to_stderr else [terminal.plain(f"Warning: {each}") for each in warnings]
+        terminal.show(grid, *notes, to_stderr=to_stderr)
 
 
 def show(card: Scorecard, as_json: bool, difference: Estimates | None = None) -> None:
@@ -75,5 +109,6 @@ def show(card: Scorecard, as_json: bool, difference: Estimates | None = None) ->
         rows.append(("Prior on the count", f"{card.prior}, select {card.settings.get('select') or 'any'}"))
         cost = "unknown cost" if card.cost is None else f"${card.cost:.4f}"
         rows.append(("Spent", f"{card.seconds:.1f} s, {card.usage.calls} calls, {card.usage.tokens} tokens, {cost}"))
+        rows += [("Warning", each) for each in cautions(card)]
     terminal.show(terminal.table(["", title], rows), "")
-    terminal.show_tables(tag_table(card.diagnostics))
+    terminal.show_tables([*tag_table(card.diagnostics), *column_tables(card.diagnostics)])

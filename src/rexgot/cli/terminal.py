@@ -21,9 +21,9 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", " ".join(text.split())), style=style)
 
 
-def show(*parts: RenderableType) -> None:
-    """Results, on standard output."""
-    console = Console(markup=False, highlight=False, emoji=False)
+def show(*parts: RenderableType, to_stderr: bool = False) -> None:
+    """Results, on standard output unless that is taken."""
+    console = Console(stderr=to_stderr, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 240
     for part in parts:

@@ -1,23 +1,22 @@
 """Writing rows as JSON Lines, CSV, TSV or xlsx. Text is never written as a formula."""
 
 import csv
-import io
 import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
 from rexgot.errors import InputError, RexgotError
-from rexgot.outputs import holding, unwritable, write_atomically
+from rexgot.outputs import Partial, holding_file, unwritable
+from rexgot.workbook import Column, Styled, Workbook
 
 WriteRow = Callable[[Mapping[str, Any]], object]
 
 SHEETS = (".csv", ".tsv", ".xlsx")
-_XLSX_CELL_CHARACTERS = 32_767
-_CUT = " [cut]"
 
 
 def inert(value: Any) -> Any:
@@ -28,14 +27,16 @@ def inert(value: Any) -> Any:
 
 
 def json_line(row: Mapping[str, Any]) -> str:
-    return json.dumps(_without_nan(row), default=str, separators=(",", ":"))
+    return json.dumps(_as_json(row), default=str, separators=(",", ":"))
 
 
-def _without_nan(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Styled):
+        return _as_json(value.value)
     if isinstance(value, Mapping):
-        return {key: _without_nan(each) for key, each in value.items()}
+        return {key: _as_json(each) for key, each in value.items()}
     if isinstance(value, list):
-        return [_without_nan(each) for each in value]
+        return [_as_json(each) for each in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -45,81 +46,73 @@ def check_suffix(path: Path) -> None:
 
 
 @contextmanager
-def writing(path: Path, columns: Sequence[str]) -> Iterator[WriteRow]:
-    """Rows go to `NAME.partial.SUFFIX`, which stays if the work stops, and otherwise replaces `path`."""
-    partial, suffix = path.with_suffix(f".partial{path.suffix}"), path.suffix.lower()
-    writer = _workbook if suffix == ".xlsx" else _delimited if suffix in SHEETS else _json_lines
-    lock = path.with_name(f".{path.name}.lock")
-    with holding(lock, path):
+def writing(path: Path, columns: Sequence[Column], overwrite: bool = False, frozen: int = 0) -> Iterator[WriteRow]:
+    """Rows go to a `Partial` file, which becomes `path` at the end, or stays if the work stops.
+
+    A workbook can only be saved whole, so until then its rows are in a partial CSV file.
+    """
+    suffix, rows = path.suffix.lower(), 0
+    book = Workbook(columns, frozen) if suffix == ".xlsx" else None
+
+    def write(row: Mapping[str, Any]) -> None:
+        nonlocal rows
+        append(row)
+        if book:
+            book.add({name: value if isinstance(value, Styled) else _flat(value) for name, value in row.items()})
+        rows += 1
+
+    with holding_file(path):
+        partial = None
         try:
-            with writer(partial, columns) as write:
+            partial = Partial(path, ".csv" if book else None)
+            with ExitStack() as stack:
+                append = _appender(partial.path, columns, stack)
                 yield write
-            partial.replace(path)
-        except OSError as error:
-            raise unwritable(path, error) from None
-        finally:
+            partial = _saved(book, partial, path)
+        except BaseException as error:
             with suppress(OSError):
-                lock.unlink()
+                if partial and (partial := _saved(book, partial, path)) and not rows:
+                    partial.path.unlink()
+            known = unwritable(path, error) if isinstance(error, OSError) else error
+            if partial and rows and isinstance(known, RexgotError):
+                known.args = (f"{known}. The rows so far are in {partial.path}",)
+            raise known from None
+        partial.finish(overwrite)
 
 
-@contextmanager
-def _json_lines(path: Path, columns: Sequence[str]) -> Iterator[WriteRow]:
-    with path.open("w", buffering=1) as file:
-        yield lambda row: file.write(json_line(row) + "\n")
+def _saved(book: Workbook | None, rows: Partial, path: Path) -> Partial:
+    if book is None or book.closed:
+        return rows
+    saved = Partial(path)
+    try:
+        book.save(saved.path)
+    except BaseException:
+        saved.path.unlink()
+        raise
+    rows.path.unlink()
+    return saved
 
 
-@contextmanager
-def _delimited(path: Path, columns: Sequence[str]) -> Iterator[WriteRow]:
+def _appender(path: Path, columns: Sequence[Column], stack: ExitStack) -> WriteRow:
+    if path.suffix.lower() not in SHEETS:
+        lines = stack.enter_context(path.open("w", buffering=1))
+        return lambda row: lines.write(json_line(row) + "\n")
     # Without the byte-order mark, Excel reads UTF-8 as Windows-1252.
-    with path.open("w", encoding="utf-8-sig", newline="", buffering=1) as file:
-        writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
-        writer.writerow(inert(_cell(name)) for name in columns)
-        yield lambda row: writer.writerow(inert(_cell(row.get(name))) for name in columns)
+    file = stack.enter_context(path.open("w", encoding="utf-8-sig", errors="replace", newline="", buffering=1))
+    writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+    writer.writerow(inert(column.heading) for column in columns)
+    return lambda row: writer.writerow(inert(_shown(row.get(column.name))) for column in columns)
 
 
-@contextmanager
-def _workbook(path: Path, columns: Sequence[str]) -> Iterator[WriteRow]:
-    """A workbook can only be saved whole, so until then the rows also go to a CSV file beside it."""
-    import openpyxl
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
-
-    workbook = openpyxl.Workbook(write_only=True)
-    sheet = workbook.create_sheet("predictions")
-
-    def cell(value: Any) -> Any:
-        if not isinstance(value := _cell(value), str):
-            return value
-        if len(value) > _XLSX_CELL_CHARACTERS:
-            value = value[: _XLSX_CELL_CHARACTERS - len(_CUT)] + _CUT
-        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", value))
-        text.data_type = "s"
-        return text
-
-    def save() -> None:
-        workbook.save(saved := io.BytesIO())
-        write_atomically(path, saved.getvalue())
-
-    spare = path.with_suffix(".csv")
-    with _delimited(spare, columns) as write_spare:
-
-        def write(row: Mapping[str, Any]) -> None:
-            write_spare(row)
-            sheet.append([cell(row.get(name)) for name in columns])
-
-        sheet.append([cell(name) for name in columns])
-        try:
-            yield write
-        except (RexgotError, KeyboardInterrupt):
-            save()
-            raise
-    save()
-    spare.unlink()
+def _flat(value: Any) -> Any:
+    value = _as_json(value)
+    return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value
 
 
-def _cell(value: Any) -> Any:
-    value = _without_nan(value)
-    if isinstance(value, list | dict):
-        value = json.dumps(value, ensure_ascii=False, default=str)
-    if isinstance(value, bytes) or getattr(value, "tzinfo", None):
-        value = str(value)
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+def _shown(value: Any) -> Any:
+    """A workbook's date has no time, and its code keeps its leading zeros."""
+    form = value.cell.number_format.lower() if isinstance(value, Styled) else ""
+    value = _flat(value)
+    if form and isinstance(value, datetime) and value.time() == time() and "h" not in form:
+        return value.date()
+    return str(value).zfill(len(form)) if type(value) is int and set(form) == {"0"} and value >= 0 else value

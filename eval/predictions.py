@@ -1,0 +1,150 @@
+"""Answering a table of rows, as a stream or as a data frame."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import copy_context
+from itertools import islice, tee
+from pathlib import Path
+from typing import Any
+
+import dspy
+
+from rexgot.data.layout import Layout
+from rexgot.data.loading import Data, Item
+from rexgot.data.sources import Source
+from rexgot.errors import InputError, RexgotWarning
+from rexgot.eval.exports import Export, Offered, Prediction, PredictionColumns
+from rexgot.eval.own_columns import apart
+from rexgot.eval.records import Record, answer_all
+from rexgot.eval.runs import run_warnings, with_stated_select
+from rexgot.programs.catalog import open_program
+from rexgot.programs.own import as_program
+from rexgot.programs.program import Program
+from rexgot.storage import validated
+
+_ROWS_AT_ONCE = 32
+
+
+class Predictions:
+    """A `Prediction` for each row, in the rows' order. Nothing is asked until it is iterated, and nothing is kept.
+
+    Attributes:
+        warnings: Those about the whole run, which each prediction also carries.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        items: Iterable[Item],
+        export: Export,
+        answer: Callable[..., Iterator[Record]] = answer_all,
+        frame: Any = None,
+    ) -> None:
+        self._program, self._items, self._export, self._answer, self._frame = program, items, export, answer, frame
+        self._context = copy_context() if dspy.settings.lm else None
+        self._started = False
+        self.warnings: list[str] = []
+
+    def __iter__(self) -> Iterator[Prediction]:
+        if self._started and isinstance(self._items, Iterator):
+            raise InputError("these rows came from an iterator, and were read already; pass a list to read them twice")
+        self._started = True
+        # It may be iterated outside the `dspy.context` that it was made in.
+        context, predictions = self._context or copy_context(), self._predictions()
+        while prediction := context.run(next, predictions, None):
+            yield prediction
+
+    def _predictions(self) -> Iterator[Prediction]:
+        known = () if isinstance(self._items, Iterator) else self._items
+        self.warnings = run_warnings(self._program, (item.question for item in known if item.question))
+        for message in self.warnings:
+            warnings.warn(message, RexgotWarning, stacklevel=1)
+        ahead, items = tee(enumerate(self._items))
+        asked = ((index, item.question) for index, item in ahead if item.question)
+        records = self._answer(self._program, asked, explain=self._export.explain)
+        for index, item in items:
+            record = next(records) if item.question else Record(index=index, error=item.error)
+            prediction = self._export.prediction(item.question, record, self.warnings)
+            prediction.row, prediction.extra = item.row, item.extra
+            yield prediction
+
+    def to_pandas(self) -> Any:
+        """The caller's index and columns, then those of `predict`'s sheet, with `tags` as a list.
+
+        A log with a row per turn gives a row per dialogue, under a new index.
+        """
+        import pandas  # type: ignore[import-untyped]
+
+        found = list(self)
+        ours = PredictionColumns(Offered(each.question for each in found if each.question), self._export)
+        if self._frame is not None and len(self._frame) == len(found):
+            own = pandas.DataFrame(self._frame)
+        else:
+            own = pandas.DataFrame([each.row or (dict(each.question) if each.question else {}) for each in found])
+        own = own.rename(columns=lambda name: apart(name, ours.names.__contains__, own.columns))
+        added = pandas.DataFrame([ours.cells(each) | {"tags": each.tags} for each in found], columns=ours.names)
+        return pandas.concat([own.reset_index(drop=True), added], axis=1).set_axis(own.index)
+
+
+def predict(
+    program: dspy.Module | str | Path,
+    data: Source,
+    *,
+    question: str | None = None,
+    tags: str | Path | Sequence[str] | Mapping[str, str] | None = None,
+    explain: bool = False,
+    review_below: float = Export.review_below,
+    **layout: Any,
+) -> Predictions:
+    """Answer every row of `data` on the current model. A row that fails has an `error`, and stops nothing.
+
+        with dspy.context(lm=rexgot.load_lm("flan-t5-base")):
+            tagged = rexgot.predict("rexgot", frame, question="Why did they write?", tags="tags.xlsx").to_pandas()
+
+    Args:
+        program: A program, or what `load_program` takes. A compiled one remembers its question and tags.
+        data: A data frame, a Hugging Face data set, a path, or any iterable of rows or of texts.
+        tags: A tag sheet's path, a list of names, or a dict of name to description.
+        review_below: A prediction below this confidence is marked for review.
+        layout: How the rows are read, as for `load_data`, such as `columns={"dialogue": "Body"}`.
+    """
+    opened = open_program(program) if isinstance(program, str | Path) else as_program(program)
+    given = {"question": question, "task": opened.task, **layout} | ({} if tags is None else {"tags": tags})
+    checked = validated("predict", Layout, given)
+    frame = data if hasattr(data, "iloc") else None
+    items: Iterable[Item]
+    if isinstance(data, Iterator):
+        items = _streamed(map(_as_row, data), checked)
+    else:
+        is_list = isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1
+        items = _read([*map(_as_row, data)] if is_list else data, checked)
+    opened = with_stated_select(opened, data) if isinstance(data, str) else opened
+    return Predictions(opened, items, Export(explain=explain, review_below=review_below), frame=frame)
+
+
+def _as_row(row: Any) -> Any:
+    """A text, a list of turns or a missing value is a row's dialogue."""
+    return {"dialogue": row} if row is None or isinstance(row, str | list | float) else row
+
+
+def _read(source: Source, layout: Layout) -> Data:
+    return Data(source, layout, with_answers=False, keep_blank=True)
+
+
+def _streamed(rows: Iterator[Any], layout: Layout) -> Iterator[Item]:
+    """Checks a few rows at a time. A log with a row per turn is read whole, since its dialogues may interleave."""
+    done, sound = 0, list[Any]()
+    while some := list(islice(rows, None if layout.rows == "turns" else _ROWS_AT_ONCE)):
+        try:
+            # An earlier row comes along, so that a few blank ones are not taken for empty data.
+            items = list(_read([*some, *sound], layout))
+        except InputError as error:
+            raise InputError(f"after {done} rows of {error}" if done else str(error)) from None
+        if len(items) < len(some) + len(sound):
+            if done:
+                raise InputError(f"the data: after {done} rows, they look like turns; pass rows='turns' or 'questions'")
+            yield from items if layout.rows == "turns" else _read([*some, *rows], layout)
+            return
+        yield from items[: len(some)]
+        done += len(some)
+        sound = [row for row, item in zip(some, items, strict=False) if item.question][-1:] or sound

@@ -1,0 +1,161 @@
+"""Writing an xlsx sheet that Excel opens and a person can work in. Text is never written as a formula."""
+
+import re
+from collections.abc import Mapping, Sequence
+from copy import copy
+from datetime import date, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import openpyxl
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import Alignment, Font
+from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.datavalidation import DataValidation
+
+from rexgot.errors import InputError
+
+CELL_UNITS = 32_767
+_MOST_ROWS, _MOST_COLUMNS, _MOST_DIGITS = 1_048_576, 16_384, 15
+_CUT = " [cut]"
+# What XML cannot hold, and an underscore that Excel would take for the start of an escape.
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_STYLES = ("number_format", "font", "fill", "border", "alignment")
+_WRAPPED, _TOP = Alignment(wrap_text=True, vertical="top"), Alignment(vertical="top")
+_CENTRED, _SLANTED = Alignment(horizontal="center", vertical="top"), Alignment(text_rotation=60)
+
+
+class Column(NamedTuple):
+    """`name` is the key of a row's value, and the heading unless there is a `title`.
+
+    A `tick` column holds an x or nothing, and shows its `hint` when one of its cells is selected.
+    """
+
+    name: str
+    title: str | None = None
+    width: float | None = None
+    wrap: bool = False
+    hidden: bool = False
+    tick: bool = False
+    hint: str = ""
+
+    @property
+    def heading(self) -> str:
+        return self.name if self.title is None else self.title
+
+
+class Styled(NamedTuple):
+    """A value that is to look like `cell`, which is from the user's own workbook, and may be that cell's own."""
+
+    value: Any
+    cell: Any
+    is_own: bool = True
+
+
+def check_size(path: Path, rows: int, columns: int) -> None:
+    for count, most, unit in ((rows, _MOST_ROWS - 1, "rows"), (columns, _MOST_COLUMNS, "columns")):
+        if count > most and path.suffix.lower() == ".xlsx":
+            raise InputError(f"{path}: a workbook holds {most:,} {unit}, not {count:,}; end the name with .csv")
+
+
+def units(text: str) -> int:
+    """The length as Excel counts it."""
+    return len(text.encode("utf-16-le")) // 2
+
+
+class Workbook:
+    """One sheet, with a frozen header and a filter. `frozen` columns stay in view too."""
+
+    def __init__(self, columns: Sequence[Column], frozen: int = 0) -> None:
+        self._columns, self._rows = columns, 1
+        self.closed = False
+        self._book = openpyxl.Workbook(write_only=True)
+        self._sheet = self._book.create_sheet("predictions")
+        self._sheet.freeze_panes = f"{get_column_letter(frozen + 1)}2"
+        self._has_ticks = any(column.tick for column in columns)
+        for number, column in enumerate(columns, start=1):
+            size = self._sheet.column_dimensions[get_column_letter(number)]
+            size.width = column.width or (5 if column.tick else min(max(len(column.heading) + 4, 12), 32))
+            size.hidden = column.hidden
+        self._sheet.append([self._heading(column) for column in columns])
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        self._sheet.append([self._cell(row.get(column.name), column) for column in self._columns])
+        self._rows += 1
+
+    def save(self, path: Path) -> None:
+        """It can be tried only once."""
+        self.closed = True
+        self._sheet.auto_filter.ref = f"A1:{get_column_letter(len(self._columns))}{self._rows}"
+        for number, column in enumerate(self._columns, start=1):
+            if column.tick:
+                letter = get_column_letter(number)
+                self._sheet.data_validations.append(_tick_rule(column, f"{letter}2:{letter}{max(self._rows, 2)}"))
+        self._book.save(path)
+
+    def _heading(self, column: Column) -> Any:
+        cell = self._plain(column.heading or None)
+        cell.font = Font(name="Calibri", size=11, bold=True)
+        if column.tick:
+            cell.alignment = _SLANTED
+        return cell
+
+    def _cell(self, value: Any, column: Column) -> Any:
+        cell = self._styled(value) if isinstance(value, Styled) else self._plain(value)
+        if self._has_ticks:
+            cell.alignment = _CENTRED if column.tick else _WRAPPED if column.wrap else _TOP
+        return cell
+
+    def _styled(self, styled: Styled) -> Any:
+        source = styled.cell
+        if styled.is_own:
+            cell = WriteOnlyCell(self._sheet, styled.value)
+            cell.data_type = "s" if cell.data_type == "f" else cell.data_type
+            if source.hyperlink:
+                cell.hyperlink = copy(source.hyperlink)
+            cell.comment = copy(source.comment)
+        else:
+            cell = self._plain(styled.value)
+        for style in _STYLES if source.has_style else ():
+            setattr(cell, style, copy(getattr(source, style)))
+        # Colours may be given by their place in the theme.
+        self._book.loaded_theme = source.parent.parent.loaded_theme
+        return cell
+
+    def _plain(self, value: Any) -> Any:
+        if _is_native(value):
+            return WriteOnlyCell(self._sheet, value)
+        cell = WriteOnlyCell(self._sheet, _fitted(str(value)))
+        cell.data_type = "s"
+        return cell
+
+
+def _is_native(value: Any) -> bool:
+    """Whether Excel can hold the value as what it is, with nothing lost."""
+    if isinstance(value, int | Decimal):
+        return len(Decimal(value).as_tuple().digits) <= _MOST_DIGITS and Decimal(value).is_finite()
+    if isinstance(value, date | time):
+        return not getattr(value, "tzinfo", None) and getattr(value, "year", 1900) >= 1900
+    return value is None or isinstance(value, float | timedelta)
+
+
+def _fitted(text: str, room: int = CELL_UNITS) -> str:
+    text = _UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", text.encode(errors="replace").decode())
+    if units(text) <= room:
+        return text
+    return text.encode("utf-16-le")[: 2 * (room - len(_CUT))].decode("utf-16-le", errors="ignore") + _CUT
+
+
+def _tick_rule(column: Column, cells: str) -> DataValidation:
+    return DataValidation(
+        type="list",
+        formula1='"x"',
+        sqref=cells,
+        allow_blank=True,
+        showErrorMessage=True,
+        error="Type x, or leave the cell empty.",
+        showInputMessage=bool(column.hint),
+        promptTitle=_fitted(column.heading, 32),
+        prompt=_fitted(column.hint, 255),
+    )
