@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from rexgot.data.loading import Item
 from rexgot.data.writing import json_line
 from rexgot.errors import InputError
 from rexgot.eval.own_columns import apart
@@ -49,15 +50,17 @@ class Export:
     def needs_review(self, record: Record) -> bool:
         return record.certainty < self.review_below or bool(record.warnings)
 
-    def prediction(self, question: Question | None, record: Record, warnings: Sequence[str] = ()) -> Prediction:
+    def prediction(self, item: Item, record: Record, warnings: Sequence[str] = ()) -> Prediction:
         """`warnings` are those of the whole run, and mark no row for review."""
+        question = item.question
         return Prediction(
-            **dict(record)
-            | {"warnings": [*record.warnings, *(each for each in warnings if each not in record.warnings)]},
+            **dict(record) | {"warnings": list(dict.fromkeys([*record.warnings, *warnings]))},
             tags=tag_names(question.options, record.answer or ()) if question and record.answer is not None else None,
             review=self.needs_review(record),
             question_key=question and question_key(question),
             question=question,
+            row=item.row,
+            extra=item.extra,
         )
 
     def fields(self, prediction: Prediction) -> dict[str, Any]:
@@ -69,12 +72,6 @@ class Export:
 
     def line(self, prediction: Prediction) -> str:
         return json_line(self.fields(prediction))
-
-
-def prediction_fields(question: Question, record: Record, export: Export | None = None) -> dict[str, Any]:
-    """What `rexgot predict` prints for a question and its record."""
-    export = export or Export()
-    return export.fields(export.prediction(question, record))
 
 
 def tag_names(options: Sequence[str], answer: Iterable[int]) -> list[str]:

@@ -64,9 +64,7 @@ class Predictions:
         records = self._answer(self._program, asked, explain=self._export.explain)
         for index, item in items:
             record = next(records) if item.question else Record(index=index, error=item.error)
-            prediction = self._export.prediction(item.question, record, self.warnings)
-            prediction.row, prediction.extra = item.row, item.extra
-            yield prediction
+            yield self._export.prediction(item, record, self.warnings)
 
     def to_pandas(self) -> Any:
         """The caller's index and columns, then those of `predict`'s sheet, with `tags` as a list.

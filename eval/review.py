@@ -6,12 +6,14 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from rexgot.data.cells import plain_name
+from rexgot.data.columns import find
 from rexgot.data.writing import writing
 from rexgot.dialogue import one_line
 from rexgot.errors import InputError
 from rexgot.eval.exports import Offered, Prediction, joined
 from rexgot.eval.own_columns import OwnColumns
-from rexgot.option import key_of, name_of, with_parents
+from rexgot.option import matching, name_of, with_parents
 from rexgot.question import LETTERS, Question
 from rexgot.workbook import CELL_UNITS, Column, units
 
@@ -29,10 +31,8 @@ class ReviewSheet:
 
     def __init__(self, path: Path, size: int, own: OwnColumns, offered: Offered, labelled: Collection[str]) -> None:
         self.path, self._size, self._own, self._labelled = path, size, own, set(labelled)
-        keys = {key_of(option) for option in offered.shared}
         # A tag called "question" can have no column of its own.
-        self._tags = [] if keys & set(_OURS) else offered.shared
-        self._taken = {*_OURS, *keys}
+        self._tags = [] if any(_is_ours(name_of(tag)) for tag in offered.shared) else offered.shared
         self._kept: list[tuple[bool, float, int, Prediction, Mapping[str, Any]]] = []
         if path.suffix.lower() == ".xlsx" and units(_options_cell(offered.shared)) > CELL_UNITS:
             raise InputError(f"{path}: these tags are too long for a workbook's cell; end the name with .csv")
@@ -49,7 +49,7 @@ class ReviewSheet:
         used = {name for each, _, _ in kept for name in each.row.keys() - each.extra.keys()}
         theirs = self._own.beside(self._clashes, left_out={name for name in used if self._clashes(name)})
         lead = [Column("dialogue", width=60, wrap=True), _CHECKED]
-        if any(question.target for _, question, _ in kept):
+        if has_target := any(question.target for _, question, _ in kept):
             lead.insert(1, Column("target", width=30, wrap=True))
         same_question = len({question.question for _, question, _ in kept}) == 1
         columns = [
@@ -61,9 +61,11 @@ class ReviewSheet:
             *[Column("id")] * any(question.id for _, question, _ in kept),
             Column("row", width=8),
             Column("warnings", width=30),
+            # Without it, a column of the user's such as `turn` would be read as the target.
+            *[Column("target", hidden=True)] * (not has_target),
             Column("options", hidden=True),
         ]
-        columns.insert(-1 if same_question else len(lead), Column("question", width=30, wrap=True))
+        columns.insert(-1 if same_question else len(lead), Column("question", width=30, wrap=not same_question))
         with writing(self.path, columns, overwrite, frozen=len(lead)) as write:
             for prediction, question, cells in kept:
                 row = {column.name: cells.get(key) for key, column in theirs.items()} | self._row(prediction, question)
@@ -72,7 +74,7 @@ class ReviewSheet:
         return f"wrote {len(kept)} rows to review to {self.path}; correct a row's {what}, then put an x under checked"
 
     def _clashes(self, name: str) -> bool:
-        return key_of(name) in self._taken
+        return _is_ours(name) or matching([name], self._tags) != [None]
 
     def _answer_columns(self) -> list[Column]:
         if self._tags:
@@ -99,6 +101,12 @@ class ReviewSheet:
             "choices offered": "\n".join(f"({LETTERS[n]}) {one_line(name)}" for n, name in enumerate(question.names)),
             "answer": None if prediction.answer is None else ", ".join(LETTERS[index] for index in chosen) or "none",
         }
+
+
+def _is_ours(name: str) -> bool:
+    """Whether a column of this name would be read back in place of one of the sheet's own, or beside it."""
+    read = find([*_PARTS, name], {}, has_options=True).values()
+    return plain_name(name) in map(plain_name, _OURS) or any(name in names for names in read)
 
 
 def _options_cell(options: list[str]) -> str:

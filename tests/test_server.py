@@ -111,7 +111,7 @@ def test_the_servers_question_is_asked_of_a_dialogue_in_any_form(local, start):
 
 def test_a_tag_sheet_gives_the_options(local, start):
     Path("tags.csv").write_text("name,description\nlate,an odd thing one\nbroken,an apt thing two\n")
-    assert start("--question", "Why?", "--tags", "tags.csv")(HELLO)[1]["answer"] == [1]
+    assert start("--question", "Why?", "--tags", "tags.csv")(HELLO)[1]["tags"] == ["broken"]
 
 
 def test_a_bad_request_gets_one_line_and_nothing_is_logged(local, start, capfd):

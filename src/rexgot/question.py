@@ -172,8 +172,11 @@ class Task(BaseModel):
 
     @classmethod
     def of(cls, questions: Sequence[Question]) -> Self | None:
-        options = shared_options(questions)
-        same = options and len({each.question for each in questions}) == 1
+        """The longest list of options, if it has all the others: a row may be older than a tag."""
+        options = max((each.options for each in questions[::-1]), key=len, default=[])
+        options = shared_options(questions) or options
+        within = len(set(options)) == len(options) and all({*each.options} <= {*options} for each in questions)
+        same = within and len(questions) > 1 and len({each.question for each in questions}) == 1
         return cls(question=questions[0].question, options=options) if same else None
 
 

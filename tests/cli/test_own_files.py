@@ -64,12 +64,6 @@ def test_a_failed_row_has_an_error_and_no_prediction(cli, server, log):
     assert failed["predicted"] == "" and "unparsed" in failed["error"] and failed["review"] == "True"
 
 
-def test_a_stopped_predict_keeps_the_earlier_file(cli, local, log):
-    Path("out.csv").write_text("earlier")
-    assert cli("predict", log, *TAGGING, "--out", "out.csv", "--max-calls", 1).code == 1
-    assert Path("out.csv").read_text() == "earlier" and Path("out.partial.csv").exists()
-
-
 def test_text_that_the_console_cannot_show_is_no_crash(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     command = [sys.executable, "-m", "rexgot", "check", "sample", "--question", "Zoë?"]

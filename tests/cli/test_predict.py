@@ -14,7 +14,7 @@ import pytest
 
 from rexgot import Option, workbook
 from rexgot.cli import startup
-from tests.fakes import oracle, question, questions, write_questions
+from tests.fakes import oracle, questions, write_questions
 
 ASK = ["--question", "Why?", "--option", "an odd thing a", "--option", "an apt thing b", "--program", "prompt"]
 TAGS = [Option("late", "an apt thing a"), Option("broken", "an odd thing b"), Option("refund", "an apt thing c")]

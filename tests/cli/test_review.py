@@ -5,12 +5,35 @@ import json
 import re
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import rexgot
+from rexgot.cli.options import Reading
+from rexgot.cli.reading import read_rounds
+from tests.cli.test_predict import csv_rows
 from tests.fakes import question, questions, write_questions
 
 TAGS = ["an apt thing a", "an odd thing b", "an odd thing c"]
+
+
+def correct(name, changes):
+    """Edit each row as a person would. `changes` gives a row's new cells."""
+    path = Path(name)
+    if path.suffix == ".xlsx":
+        book = openpyxl.load_workbook(path)
+        header = [cell.value for cell in book.active[1]]
+        for cells in book.active.iter_rows(min_row=2):
+            for column, value in changes(dict(zip(header, (cell.value for cell in cells), strict=True))).items():
+                cells[header.index(column)].value = value
+        book.save(path)
+    elif path.suffix == ".jsonl":
+        rows = map(json.loads, path.read_text().splitlines())
+        path.write_text("".join(json.dumps(row | changes(row)) + "\n" for row in rows))
+    else:
+        rows = csv_rows(path)
+        with path.open("w", encoding="utf-8-sig", newline="") as file:
+            csv.writer(file).writerows([rows[0], *((row | changes(row)).values() for row in rows)])
 
 
 @pytest.mark.parametrize("name", ["review.csv", "review.xlsx", "review.jsonl"])
@@ -21,8 +44,64 @@ def test_the_least_certain_rows_come_back_as_labels(cli, local, name):
     lines = sorted(map(json.loads, outcome.out.splitlines()), key=lambda line: line["confidence"])
     assert [line["review"] for line in lines] == [line["confidence"] < 0.8 for line in lines]
     expected = [rows[line["index"]].model_copy(update={"answer": line["answer"]}) for line in lines[:5]]
+    assert cli("compile", name, "--out", "p.json").is_one_line_error("checked")
+    correct(name, lambda row: {"checked": "x"})
     assert rexgot.load_data(name, labelled=True) == expected
     assert cli("predict", "rows.jsonl", "--review-out", name).is_one_line_error("exists")
+
+
+@pytest.fixture
+def tagging():
+    Path("tags.csv").write_text("name,description\nlate,an apt thing a\nbroken,an odd thing b\nrefund,an odd thing c\n")
+    return ["--question", "Why?", "--tags", "tags.csv", "--program", "prompt"]
+
+
+def labels(name):
+    return {each.dialogue[0]: [each.names[n] for n in each.gold] for each in rexgot.load_data(name, labelled=True)}
+
+
+@pytest.mark.parametrize("name", ["review.csv", "review.xlsx", "review.jsonl"])
+def test_only_checked_rows_become_labels_and_the_ticks_are_the_answer(cli, local, tagging, name):
+    Path("log.csv").write_text("Ticket,text\n7,Kept\n8,@shop Changed\n9,- Cleared\n10,Unseen\n")
+    assert cli("predict", "log.csv", *tagging, "--review-out", name).code == 0
+    edits = {"7": {}, "8": {"late": None, "broken": "X", "refund": "x"}, "9": {"late": None}}
+    correct(name, lambda row: {"checked": "x"} | edits[row["Ticket"]] if row["Ticket"] in edits else {})
+    assert labels(name) == {"Kept": ["late"], "@shop Changed": ["broken", "refund"], "- Cleared": []}
+
+
+@pytest.mark.parametrize("column", ["conversation", "utterance", "Text"])
+def test_no_column_of_the_users_is_read_back_as_one_of_the_sheets(cli, local, tagging, column):
+    theirs = ["turn", "Correct answer", "Answer 2", "Choices", "Checked?", "Late", "tags", "speaker", "confidence"]
+    Path("log.csv").write_text(",".join([column, *theirs]) + "\nHello" + ",mine" * len(theirs))
+    flags = ["--column", f"dialogue={column}", "--column", "target=", "--column", "options=", "--rows", "questions"]
+    assert cli("predict", "log.csv", *tagging, *flags, "--review-out", "review.csv").code == 0
+    assert list(csv_rows("review.csv")[0].values()).count("mine") == len(theirs)
+    correct("review.csv", lambda row: {"checked": "x"})
+    assert labels("review.csv") == {"Hello": ["late"]} and not rexgot.load_data("review.csv")[0].target
+
+
+@pytest.mark.parametrize("tag", ["question", "Correct answer", "turn", "label", "chat"])
+def test_a_tag_may_have_any_name(cli, local, tagging, tag):
+    Path("tags.csv").write_text(f"name,description\nlate,an odd thing a\n{tag},an apt thing b\n")
+    Path("log.csv").write_text("text\nHello\n")
+    assert cli("predict", "log.csv", *tagging, "--review-out", "review.xlsx").code == 0
+    correct("review.xlsx", lambda row: {"checked": "x"})
+    assert labels("review.xlsx") == {"Hello": [tag]}
+
+
+def test_rounds_compile_together_and_other_data_needs_overwrite(cli, local):
+    first, second = write_questions(Path("1.jsonl"), questions(6)), Path("2.jsonl")
+    write_questions(second, [each.model_copy(update={"answer": [0]}) for each in questions(4, start=4)])
+    assert [each.answer for each in read_rounds([str(first), str(second)], Reading())] == [
+        *(each.answer for each in questions(4)),
+        *[[0]] * 4,
+    ]
+    flags = ["--out", "p.json", "--trials", 1, "--program", "prompt"]
+    assert cli("compile", first, *flags).code == cli("compile", first, *flags).code == 0
+    before = Path("p.json").read_bytes()
+    assert cli("compile", first, second, *flags).is_one_line_error("--overwrite")
+    assert Path("p.json").read_bytes() == before and cli("compile", first, second, *flags, "--overwrite").code == 0
+    assert len(rexgot.load_program("p.json").origin.dialogues) == 8
 
 
 def test_confidence_is_the_probability_of_the_whole_set(engine):
@@ -48,4 +127,4 @@ def test_probability_columns_can_carry_the_tags_names(cli, local):
     with Path("out.csv").open(encoding="utf-8-sig") as file:
         assert [float(row["probability_an apt thing a"]) > 0.9 for row in csv.DictReader(file)] == [True, True]
     write_questions(Path("rows.jsonl"), questions(2))
-    assert cli("predict", "rows.jsonl", "--out", "out.csv", "--name-columns").is_one_line_error("same")
+    assert cli("predict", "rows.jsonl", "--out", "other.csv", "--name-columns").is_one_line_error("same")

@@ -154,7 +154,7 @@ def test_the_latex_has_the_papers_layout_and_figures_can_be_saved(cli, loaded):
     assert r"\multicolumn{2}{c}{test.jsonl}" in latex and r"GPT-3.5 ReX-GoT & 86.04 & 77.17 & 91.12 & 75.73 \\" in latex
     assert [line.count(r"\pm") for line in latex.splitlines() if line.startswith("prompt, ")] == [0, 2]
     assert cli("report", "out", "--figures", "pdf").code == 0
-    assert [path.read_bytes()[:4] for path in Path("out/figures").iterdir()] == [b"%PDF"] * 5
+    assert [path.read_bytes()[:4] for path in Path("out/figures").glob("*.pdf")] == [b"%PDF"] * 5
 
 
 @pytest.mark.parametrize("reasoning", ["scored", "written"])

@@ -1,17 +1,21 @@
 """`rexgot compile`"""
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from rexgot.cli import options as flags
 
 
 def compile_program(
-    train: flags.TrainData,
+    train: Annotated[
+        list[str], Argument(metavar="TRAIN...", help=f"{flags.DATA_HELP} Of several, the last to label a row counts.")
+    ],
     out: Annotated[Path, Option(metavar="FILE.json", help="Where to write the program.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a program compiled on other data.")] = False,
     val: Annotated[str | None, Option(metavar="DATA", help="Measure the gain here, not on TRAIN.")] = None,
     optimizer: Annotated[
         Literal["search", "labeled", "bootstrap", "mipro", "gepa"], Option(help="Our search, or one of DSPy's.")
@@ -44,7 +48,8 @@ def compile_program(
     import dspy
 
     from rexgot.cli import startup, terminal
-    from rexgot.cli.reading import read, read_beside
+    from rexgot.cli.reading import read_beside, read_rounds
+    from rexgot.errors import InputError
     from rexgot.eval.compile_record import CompileRecord
     from rexgot.eval.report.compile_page import front_table, held_out_table
     from rexgot.optimize.compiler import Compiler
@@ -53,7 +58,7 @@ def compile_program(
     student = startup.open_method(
         flags.Method(program, reasoning, paths=paths, seed=reading.seed, select=select, state=state)
     )
-    questions = read(train, reading, labelled=True, task=student.task).questions()
+    questions = read_rounds(train, reading, student.task)
     held_out = read_beside(val, reading) if val else None
     check_destination(out)
     given: dict[str, Any] = {
@@ -77,6 +82,8 @@ def compile_program(
             progress=progress,
             **{name: value for name, value in given.items() if value is not None},
         )
+        if not overwrite and out.exists() and not _is_compiled_on(out, compiler, questions, held_out):
+            raise InputError(f"{out}: was made from other data; choose another --out, or pass --overwrite")
         with dspy.context(lm=startup.make_lm(model, student)):
             compiled = compiler.compile(student, trainset=questions, valset=held_out)
     save_program(compiled, out)
@@ -86,3 +93,14 @@ def compile_program(
         return
     terminal.show_tables(front_table(record) + held_out_table(record))
     terminal.show(*map(terminal.plain, [*record.notes, f"Wrote {out} after {record.seconds:.0f} s."]))
+
+
+def _is_compiled_on(path: Path, compiler: Any, questions: list[Any], held_out: list[Any] | None) -> bool:
+    from rexgot.programs.saving import ProgramFile
+    from rexgot.question import fingerprint
+
+    if not (origin := ProgramFile.read(path).origin):
+        return False
+    if held_out is None and origin.data_hash == fingerprint(questions):
+        return True
+    return origin.data_hash == fingerprint(chain(*compiler.partition(questions, held_out)))

@@ -1,5 +1,6 @@
 """From flags to data."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rexgot.cli.options import Reading
@@ -48,3 +49,18 @@ def read_beside(source: str, reading: Reading, task: Task | None = None) -> list
     """All of a second, labelled data set. A file is taken to be laid out as the first."""
     whole = Reading() if is_name(source) else replace(reading, limit=None, sample=None)
     return without_row_numbers(read(source, whole, labelled=True, task=task).questions())
+
+
+def read_rounds(sources: Sequence[str], reading: Reading, task: Task | None = None) -> list[Question]:
+    """The labels of several files. Where two label the same question about a dialogue, the later one counts."""
+    questions: list[Question] = []
+    for source in sources:
+        new = read(source, reading, labelled=True, task=task).questions()
+        again = set(map(_asked, new))
+        questions = [each for each in questions if _asked(each) not in again]
+        questions += without_row_numbers(new) if sources[1:] else new
+    return questions
+
+
+def _asked(question: Question) -> tuple[str, str, str]:
+    return question.dialogue_key, question.target, question.question

@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from rexgot.text_files import TextFile
 _HEADER_WITHIN, _TITLE_ROWS = 50, 8
 _NO_DELIMITER = "\x1f"
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 
 Line = tuple[int, Sequence[Any]]
 
@@ -81,6 +82,10 @@ def delimited_rows(file: TextFile, layout: Layout) -> Iterator[limits.Row]:
     below = (cells for _, cells in islice(_tabbed(file), header[0], None) if _width(cells))
     if delimiter == "\t" and header[1][1:] and all(len(cells) == len(header[1]) for cells in below):
         records = _tabbed(file)
+    if "checked" in header[1]:
+        # A review sheet, whose apostrophes only keep a spreadsheet from running the text.
+        lines = ((number, [_GUARD.sub("", cell) for cell in cells]) for number, cells in chain([header], records))
+        header, records = next(lines), lines
     return _below(header, records, f"{file.name}, line", may_overflow=False)
 
 

@@ -57,13 +57,8 @@ class Service:
     async def answer(self, request: Request) -> Any:
         items, listed = await run_in_threadpool(self.read, await request.body())
         records = await self._records(items, request)
-        answers = [self._fields(item, record) for item, record in zip(items, records, strict=True)]
+        answers = [self.export.fields(self.export.prediction(*pair)) for pair in zip(items, records, strict=True)]
         return answers if listed else answers[0]
-
-    def _fields(self, item: Item, record: Record) -> dict[str, Any]:
-        left_out = {"seconds", "usage", "models"} | (set() if self.export.graph or self.export.explain else {"graph"})
-        ours = record.model_dump(mode="json", exclude=left_out) | {"review": self.export.needs_review(record)}
-        return ours | {f"input_{name}" if name in ours else name: value for name, value in item.extra.items()}
 
     async def _records(self, items: Sequence[Item], request: Request) -> list[Record]:
         futures = self.workers.submit([item.question for item in items if item.question])
