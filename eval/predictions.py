@@ -71,7 +71,7 @@ class Predictions:
 
         A log with a row per turn gives a row per dialogue, under a new index.
         """
-        import pandas  # type: ignore[import-untyped]
+        import pandas
 
         found = list(self)
         ours = PredictionColumns(Offered(each.question for each in found if each.question), self._export)
