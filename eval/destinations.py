@@ -15,6 +15,9 @@ from rexgot.eval.own_columns import OwnColumns, own_columns
 from rexgot.eval.review import ReviewSheet
 from rexgot.workbook import Column, check_size
 
+_DIALOGUE_WIDTH = 60
+_WIDTHS = {"tags": 36, "predicted_text": 36, "reasons": 60}
+
 _Write = Callable[[Prediction, Mapping[str, Any]], object]
 """Takes a prediction, and its row as `OwnColumns.cells` gives it."""
 
@@ -77,7 +80,9 @@ class Destinations:
         check_size(out, len(self._data), len(self._data.column_names))
         ours = PredictionColumns(self._offered, self._export)
         theirs = self._own.beside(ours.names.__contains__)
-        columns = [*theirs.values(), *(Column(name, width=36 if name == "tags" else None) for name in ours.names)]
+        for key in theirs.keys() & set(next(iter(self._data)).columns.get("dialogue", ())):
+            theirs[key] = theirs[key]._replace(width=theirs[key].width or _DIALOGUE_WIDTH)
+        columns = [*theirs.values(), *(Column(name, width=_WIDTHS.get(name)) for name in ours.names)]
         check_size(out, len(self._data), len(columns))
         with writing(out, columns, self._overwrite) as write:
             yield lambda prediction, cells: write(

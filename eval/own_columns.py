@@ -52,8 +52,8 @@ class WorkbookColumns(OwnColumns):
 
     def __init__(self, path: Path, sheet_name: str | None, names: Collection[str]) -> None:
         sheet, header = _header(openpyxl.load_workbook(path, data_only=True), sheet_name, names)
-        widths = {
-            number: size.width
+        sizes = {
+            number: {"width": size.width, "hidden": size.hidden}
             for size in sheet.column_dimensions.values()
             for number in range(size.min or 1, min(size.max or 0, len(header)) + 1)
         }
@@ -67,7 +67,7 @@ class WorkbookColumns(OwnColumns):
             if name in names or (not name and any(row[place].value is not None for row in rows)):
                 key = name if name and name not in self._places else f"\0{place}"
                 self._places[key] = place
-                self.columns.append(Column(key, unescape(as_text(cell.value)), widths.get(place + 1)))
+                self.columns.append(Column(key, unescape(as_text(cell.value)), **sizes.get(place + 1, {})))
         self._named = [key for key in self._places if key in names]
         self._first = rows[0]
         self._rows = defaultdict[tuple[str, ...], deque[Any]](deque)

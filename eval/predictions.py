@@ -86,7 +86,7 @@ class Predictions:
 
 def predict(
     program: dspy.Module | str | Path,
-    data: Source,
+    data: Any,
     *,
     question: str | None = None,
     tags: str | Path | Sequence[str] | Mapping[str, str] | None = None,

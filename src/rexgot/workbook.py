@@ -1,9 +1,10 @@
 """Writing an xlsx sheet that Excel opens and a person can work in. Text is never written as a formula."""
 
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from copy import copy
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Alignment, Font
 from openpyxl.utils import get_column_letter
+from openpyxl.utils.escape import unescape
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from rexgot.errors import InputError
@@ -19,11 +21,17 @@ from rexgot.errors import InputError
 CELL_UNITS = 32_767
 _MOST_ROWS, _MOST_COLUMNS, _MOST_DIGITS = 1_048_576, 16_384, 15
 _CUT = " [cut]"
+_HOUR = timedelta(hours=1)
+# In points. Not every spreadsheet program fits a row to its text.
+_LINE, _LETTER, _TALLEST_HEADING, _TALLEST_ROW = 15, 7, 220, 409
 # What XML cannot hold, and an underscore that Excel would take for the start of an escape.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _STYLES = ("number_format", "font", "fill", "border", "alignment")
 _WRAPPED, _TOP = Alignment(wrap_text=True, vertical="top"), Alignment(vertical="top")
-_CENTRED, _SLANTED = Alignment(horizontal="center", vertical="top"), Alignment(text_rotation=60)
+_CENTRED, _UPRIGHT = (
+    Alignment(horizontal="center", vertical="top"),
+    Alignment(horizontal="center", vertical="top", text_rotation=90),
+)
 
 
 class Column(NamedTuple):
@@ -52,6 +60,20 @@ class Styled(NamedTuple):
     cell: Any
     is_own: bool = True
 
+    @property
+    def shown(self) -> Any:
+        """For a CSV file: a date has no time, a code keeps its leading zeros, and a share is in percent."""
+        value, form = self.value, self.cell.number_format.lower()
+        if isinstance(value, datetime) and value.time() == time() and "h" not in form:
+            return value.date()
+        if isinstance(value, timedelta) and value.days >= 0:
+            return f"{value // _HOUR}{str(value % _HOUR)[1:]}"
+        if type(value) in (int, float) and form.endswith("0%"):
+            return f"{value * 100:.15g}%"
+        if type(value) is int and set(form) == {"0"} and value >= 0:
+            return str(value).zfill(len(form))
+        return unescape(value) if isinstance(value, str) and self.is_own else value
+
 
 def check_size(path: Path, rows: int, columns: int) -> None:
     for count, most, unit in ((rows, _MOST_ROWS - 1, "rows"), (columns, _MOST_COLUMNS, "columns")):
@@ -78,11 +100,17 @@ class Workbook:
             size = self._sheet.column_dimensions[get_column_letter(number)]
             size.width = column.width or (5 if column.tick else min(max(len(column.heading) + 4, 12), 32))
             size.hidden = column.hidden
+        if self._has_ticks:
+            longest = max(len(column.heading) for column in columns if column.tick)
+            self._sheet.row_dimensions[1].height = min(_LETTER * longest + 2 * _LINE, _TALLEST_HEADING)
         self._sheet.append([self._heading(column) for column in columns])
 
     def add(self, row: Mapping[str, Any]) -> None:
-        self._sheet.append([self._cell(row.get(column.name), column) for column in self._columns])
         self._rows += 1
+        if self._has_ticks:
+            lines = max(_lines(row.get(column.name), column) for column in self._columns)
+            self._sheet.row_dimensions[self._rows].height = min(_LINE * lines, _TALLEST_ROW)
+        self._sheet.append([self._cell(row.get(column.name), column) for column in self._columns])
 
     def save(self, path: Path) -> None:
         """It can be tried only once."""
@@ -98,7 +126,7 @@ class Workbook:
         cell = self._plain(column.heading or None)
         cell.font = Font(name="Calibri", size=11, bold=True)
         if column.tick:
-            cell.alignment = _SLANTED
+            cell.alignment = _UPRIGHT
         return cell
 
     def _cell(self, value: Any, column: Column) -> Any:
@@ -129,6 +157,14 @@ class Workbook:
         cell = WriteOnlyCell(self._sheet, _fitted(str(value)))
         cell.data_type = "s"
         return cell
+
+
+def _lines(value: Any, column: Column) -> int:
+    if not (column.wrap and column.width and value):
+        return 1
+    return (
+        sum(len(textwrap.wrap(line, int(column.width))) for line in str(value)[: _TALLEST_ROW * 10].splitlines()) or 1
+    )
 
 
 def _is_native(value: Any) -> bool:

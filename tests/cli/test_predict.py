@@ -12,12 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rexgot import Option, workbook
+from rexgot import workbook
 from rexgot.cli import startup
 from tests.fakes import oracle, questions, write_questions
 
 ASK = ["--question", "Why?", "--option", "an odd thing a", "--option", "an apt thing b", "--program", "prompt"]
-TAGS = [Option("late", "an apt thing a"), Option("broken", "an odd thing b"), Option("refund", "an apt thing c")]
 
 
 @pytest.fixture
@@ -109,6 +108,7 @@ def book():
     made.active["D3"].number_format = "0.00"
     made.active["B3"].font = openpyxl.styles.Font(bold=True)
     made.active.column_dimensions["B"].width = 55
+    made.active.column_dimensions["E"].hidden = True
     made.save("book.xlsx")
     return "book.xlsx"
 
@@ -117,21 +117,30 @@ def test_a_workbooks_cells_look_as_they_did(cli, local, book):
     def looks(name):
         sheet = openpyxl.load_workbook(name).active
         cells = [cell for row in sheet.iter_rows(max_col=10) for cell in row]
-        return sheet.column_dimensions["B"].width, [
-            (
-                each.value,
-                each.data_type,
-                each.number_format,
-                each.hyperlink and each.hyperlink.target,
-                each.row > 1 and each.font.b,
-            )
-            for each in cells
-        ]
+        return (
+            sheet.column_dimensions["B"].width,
+            sheet.column_dimensions["E"].hidden,
+            [
+                (
+                    each.value,
+                    each.data_type,
+                    each.number_format,
+                    each.hyperlink and each.hyperlink.target,
+                    each.row > 1 and each.font.b,
+                )
+                for each in cells
+            ],
+        )
 
     assert cli("predict", book, *ASK, "--out", "out.xlsx").code == 0
     assert looks("out.xlsx") == looks(book)
     assert cli("predict", book, *ASK, "--out", "out.csv").code == 0
-    assert Path("out.csv").read_text("utf-8-sig").splitlines()[1].startswith("000004,Late,2026-03-04,")
+    assert (
+        Path("out.csv")
+        .read_text("utf-8-sig")
+        .split("\n", 1)[1]
+        .startswith('000004,Late,2026-03-04,25.6%,open,unnamed, a,"b\n",30:00:00,\'=1+1,')
+    )
 
 
 def test_what_excel_cannot_hold_becomes_text(cli, local):
@@ -158,6 +167,14 @@ def test_a_warning_about_the_whole_run_reaches_the_summary_the_report_and_the_sh
     assert "are in both" in Path(cli("report", "run").out.strip()).read_text()
     assert "are in both" in cli("predict", rows, "--program", "p.json", "--out", "out.csv", "--review-below", 0).out
     assert all("are in both" in row["warnings"] and row["review"] == "False" for row in csv_rows("out.csv"))
+
+
+def test_the_rows_per_tag_are_shown_and_a_child_brings_its_parent(cli, local, log):
+    Path("tags.csv").write_text("name,description,parent\nx,an odd thing a,\nlate,an apt thing b,x\ny,an odd thing c,")
+    flags = ["--question", "Why?", "--tags", "tags.csv", "--program", "prompt", "--review-below", 0]
+    outcome = cli("predict", log, *flags, "--out", "o.csv")
+    assert [row["tags"] for row in csv_rows("o.csv")] == ["x, late"] * 3
+    assert re.search(r"late +3 +100%\s+y +0 +0%\s+No tag +0 +0%\s+To review +0 .*All +3", outcome.out, re.DOTALL)
 
 
 def test_a_dry_run_gives_calls_and_cost_and_asks_nothing(cli, server, log):

@@ -104,6 +104,14 @@ def test_rounds_compile_together_and_other_data_needs_overwrite(cli, local):
     assert len(rexgot.load_program("p.json").origin.dialogues) == 8
 
 
+@pytest.mark.parametrize("name", ["a%20b", "why?"])
+def test_the_study_is_private_and_lies_beside_the_program_whatever_its_name(cli, local, name):
+    rows = write_questions(Path("rows.jsonl"), questions(6))
+    assert cli("compile", rows, "--out", f"{name}.json", "--trials", 1, "--program", "prompt").code == 0
+    assert [(path.name, path.stat().st_mode & 0o777) for path in Path().glob("*.db")] == [(f"{name}.study.db", 0o600)]
+    assert Path(f"{name}.study.db").stat().st_size
+
+
 def test_confidence_is_the_probability_of_the_whole_set(engine):
     engine.skill = 1
     result = rexgot.load_program("team")(**question("+-").inputs())

@@ -3,6 +3,7 @@
 from itertools import count, islice
 from pathlib import Path
 
+import datasets
 import dspy
 import pandas as pd
 import pytest
@@ -58,3 +59,15 @@ def test_a_path_and_questions_give_the_same_answers(engine):
     rows = questions(3)
     for data in (rows, write_questions(Path("rows.jsonl"), rows)):
         assert [each.answer for each in rexgot.predict("prompt", data)] == [row.answer for row in rows]
+
+
+def test_a_hugging_face_data_set_keeps_its_columns(engine):
+    rows = datasets.Dataset.from_dict({"text": ["Late", "Lost"], "team": [4, 5]})
+    for data in (rows, rows.to_iterable_dataset()):
+        tagged = rexgot.predict("prompt", data, **ASK).to_pandas()
+        assert tagged[["team", "tags"]].values.tolist() == [[4, ["late"]], [5, ["late"]]]
+
+
+def test_a_wholly_blank_row_of_a_frame_keeps_its_index(engine):
+    frame = pd.DataFrame({"text": [None, "Late", None]}, index=[7, 8, 9])
+    assert rexgot.predict("prompt", frame, **ASK).to_pandas()["tags"].to_dict() == {7: None, 8: ["late"], 9: None}

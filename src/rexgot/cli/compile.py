@@ -46,6 +46,7 @@ def compile_program(
 ) -> None:
     """Tune a program on labelled questions. The same command resumes the search."""
     import dspy
+    from sqlalchemy import URL
 
     from rexgot.cli import startup, terminal
     from rexgot.cli.reading import read_beside, read_rounds
@@ -53,6 +54,7 @@ def compile_program(
     from rexgot.eval.compile_record import CompileRecord
     from rexgot.eval.report.compile_page import front_table, held_out_table
     from rexgot.optimize.compiler import Compiler
+    from rexgot.outputs import check_output
     from rexgot.programs.catalog import check_destination, save_program
 
     student = startup.open_method(
@@ -61,6 +63,7 @@ def compile_program(
     questions = read_rounds(train, reading, student.task)
     held_out = read_beside(val, reading) if val else None
     check_destination(out)
+    study = out.with_suffix(".study.db")
     given: dict[str, Any] = {
         "optimizer": optimizer,
         "metric": metric,
@@ -73,7 +76,7 @@ def compile_program(
         "max_calls_per_question": max_calls_per_question,
         "min_score": min_score,
         "encoder": "" if encoder == "none" else encoder,
-        "storage": storage or f"sqlite:///{out.with_suffix('.study.db')}",
+        "storage": storage or str(URL.create("sqlite", database=str(study))),
         "seed": reading.seed,
     }
     with terminal.progress_bar("trials") as progress:
@@ -84,6 +87,9 @@ def compile_program(
         )
         if not overwrite and out.exists() and not _is_compiled_on(out, compiler, questions, held_out):
             raise InputError(f"{out}: was made from other data; choose another --out, or pass --overwrite")
+        if not storage and optimizer == "search":
+            check_output(study, overwrite=True)
+            study.touch(mode=0o600)
         with dspy.context(lm=startup.make_lm(model, student)):
             compiled = compiler.compile(student, trainset=questions, valset=held_out)
     save_program(compiled, out)

@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
@@ -110,9 +109,4 @@ def _flat(value: Any) -> Any:
 
 
 def _shown(value: Any) -> Any:
-    """A workbook's date has no time, and its code keeps its leading zeros."""
-    form = value.cell.number_format.lower() if isinstance(value, Styled) else ""
-    value = _flat(value)
-    if form and isinstance(value, datetime) and value.time() == time() and "h" not in form:
-        return value.date()
-    return str(value).zfill(len(form)) if type(value) is int and set(form) == {"0"} and value >= 0 else value
+    return _flat(value.shown if isinstance(value, Styled) else value)
