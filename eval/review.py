@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from rexgot.data.cells import plain_name
 from rexgot.data.columns import find
 from rexgot.data.writing import writing
@@ -14,11 +16,12 @@ from rexgot.errors import InputError
 from rexgot.eval.exports import Offered, Prediction, joined
 from rexgot.eval.own_columns import OwnColumns
 from rexgot.option import matching, name_of, with_parents
-from rexgot.question import LETTERS, Question
+from rexgot.question import LETTERS, OptionText, Question
 from rexgot.workbook import CELL_UNITS, Column, units
 
 _PARTS = ("dialogue", "target", "question", "options", "answer", "id")
 _OURS = ("row", "checked", "choices offered", "model's answer", "confidence", "warnings", *_PARTS)
+_OPTIONS = TypeAdapter(list[OptionText])
 _CHECKED = Column("checked", tick=True, hint="Type x once this row is right. Only checked rows become labels.")
 
 
@@ -110,5 +113,4 @@ def _is_ours(name: str) -> bool:
 
 
 def _options_cell(options: list[str]) -> str:
-    stored = Question.model_construct(options=options).model_dump(include={"options"})["options"]
-    return json.dumps(stored, ensure_ascii=False)
+    return json.dumps(_OPTIONS.dump_python(options), ensure_ascii=False)
