@@ -1,6 +1,5 @@
 """What `speed.py` times. Each contender loads its model and warms up before its clock starts."""
 
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,27 +9,20 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import dspy
+import peer
 import torch
-import transformers
-from pipelines import answer
 
 import rexgot
-from rexgot.eval.metrics import Outcome, score
-from rexgot.lm import calls
+from rexgot.eval.metrics import score
+from rexgot.lm.backends import backend_of
 from rexgot.lm.local import hardware, kernels
 from rexgot.lm.local.batcher import Batcher
-from rexgot.lm.local.jobs import GenerateJob
-from rexgot.lm.local.packed import FEW_QUERIES
-from rexgot.programs import version1
+from rexgot.lm.local.jobs import GenerateJob, Job, OptionsJob
+from rexgot.lm.model import with_weights
+from rexgot.programs.profile import Profiles, merged, shipped
 from rexgot.threads import stream
 
-_WARM_UP = "Is the sky blue on a clear day?"
-
-
-class Request(NamedTuple):
-    prompt: str
-    prefixes: Sequence[str]
-    labels: Sequence[str]
+_WARM_UP = {"dialogue": ["A: It is a clear day."], "question": "How is the sky?", "options": ["Blue.", "Grey."]}
 
 
 class Task(NamedTuple):
@@ -47,13 +39,13 @@ class Task(NamedTuple):
 
 @dataclass
 class Measurement:
-    """Programs give their seconds per question, and engines those of all the requests."""
+    """Programs give their seconds per question, and engines those of all the jobs."""
 
     seconds: float
     accuracy: str = ""
     gigabytes: float = 0.0
     python_seconds: float = 0.0
-    requests: list[Request] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
 
 
 def _timed(work: Callable[[], object]) -> Measurement:
@@ -64,7 +56,7 @@ def _timed(work: Callable[[], object]) -> Measurement:
 
 def _evaluate(task: Task, lm: Any, program: Any) -> Measurement:
     with dspy.context(lm=lm):
-        calls.write(program.steps[0].lm_for(program.settings), calls.plain_prompt(_WARM_UP), {"max_tokens": 2})
+        program(**_WARM_UP)
         summary = rexgot.evaluate(program, task.questions()).summary
     scores = "none" if summary.f1 is None else _scores(summary)
     return Measurement(summary.seconds / task.sample, scores + f", {summary.failed} failed" * bool(summary.failed))
@@ -81,31 +73,28 @@ def program(task: Task, name: str = "rexgot", **settings: Any) -> Measurement:
     return _evaluate(task, task._replace(lm=weights.base if weights else task.lm).load(), loaded)
 
 
-def pipeline(task: Task, model: str) -> Measurement:
-    peer, questions = (
-        transformers.pipeline("zero-shot-classification", model=model, dtype=torch.float32),
-        task.questions(),
-    )
-    answer(peer, questions[0])
+def pipeline(task: Task, precision: str) -> Measurement:
+    model, questions = peer.load(precision), task.questions()
+    peer.outcomes(model, questions[:1])
     started = time.perf_counter()
-    scores = score([Outcome(each.gold, answer(peer, each), len(each.options)) for each in questions])
+    scores = score(peer.outcomes(model, questions))
     return Measurement((time.perf_counter() - started) / task.sample, _scores(scores))
 
 
+def _batcher(lm: Any) -> Batcher:
+    """That of the weights which the default program runs on."""
+    weights = shipped().of(backend_of(lm).profile_keys).adapter_weights
+    return (with_weights(lm, weights) if weights else lm).engine.load()
+
+
 def default(task: Task) -> Measurement:
-    """Python's share is the time of a second run, in which each batch job's result is already known."""
-    lm, requests, results = task.load(), [], {}
-    score_job, batcher = lm.engine.vocabulary.score_job, lm.engine.load()
+    """Python's share is the time of a second run, in which each job's result is already known."""
+    lm, results = task.load(), {}
+    batcher = _batcher(lm)
     run = batcher.run
-
-    def noting_request(*request: Any) -> Any:
-        requests.append(Request(*request))
-        return score_job(*request)
-
-    lm.engine.vocabulary.score_job = noting_request
     batcher.run = lambda job: results.setdefault(job, run(job))
     measurement = _evaluate(task, lm, rexgot.ReXGoT())
-    measurement.requests = list(requests)
+    measurement.jobs = list(results)
     batcher.run = results.__getitem__
     measurement.python_seconds = _evaluate(task, lm, rexgot.ReXGoT()).seconds
     return measurement
@@ -131,76 +120,37 @@ def paper_pattern(task: Task) -> Measurement:
     lm = task.load(precision="float32", device="cpu")
     plain = _OneAtATime(lm.engine.checkpoint.load_model(torch.float32, "cpu"))
     lm.engine.load = lambda: plain
-    # These templates write every verdict, as the paper does.
-    return _evaluate(task, lm, version1.as_released(rexgot.ReXGoT(reasoning="written", paths=3)))
+    # Without the templates that read a verdict from the logits, every verdict is written, as in the paper.
+    program = rexgot.ReXGoT(reasoning="written", paths=3)
+    for step in program.steps:
+        in_prose = {"seq2seq": {"steps": {step.name: {"reasoned": None}}}}
+        step.profiles = Profiles(merged(step.profiles.layers, in_prose))
+    return _evaluate(task, lm, program)
 
 
-def engine(task: Task, requests: Sequence[Request]) -> Measurement:
-    local = task.load().engine
-
-    def send(request: Request) -> object:
-        return local.load().run(local.vocabulary.score_job(*request))
-
-    send(Request(_WARM_UP, [""], ["yes", "no"]))
-    return _timed(lambda: list(stream(send, requests, workers=16)))
+def engine(task: Task, jobs: Sequence[Job]) -> Measurement:
+    run = _batcher(task.load()).run
+    run(jobs[0])
+    return _timed(lambda: list(stream(run, jobs, workers=16)))
 
 
-def lm_eval_harness(task: Task, requests: Sequence[Request]) -> Measurement:
-    """It takes a request per label, in the fastest float precision of this processor."""
-    from lm_eval.api.instance import Instance
-    from lm_eval.models.huggingface import HFLM
-
-    source, dtype = task.load().spec.model, hardware.float_precision("cpu")
-    model = HFLM(source, backend="seq2seq", device="cpu", dtype=dtype, batch_size=4, max_length=2048)
-    pairs = [
-        (each.prompt, f"{prefix} {label}".strip())
-        for each in requests
-        for prefix in each.prefixes
-        for label in each.labels
-    ]
-    instances = [Instance("loglikelihood", {}, pair, index) for index, pair in enumerate([(_WARM_UP, "yes"), *pairs])]
-    model.loglikelihood(instances[:1], disable_tqdm=True)
-    return _timed(lambda: model.loglikelihood(instances[1:], disable_tqdm=True))
+def multiply_adds(config: Any, job: Any) -> int:
+    """Those that a job cannot do without, if cross-attention's keys and values are folded into its few queries."""
+    inner, start = config.num_heads * config.d_kv, len(job.prompt)
+    projection, feed_forward = config.d_model * inner, 3 * config.d_model * config.d_ff
+    endings = [len(each) for each in job.options] if isinstance(job, OptionsJob) else []
+    read, attended = start + sum(endings), start**2 + sum(each * (start + each) for each in endings)
+    keys = [start + each for each in endings] or [start] * (job.size - start)
+    encoder = read * (4 * projection + feed_forward) + 2 * attended * inner
+    decoder = len(keys) * (6 * projection + feed_forward) + 2 * sum(keys) * config.num_heads * config.d_model
+    return config.num_layers * encoder + config.num_decoder_layers * decoder
 
 
-def ctranslate2_int8(task: Task, requests: Sequence[Request]) -> Measurement:
-    """One pass per prefix, for its first label only: the least that the requests could cost there."""
-    import ctranslate2
-
-    source = task.load().spec.model
-    tokenizer, (workers, threads) = transformers.AutoTokenizer.from_pretrained(source), hardware.cpu_workers()
-    with tempfile.TemporaryDirectory() as folder:
-        ctranslate2.converters.TransformersConverter(source).convert(folder, quantization="int8", force=True)
-        model = ctranslate2.Translator(folder, compute_type="int8", inter_threads=workers, intra_threads=threads)
-
-    def send(requests: Sequence[Request]) -> object:
-        sources = [[*tokenizer.tokenize(each.prompt), "</s>"] for each in requests for _ in each.prefixes]
-        targets = [
-            tokenizer.tokenize(f"{prefix} {each.labels[0]}".strip()) for each in requests for prefix in each.prefixes
-        ]
-        return model.score_batch(sources, targets, max_batch_size=1024, batch_type="tokens", max_input_length=0)
-
-    send([Request(_WARM_UP, [""], ["yes"])])
-    return _timed(lambda: send(requests))
-
-
-def arithmetic_limit(task: Task, requests: Sequence[Request]) -> Measurement:
-    """The requests' multiply-adds, at the best rate that all cores reach on one large product at our precision."""
+def arithmetic_limit(task: Task, jobs: Sequence[Job]) -> Measurement:
+    """The jobs' multiply-adds, at the best rate that all cores reach on one large product at our precision."""
     local = task.load().engine
     config, (workers, threads) = local.checkpoint.config, hardware.cpu_workers()
-    inner = config.num_heads * config.d_kv
-    projection, feed_forward = config.d_model * inner, 3 * config.d_model * config.d_ff
-    products = 0
-    for job in {local.vocabulary.score_job(*request) for request in requests}:
-        read = len(job.prompt)
-        forced = job.size - read
-        cross = (
-            2
-            * read
-            * (projection + forced * inner if forced > FEW_QUERIES else forced * config.num_heads * config.d_model)
-        )
-        products += config.num_layers * read * (4 * projection + feed_forward + 2 * read * inner)
-        products += config.num_decoder_layers * (forced * (6 * projection + feed_forward) + cross)
+    products = sum(multiply_adds(config, job) for job in jobs)
     weight, rows = torch.randn(2 * config.d_ff, config.d_model), torch.randn(1024, config.d_model).to(local.dtype)
     kernel = kernels.for_weight(weight, local.precision, local.dtype)
     if isinstance(kernel, kernels.Int8Linear):

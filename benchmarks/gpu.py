@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import peft
 import torch
@@ -18,11 +18,11 @@ import transformers
 
 from rexgot.lm.local import hardware
 from rexgot.lm.local.batcher import Batcher
-from rexgot.lm.local.jobs import ScoreJob
+from rexgot.lm.local.jobs import OptionsJob, ScoreJob, Tokens, run_jobs
 from rexgot.lm.local.padded import PaddedSeq2Seq
+from rexgot.lm.local.t5 import MASKED
 from rexgot.optimize.finetuning.examples import TrainingExample
 from rexgot.optimize.finetuning.losses import EncodedExample
-from rexgot.optimize.finetuning.recipe import Recipe
 from rexgot.optimize.finetuning.trainable import lora_config
 from rexgot.threads import stream
 
@@ -38,6 +38,7 @@ _TOLERANCE = 0.05
 # transformers is given the fastest of these.
 _STOCK_BATCHES = (32, 128)
 _REPEATS = 3
+_LABELS_BELOW = 6
 
 
 def build(shape: str, device: str) -> Any:
@@ -57,39 +58,55 @@ def build(shape: str, device: str) -> Any:
         return transformers.AutoModelForSeq2SeqLM.from_config(config, dtype=dtype).eval()
 
 
-def requests(questions: int, words: int, seed: int = 0) -> list[ScoreJob]:
-    """Shaped as the default program's: a list, a prompt with a prefix per option, and a prompt per option."""
+Job = OptionsJob | ScoreJob
+
+
+class Row(NamedTuple):
+    """One sequence for transformers. Its first `sealed` tokens attend only to each other."""
+
+    tokens: Tokens
+    sealed: int
+
+
+def requests(questions: int, words: int, seed: int = 0) -> list[Job]:
+    """Shaped as the default program's: one pass over all the options, a second look at one, and a list."""
     rng = random.Random(seed)
 
-    def text(length: int) -> tuple[int, ...]:
+    def text(length: int) -> Tokens:
         return tuple(rng.choices(range(3, words), k=rng.randint(length * 2 // 3, length * 4 // 3)))
 
-    def job(prompt: int, prefixes: Sequence[int], labels: int) -> ScoreJob:
-        return ScoreJob(text(prompt), tuple(map(text, prefixes)), tuple((label,) for label in range(3, 3 + labels)))
+    def question() -> list[Job]:
+        alone, listed = ScoreJob(text(110), ((),), ((3,), (4,))), ScoreJob(text(240), ((),), ((3,), (4,), (5,)))
+        return [OptionsJob(text(190), tuple(text(18) for _ in range(5)), (3, 4)), alone, listed]
 
-    return [job(*each) for _ in range(questions) for each in [(280, [1], 4), (190, [18] * 4, 2), *[(110, [0], 3)] * 4]]
+    return [job for _ in range(questions) for job in question()]
+
+
+def rows_of(job: Job) -> list[Row]:
+    if isinstance(job, OptionsJob):
+        return [Row(job.prompt + option, len(job.prompt)) for option in job.options]
+    return [Row(job.prompt, 0)]
 
 
 @torch.inference_mode()
-def stock_scores(model: Any, jobs: Sequence[ScoreJob], batch_rows: int = _STOCK_BATCHES[0]) -> list[torch.Tensor]:
-    """transformers as it comes: one row per prefix, in padded batches of similar length."""
-    rows = sorted({(job.prompt, prefix) for job in jobs for prefix in job.prefixes}, key=lambda row: len(row[0]))
-    words, parts = 1 + max(label for job in jobs for (label,) in job.labels), []
-
-    def pad(texts: Sequence[Sequence[int]]) -> torch.Tensor:
-        return torch.nn.utils.rnn.pad_sequence([torch.tensor(text) for text in texts], True).to(model.device)
-
+def stock_scores(model: Any, jobs: Sequence[Job], batch_rows: int = _STOCK_BATCHES[0]) -> list[torch.Tensor]:
+    """transformers as it comes: one row per option, in padded batches of similar length."""
+    rows, parts = sorted({row for job in jobs for row in rows_of(job)}, key=lambda row: len(row.tokens)), []
     for start in range(0, len(rows), batch_rows):
         batch = rows[start : start + batch_rows]
-        prompts, forced = pad([row[0] for row in batch]), pad([(0, *row[1]) for row in batch])
-        logits = model(prompts, attention_mask=prompts > 0, decoder_input_ids=forced, use_cache=False).logits
-        parts.append(logits[range(len(batch)), [len(row[1]) for row in batch], :words])
+        tokens = torch.nn.utils.rnn.pad_sequence([torch.tensor(row.tokens) for row in batch], True).to(model.device)
+        sealed = (torch.arange(tokens.shape[1]) < torch.tensor([[row.sealed] for row in batch])).to(model.device)
+        hidden = (tokens == 0)[:, None] | (sealed[:, :, None] & ~sealed[:, None])
+        states = model.encoder(tokens, attention_mask=hidden[:, None].to(model.dtype) * MASKED)
+        first = torch.zeros_like(tokens[:, :1])
+        logits = model(encoder_outputs=states, attention_mask=tokens > 0, decoder_input_ids=first, use_cache=False)
+        parts.append(logits.logits[:, 0, :_LABELS_BELOW])
     found = dict(zip(rows, torch.cat(parts).float().cpu(), strict=True))
-    last = [torch.stack([found[job.prompt, prefix] for prefix in job.prefixes]) for job in jobs]
-    return [own[:, [label for (label,) in job.labels]].log_softmax(dim=-1) for job, own in zip(jobs, last, strict=True)]
+    last = [torch.stack([found[row] for row in rows_of(job)]) for job in jobs]
+    return [own[:, torch.tensor(job.labels).flatten()].log_softmax(dim=-1) for job, own in zip(jobs, last, strict=True)]
 
 
-def our_scores(runner: Any, jobs: Sequence[ScoreJob], batch_tokens: int) -> list[torch.Tensor]:
+def our_scores(runner: Any, jobs: Sequence[Job], batch_tokens: int) -> list[torch.Tensor]:
     return list(stream(Batcher(runner, batch_tokens).run, jobs, workers=256))
 
 
@@ -100,7 +117,7 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def token_rate(score: Callable[[Sequence[ScoreJob]], Any], draws: Sequence[Sequence[ScoreJob]]) -> float:
+def token_rate(score: Callable[[Sequence[Job]], Any], draws: Sequence[Sequence[Job]]) -> float:
     """The median over the draws, but for the first, which warms the device up."""
     return median([sum(job.size for job in jobs) / seconds(partial(score, jobs)) for jobs in draws][1:])
 
@@ -113,11 +130,11 @@ def matmul_rate(model: Any) -> float:
     return repeats * len(left) * right.numel() / median(times)
 
 
-def multiply_adds(config: Any, jobs: Sequence[ScoreJob]) -> float:
+def multiply_adds(config: Any, jobs: Sequence[Job]) -> float:
     """Per token, those of the linear layers that no runner can avoid. Cross-attention's keys and values can be."""
     attention, feed_forward = 4 * config.d_model * config.num_heads * config.d_kv, 3 * config.d_model * config.d_ff
-    decoded = 1 - sum(len(job.prompt) for job in jobs) / sum(job.size for job in jobs)
-    return config.num_layers * (attention + feed_forward + decoded * attention / 2)
+    decoded = sum(len(rows_of(job)) for job in jobs) / sum(job.size for job in jobs)
+    return config.num_layers * (attention + feed_forward) * (1 + decoded)
 
 
 class ShortOfMemory:
@@ -126,23 +143,25 @@ class ShortOfMemory:
     def __init__(self, runner: Any, device: str, room: int) -> None:
         self._runner, self._device, self._room, self.failures = runner, device, room, 0
 
-    def score(self, jobs: Sequence[ScoreJob]) -> Any:
+    def score(self, jobs: Sequence[Job]) -> Any:
         if len(jobs) <= self._room:
-            return self._runner.score(jobs)
+            return run_jobs(self._runner, jobs)
         self.failures += 1
         if self._device.startswith("cuda"):
             torch.empty(4 * hardware.free_bytes(self._device), dtype=torch.uint8, device=self._device)
         raise RuntimeError("MPS backend out of memory")
 
+    read_once = score
 
-def training_losses(model: Any, jobs: Sequence[ScoreJob]) -> list[float]:
+
+def training_losses(model: Any, jobs: Sequence[OptionsJob]) -> list[float]:
     """The loss before each of a few LoRA updates on one batch."""
-    tuned = peft.get_peft_model(model, lora_config(model.config, Recipe()))
+    tuned = peft.get_peft_model(model, lora_config(model.config))
     optimizer = torch.optim.AdamW([weight for weight in tuned.parameters() if weight.requires_grad], 1e-5)
-    examples = [EncodedExample(TrainingExample("", right=[1.0], yes_no=True), job) for job in jobs]
+    examples = [EncodedExample(TrainingExample("", right=[1.0] * len(job.options), yes_no=True), job) for job in jobs]
     losses = []
     for _ in range(5):
-        scores = PaddedSeq2Seq(model).score(jobs)
+        scores = PaddedSeq2Seq(model).read_once(jobs)
         loss = torch.stack([each.loss(score) for each, score in zip(examples, scores, strict=True)]).mean()
         loss.backward()
         optimizer.step()
@@ -169,7 +188,7 @@ def check(shape: str, device: str, questions: int) -> dict[str, bool]:
 
     short = ShortOfMemory(runner, device, room=2)
     recovered = our_scores(short, jobs[:24], batch_tokens)
-    losses = training_losses(model, [job for job in jobs if job.prefixes == ((),)][:4])
+    losses = training_losses(model, [job for job in jobs if isinstance(job, OptionsJob)][:4])
     return {
         "scores are those of transformers": close(scores),
         "recovers from running out of memory": short.failures > 0 and close(recovered),

@@ -14,7 +14,8 @@ from rexgot.errors import InputError, ModelError, RexgotError, first_line
 from rexgot.eval.records import Record, answer_all
 from rexgot.lm import usage
 from rexgot.lm.config import ModelSpec
-from rexgot.lm.model import NamedLM, build_lm, current_lm, describe, questions_at_once
+from rexgot.lm.load import build_lm
+from rexgot.lm.model import NamedLM, current_lm, describe, questions_at_once
 from rexgot.programs.program import Program
 from rexgot.question import Question
 

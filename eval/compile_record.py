@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rexgot.decision.priors import Metric
 from rexgot.eval.statistics import Estimates
 from rexgot.lm.usage import Usage
+from rexgot.programs.decision.priors import Metric
 
 
 class TrialResult(BaseModel):
@@ -22,7 +22,7 @@ class TrialResult(BaseModel):
 
 
 class HeldOut(BaseModel):
-    """Scores on questions that the optimizer never saw; `gain` is paired.
+    """Scores on questions that the optimizer never saw; `gain` is paired, and the tokens are per question.
 
     With `folds`, each question's answer is from a rule fitted on the other folds.
     """
@@ -34,6 +34,16 @@ class HeldOut(BaseModel):
     gain: Estimates
     baseline_failed: int
     candidate_failed: int
+    baseline_tokens: float | None = None
+    candidate_tokens: float | None = None
+
+
+class StepChoice(BaseModel):
+    """A step with no samples does not run."""
+
+    name: str
+    demos: int
+    samples: int
 
 
 class CompileRecord(BaseModel):
@@ -42,6 +52,7 @@ class CompileRecord(BaseModel):
     count_prior: bool
     held_out: HeldOut | None
     chosen: int | None
+    steps: list[StepChoice] = []
     trials: list[TrialResult]
     notes: list[str]
     seconds: float

@@ -6,12 +6,15 @@ from typing import Any, Literal, get_args, get_origin
 
 import dspy
 
-from rexgot.adapters.forms import Form, options_in
+from rexgot.lm.adapter import DefaultAdapter, Fields, Signature, StandIn
+from rexgot.programs.forms import form_of, options_in
 from rexgot.programs.program import Program
 from rexgot.question import Question
 
 # How far each further wrong option of a list is taken to fall in log-probability, which decides what step I keeps.
 _FALL = 1.5
+# The log-odds of a right option, and of a wrong one.
+_RIGHT, _WRONG = 1.0, -3.0
 
 
 @dataclass(frozen=True)
@@ -21,60 +24,59 @@ class Call:
     step: str | None
     adapter: Any
     lm: dspy.BaseLM
-    config: dict[str, Any]
-    signature: type[dspy.Signature]
+    config: Fields
+    signature: Signature
     demos: list[Any]
-    inputs: dict[str, Any]
+    inputs: Fields
     right: Sequence[bool]
 
 
-class _Prompter(dspy.Adapter):
+@dataclass
+class _Script:
+    right: Collection[str]
+    reason: str
+    live: Collection[str]
+    calls: list[Call]
+
+
+class _Prompter(StandIn):
     """Notes a call, and answers it."""
 
-    def __init__(self, step: str | None, form: Form | None, right: Collection[str], reason: str, calls: list[Call]):
+    def __init__(self, script: _Script, replaced: dspy.Adapter, step: str | None = None) -> None:
         super().__init__()
-        self.adapter = dspy.settings.adapter
-        self.step, self.form, self.right, self.reason, self.calls = step, form, right, reason, calls
+        self.script, self.replaced, self.step = script, replaced, step
+
+    def for_step(self, step: str, adapter: dspy.Adapter) -> dspy.Adapter:
+        return adapter if step in self.script.live else _Prompter(self.script, adapter, step)
 
     def __call__(
-        self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], signature: Any, demos: list[Any], inputs: dict[str, Any]
-    ) -> list[dict[str, Any]]:
+        self, lm: dspy.BaseLM, lm_kwargs: Fields, signature: Signature, demos: list[Any], inputs: Fields
+    ) -> list[Fields]:
+        script, right = self.script, []
         outputs = {
-            name: _sample_value(field.annotation, self.reason) for name, field in signature.output_fields.items()
+            name: _sample_value(each.annotation, script.reason) for name, each in signature.output_fields.items()
         }
-        right = []
-        if self.form:
-            options = [inputs["option"]] if self.form.kind == "yes/no" else options_in(inputs)
-            right = [option in self.right for option in options]
-            outputs |= {self.form.field: self.form.as_output(options, right)}
-            outputs |= {"log_odds": [1.0 if each else -1.0 for each in right]}
-            if self.form.kind != "yes/no":
-                outputs |= {
-                    "list_logprobs": [
-                        0.0 if each else -_FALL * right[: at + 1].count(False) for at, each in enumerate(right)
-                    ]
-                }
-        self.calls.append(Call(self.step, self.adapter, lm, lm_kwargs, signature, demos, inputs, right))
+        if self.step and (form := form_of(signature)):
+            options = [inputs["option"]] if form.kind == "yes/no" else options_in(inputs)
+            right = [option in script.right for option in options]
+            outputs |= {
+                form.field: form.as_output(options, right),
+                "log_odds": [_RIGHT if each else _WRONG for each in right],
+            }
+            if form.kind != "yes/no" and not getattr(getattr(self.replaced, "template", None), "ending", ""):
+                falls = (_FALL * right[: at + 1].count(False) * (not each) for at, each in enumerate(right))
+                outputs["list_logprobs"] = [-fall for fall in falls]
+        script.calls.append(Call(self.step, self.replaced, lm, lm_kwargs, signature, demos, inputs, right))
         return [outputs]
 
 
 def rehearse(program: Program, question: Question, reason: str = "", live: Collection[str] = ()) -> list[Call]:
     """The calls that `program` makes if each gives the gold verdicts and `reason`. The `live` steps really run."""
-    program, calls = program.deepcopy(), list[Call]()
-    right = {question.options[index] for index in question.gold}
-    steps = {id(step.predictor): step for step in program.steps}
-    for predictor in program.predictors():
-        step = steps.get(id(predictor))
-        if step is None or step.name not in live:
-
-            def forward(_own: Any = predictor, _step: Any = step, **inputs: Any) -> dspy.Prediction:
-                with dspy.context(adapter=_Prompter(_step and _step.name, _step and _step.form, right, reason, calls)):
-                    return type(_own).forward(_own, **inputs)
-
-            predictor.forward = forward
-    with dspy.context(disable_history=True, trace=None):
+    script = _Script({question.options[index] for index in question.gold}, reason, live, [])
+    prompter = _Prompter(script, dspy.settings.adapter or DefaultAdapter())
+    with dspy.context(adapter=prompter, disable_history=True, trace=None):
         program(**question.inputs())
-    return calls
+    return script.calls
 
 
 def _sample_value(annotation: Any, text: str) -> Any:

@@ -16,7 +16,7 @@ from rexgot.question import Question
 from rexgot.storage import read_json, read_text, write_json
 
 SUMMARY = "summary.json"
-_SETUP = "run.json"
+SETUP = "run.json"
 _QUESTIONS = "questions.jsonl"
 _PREDICTIONS = "predictions.jsonl"
 
@@ -50,7 +50,7 @@ def append_record(path: Path, record: Record) -> None:
 
 
 def stored_setup(folder: Path) -> Setup | None:
-    return read_json(folder / _SETUP, Setup) if (folder / _SETUP).exists() else None
+    return read_json(folder / SETUP, Setup) if (folder / SETUP).exists() else None
 
 
 class RunFolder:
@@ -63,7 +63,7 @@ class RunFolder:
             _refuse_changes(folder, stored, setup)
         elif taken := [name for name in (_PREDICTIONS, _QUESTIONS, SUMMARY) if (folder / name).exists()]:
             raise InputError(f"{folder}: holds a {taken[0]} that is not from a run; choose another --out")
-        write_json(folder / _SETUP, setup)
+        write_json(folder / SETUP, setup)
         write_atomically(folder / _QUESTIONS, _lines(questions))
         self.records = {index: each for index, each in read_records(self._log).items() if 0 <= index < len(questions)}
         self._rewrite_log()
@@ -87,15 +87,24 @@ def _refuse_changes(folder: Path, stored: Setup, wanted: Setup) -> None:
     def flat(setup: Setup) -> dict[str, object]:
         # A model's name is only a label for what it resolves to.
         lm = {f"lm {key}": value for key, value in setup.lm.items() if key != "name"}
-        rest = setup.model_dump(exclude={"format_version", "lm", "settings"})
+        rest = setup.model_dump(exclude={"format_version", "lm", "settings", "profile"})
         return {"program": setup.program, "select": None, **lm, **setup.settings, **rest}
 
     before, now = flat(stored), flat(wanted)
     for key, value in before.items():
-        if key in now and now[key] != value:
+        if key in now and not _covers(now[key], value):
             what = {"data_hash": "other data", "program_hash": "other prompts"}.get(key)
             what = what or f"{key} {str(value)[:60]}, not {str(now[key])[:60]}"
-            raise InputError(f"{folder}: holds a run with {what}; choose another --out or delete the folder")
+            raise InputError(f"{folder}: holds a run with {what}; choose another --out, delete it, or pass --overwrite")
+
+
+def _covers(now: object, stored: object) -> bool:
+    """Whether a value is the stored one, but for empty keys that were added since."""
+    if isinstance(now, dict) and isinstance(stored, dict) and stored:
+        return all(_covers(now.get(key), value) for key, value in stored.items()) and all(
+            isinstance(now[key], dict | None) and not now[key] for key in now.keys() - stored.keys()
+        )
+    return now == stored
 
 
 @dataclass(frozen=True)
@@ -108,7 +117,7 @@ class Run:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        if (folder / _SETUP).exists() and not (folder / SUMMARY).exists():
+        if (folder / SETUP).exists() and not (folder / SUMMARY).exists():
             raise InputError(f"{folder}: the run is not finished; run its command again")
         summary = read_json(folder / SUMMARY, Summary)
         records = read_records(folder / _PREDICTIONS)

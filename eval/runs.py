@@ -14,12 +14,11 @@ from rexgot.data.cicero import stated_select
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.eval.cluster import Cluster
 from rexgot.eval.records import Record, answer_all
-from rexgot.eval.run_folder import Run, RunFolder, locked, stored_setup
+from rexgot.eval.run_folder import Run, RunFolder, locked
 from rexgot.eval.summary import Setup, summarise
 from rexgot.lm.model import describe
 from rexgot.lm.usage import Usage
-from rexgot.programs import version1
-from rexgot.programs.few_shot import most_demos
+from rexgot.programs.demos import most_demos
 from rexgot.programs.own import OwnModule, as_program
 from rexgot.programs.program import Program
 from rexgot.programs.saving import ProgramFile
@@ -51,17 +50,8 @@ def evaluate(
     program, questions = as_program(program), list(as_questions(questions))
     if not questions or any(question.answer is None for question in questions):
         raise InputError("evaluating needs at least one question, and a gold answer for each")
-    stored = None if out is None else stored_setup(Path(out))
-    if released := bool(stored and stored.format_version == 1):
-        program = version1.as_released(program)
     program = with_stated_select(program, name)
     setup = describe_setup(program, questions, explain)
-    if stored and released:
-        setup.format_version, setup.program_hash = 1, version1.program_hash(program) or setup.program_hash
-        with suppress(InputError):
-            # That release stored a template by its place.
-            if program.checked(stored.settings | {"weights": None}).steps == program.settings.steps:
-                setup.settings["steps"] = stored.settings["steps"]
     if cluster:
         setup.lm = cluster.describe_lm()
     for message in (cautions := run_warnings(program, questions)):
@@ -87,7 +77,7 @@ def evaluate(
             report(done, len(questions))
         ordered = [records[index] for index in range(len(questions))]
         summary = summarise(setup, name, questions, ordered, skipped)
-        summary.warnings = cautions
+        summary.warnings = cautions + _unfitted(program)
         if folder:
             folder.finish(summary)
     return Run(summary, list(questions), ordered)
@@ -96,7 +86,7 @@ def evaluate(
 def with_stated_select(program: Program, data: str) -> Program:
     """A named set's answer count applies, unless the program has its own, or does not use the decision rule."""
     select = stated_select(data)
-    if select is None or program.settings.select or program.constants is None or isinstance(program, OwnModule):
+    if select is None or program.settings.select or isinstance(program, OwnModule):
         return program
     return program.with_settings(select=select)
 
@@ -119,7 +109,8 @@ def describe_setup(program: Program, questions: Sequence[Question], explain: boo
         settings=settings.model_dump(mode="json", exclude=BULKY),
         shots=most_demos(program),
         tuned_by=program.origin.method if program.origin else None,
-        count_prior=bool(settings.rule and settings.rule.count_prior),
+        count_prior=bool(settings.rule and settings.rule.count_prior) or program.learns_from_shots(),
+        profile=program.reasoning().profile.name,
         explain=explain,
         lm=describe(lm),
         other_lms={name: describe(each) for name, each in others.items() if each and each.model != lm.model},
@@ -128,20 +119,30 @@ def describe_setup(program: Program, questions: Sequence[Question], explain: boo
 
 
 def program_hash(program: Program) -> str:
-    """Covers the instructions, demonstrations and templates, and the methods of a user's own class."""
-    stored, source = ProgramFile.of(program).as_state(), ""
+    """Covers the instructions, demonstrations and profiles, and the methods of a user's own class."""
+    stored, source = ProgramFile.of(program), ""
     own = [each for each in type(program.module).__mro__ if not each.__module__.startswith(("rexgot.", "dspy."))]
     for method in (value for each in own for value in vars(each).values() if inspect.isfunction(value)):
         # A class typed at a prompt has no source.
         with suppress(OSError):
             source += inspect.getsource(method)
-    left_out = ("format_version", "settings", "origin", "metadata")
-    return digest([source, json.dumps({key: stored[key] for key in stored if key not in left_out}, default=str)])
+    hashed = {"program": program.name, "templates": {}, "configs": stored.configs, "constants": None}
+    hashed |= program.steps[-1].profiles.hashed if program.steps else {}
+    return digest([source, json.dumps(hashed | stored.parameters, default=str)])
 
 
 def run_warnings(program: Program, questions: Iterable[Question]) -> list[str]:
     """What may mislead about a whole run of `program` on these questions."""
+    found = [program.tuned_for_another()]
     trained_on = set(program.origin.dialogues) if program.origin else set()
     if trained_on and (shared := trained_on & {question.dialogue_key for question in questions}):
-        return [f"{len(shared)} dialogues are in both the training and the evaluation data, which flatters the scores"]
-    return []
+        found.append(f"{len(shared)} dialogues are among those that the program learned from")
+    return [message for message in found if message]
+
+
+def _unfitted(program: Program) -> list[str]:
+    reasoning, settings = program.reasoning(), program.settings
+    learned = settings.rule or settings.weights or isinstance(program, OwnModule)
+    if reasoning.name == "written" or reasoning.profile.constants.fits or learned:
+        return []
+    return [f"{describe(program.main_lm())['name']} has no fitted profile, so its probabilities are not calibrated"]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import metadata
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
@@ -40,12 +40,15 @@ class Setup(Stored):
     `lm` is the model that gives the answer, and `other_lms` are those of predictors that run on another.
     """
 
+    kind: ClassVar[str] = "run"
+
     program: str
     program_hash: str
     settings: dict[str, Any]
     shots: int
     tuned_by: str | None
     count_prior: bool
+    profile: str | None = None
     explain: bool
     lm: dict[str, Any]
     other_lms: dict[str, dict[str, Any]] = {}

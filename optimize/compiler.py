@@ -8,24 +8,26 @@ from typing import Any
 import dspy
 from dspy.teleprompt import Teleprompter
 
-from rexgot.data.loading import load_data
-from rexgot.decision.priors import Metric
+from rexgot.data.loading import load_data, without_row_numbers
 from rexgot.errors import InputError, ModelError, RexgotWarning
-from rexgot.eval.compile_record import CompileRecord
+from rexgot.eval.compile_record import CompileRecord, StepChoice
 from rexgot.eval.records import answer_all, answered
 from rexgot.eval.runs import Progress
 from rexgot.lm.embedding import DEFAULT_ENCODER, embed
 from rexgot.lm.metering import Memo, remembering
-from rexgot.lm.model import describe, is_local
+from rexgot.lm.model import describe
 from rexgot.lm.usage import Meter
-from rexgot.optimize.calibration import Labelled, RuleFitter
 from rexgot.optimize.cross_validation import cross_validate
 from rexgot.optimize.gain import Answers, choose
 from rexgot.optimize.options import CompileOptions, Optimizer
+from rexgot.optimize.search.demonstrations import predictors_by_name
 from rexgot.optimize.search.search import Proposal, search
 from rexgot.optimize.split import by_dialogue, split
 from rexgot.optimize.stock import check_stock_options, is_chat, run_stock
-from rexgot.programs.few_shot import from_other_dialogues, most_demos
+from rexgot.programs.decision.calibration import Labelled, RuleFitter
+from rexgot.programs.decision.priors import Metric
+from rexgot.programs.demos import most_demos
+from rexgot.programs.few_shot import from_other_dialogues
 from rexgot.programs.own import OwnModule, as_given, as_program
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin
@@ -40,7 +42,7 @@ class Compiler(Teleprompter):
 
     Args:
         teacher: A model to bootstrap demonstrations with and, for `mipro` and `gepa`, to write instructions.
-        progress: Called with the trials done and wanted.
+        progress: Called with the trials done and wanted; under one of DSPy's optimizers, the answers.
 
     The other arguments are the fields of `CompileOptions`.
     """
@@ -89,7 +91,7 @@ class Compiler(Teleprompter):
             if self.options.optimizer == "search":
                 proposal = search(baseline, train, self.options, self._teacher, memo, self._progress)
             else:
-                proposal = Proposal(run_stock(baseline, train, self.options, self._teacher))
+                proposal = Proposal(run_stock(baseline, train, self.options, self._teacher, self._progress))
             validated_on = self._learn_rule(proposal, train) if learns_rule else None
             result, scores = choose(self.options, baseline, proposal, held_out, None if held_out else validated_on)
         rule, task = result.settings.rule, Task.of(train + held_out)
@@ -99,6 +101,7 @@ class Compiler(Teleprompter):
             count_prior=bool(rule and rule.count_prior),
             held_out=scores,
             chosen=None if result is baseline else proposal.chosen,
+            steps=_steps_chosen(result),
             trials=proposal.trials,
             notes=[*proposal.notes, _describe_count_prior(result), _describe_text_held(result, task)],
             seconds=time.perf_counter() - started,
@@ -122,7 +125,7 @@ class Compiler(Teleprompter):
             held_out, train = split(train, HELD_OUT_SHARE, self.options.seed)
             return train, held_out
         held_out = load_data(valset, labelled=True)
-        apart = from_other_dialogues(train, held_out)
+        apart = from_other_dialogues(train, without_row_numbers(held_out))
         if not apart:
             raise InputError("every training dialogue is in the validation data too; use separate dialogues")
         if shared := len({each.dialogue_key for each in train} - {each.dialogue_key for each in apart}):
@@ -135,7 +138,7 @@ class Compiler(Teleprompter):
         rule = student.settings.rule
         if rule and not self.options.count_prior:
             rule = rule.model_copy(update={"count_prior": None})
-        one_kind = len({is_local(step.model()) for step in student.steps}) == 1
+        one_kind = len({step.reasoning(student.settings.reasoning).name for step in student.steps}) == 1
         reasoning = student.reasoning().name if one_kind else student.settings.reasoning
         baseline = student.with_settings(reasoning=reasoning, rule=rule)
         baseline.origin = None
@@ -171,6 +174,12 @@ class Compiler(Teleprompter):
             proposal.notes.append(f"Similar examples were left out: {error}.")
             return ""
         return self.options.encoder or ""
+
+
+def _steps_chosen(program: Program) -> list[StepChoice]:
+    samples = {name: own.samples for name, own in program.settings.steps.items()}
+    predictors = predictors_by_name(program).items()
+    return [StepChoice(name=name, demos=len(each.demos), samples=samples.get(name, 1)) for name, each in predictors]
 
 
 def _describe_text_held(program: Program, task: Task | None) -> str:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from rexgot.decision.rule import DecisionRule
 from rexgot.eval.compile_record import HeldOut
 from rexgot.eval.records import Record, answer_all, answered
 from rexgot.eval.statistics import Estimates, intervals, paired_difference
-from rexgot.optimize.calibration import Labelled
 from rexgot.optimize.cross_validation import FOLDS
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.search.search import Proposal
+from rexgot.programs.decision.calibration import Labelled
+from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.program import Program
 from rexgot.programs.vote import vectors_for
 from rexgot.question import Question
@@ -46,6 +46,8 @@ def choose(
         gain=paired_difference(questions, after.records, before),
         baseline_failed=sum(record.answer is None for record in before),
         candidate_failed=sum(record.answer is None for record in after.records),
+        baseline_tokens=fmean(record.usage.tokens for record in before),
+        candidate_tokens=fmean(record.usage.tokens for record in after.records),
     )
     gain = _merit(options.metric, scores.candidate, after.records) - _merit(options.metric, scores.baseline, before)
     if validated:

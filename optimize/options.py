@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rexgot.decision.priors import Metric
 from rexgot.lm.embedding import DEFAULT_ENCODER
+from rexgot.programs.decision.priors import Metric
 
 Optimizer = Literal["search", "labeled", "bootstrap", "mipro", "gepa"]
 

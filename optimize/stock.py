@@ -3,14 +3,19 @@
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from functools import wraps
+from itertools import count
+from typing import Any
 
 import dspy
 from dspy.utils.exceptions import AdapterParseError
 
 from rexgot.errors import InputError, ModelError
 from rexgot.eval.metrics import exact_match, macro_f1
+from rexgot.eval.runs import Progress
 from rexgot.lm.adapter import DefaultAdapter
-from rexgot.lm.model import check_usable, is_local, questions_at_once
+from rexgot.lm.backends import backend_of
+from rexgot.lm.model import check_usable, questions_at_once
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.split import split
 from rexgot.programs.few_shot import as_example
@@ -34,16 +39,28 @@ def check_stock_options(options: CompileOptions, has_chat_teacher: bool) -> None
 
 
 def is_chat(lm: dspy.BaseLM | None) -> bool:
-    return lm is not None and not is_local(lm)
+    return lm is not None and backend_of(lm).follows_formats
 
 
 def run_stock(
-    program: Program, train: Sequence[Question], options: CompileOptions, teacher: dspy.BaseLM | None
+    program: Program,
+    train: Sequence[Question],
+    options: CompileOptions,
+    teacher: dspy.BaseLM | None,
+    progress: Progress,
 ) -> Program:
+    """`progress` counts the answers that were scored."""
+    scored, most = count(1), _most_answers(options, len(train))
+
+    def metric(*arguments: Any, **named: Any) -> Any:
+        progress(min(next(scored), most), most)
+        return plain(*arguments, **named)
+
+    plain = exact_match if options.metric == "em" else macro_f1
     # DSPy prints its progress where our results go.
     with redirect_stdout(sys.stderr), dspy.context(adapter=dspy.settings.adapter or DefaultAdapter()):
         try:
-            result = as_program(_optimize(program, train, options, teacher))
+            result = as_program(_optimize(program, train, options, teacher, wraps(plain)(metric)))
         except AdapterParseError:
             raise ModelError(
                 f"the teacher ignored the reply format of {options.optimizer}; use a stronger one"
@@ -57,17 +74,22 @@ def run_stock(
     return result
 
 
+def _most_answers(options: CompileOptions, questions: int) -> int:
+    """MIPROv2 scores up to 50 questions a trial."""
+    per_trial = {"gepa": 2 * _GEPA_MINIBATCH, "mipro": min(50, questions // 2)}.get(options.optimizer, 0)
+    return questions + (options.trials or _TRIALS) * per_trial
+
+
 def _example(question: Question, program: Program) -> dspy.Example:
     return as_example(question).with_inputs(*program.accepted(question.inputs()))
 
 
 def _optimize(
-    program: Program, train: Sequence[Question], options: CompileOptions, teacher: dspy.BaseLM | None
+    program: Program, train: Sequence[Question], options: CompileOptions, teacher: dspy.BaseLM | None, metric: Any
 ) -> dspy.Module:
     student, bootstrapper = program.module, program.module.deepcopy()
     if teacher:
         bootstrapper.set_lm(teacher)
-    metric = exact_match if options.metric == "em" else macro_f1
     bootstrapping = {
         "metric": metric,
         "max_bootstrapped_demos": options.max_demos,
@@ -100,7 +122,7 @@ def _optimize(
             minibatch=len(valset) > 50,
             program_aware_proposer=False,
         )
-    calls = 2 * len(valset) + (options.trials or _TRIALS) * 2 * _GEPA_MINIBATCH
+    calls = _most_answers(options, 2 * len(valset))
     gepa = dspy.GEPA(
         metric, reflection_lm=teacher, max_metric_calls=calls, reflection_minibatch_size=_GEPA_MINIBATCH, **common
     )

@@ -9,7 +9,6 @@ import dspy
 
 from rexgot.errors import InputError
 from rexgot.outputs import unwritable, write_atomically
-from rexgot.programs import version1
 from rexgot.programs.ablations import WithoutCombination, WithoutExclusion, WithoutGraph
 from rexgot.programs.baselines.rounds import Backward, Forward
 from rexgot.programs.baselines.single_step import Ccid, ChainOfThought, Mcci, Prompt, Team
@@ -45,6 +44,7 @@ def load_program(
     early_stop: float | None = _KEEP,
     focus: float | None = _KEEP,
     doubt: float | None = _KEEP,
+    exclusion: float | None = _KEEP,
     steps: Any = _KEEP,
     rule: Any = _KEEP,
     weights: Any = _KEEP,
@@ -86,14 +86,6 @@ def _stock_program_of(path: Path) -> Program:
     file = ProgramFile.read(path)
     if file.program in PROGRAMS:
         return PROGRAMS[file.program]()
-    # DSPy's own `save` named no program in format version 1.
-    if file.format_version == 1 and file.program is None:
-        for program in (each() for each in PROGRAMS.values()):
-            stock = version1.INSTRUCTIONS[program.steps[0].name] in json.dumps(file.parameters)
-            if {name for name, _ in program.named_predictors()} == set(file.parameters) and (
-                stock or program.steps[1:]
-            ):
-                return program
     name = file.program or "Class"
     raise InputError(f"{path}: holds a program of your own; open it with --program FILE.py:{name} --state {path}")
 

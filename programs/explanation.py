@@ -2,53 +2,49 @@
 
 import dspy
 
-from rexgot.decision.evidence import sigmoid
-from rexgot.dialogue import one_line, target_turn
-from rexgot.lm import usage
-from rexgot.lm.model import is_local
+from rexgot.dialogue import one_line
+from rexgot.lm.backends import backend_of
+from rexgot.programs.decision.rule import sigmoid
+from rexgot.programs.forms import Form
 from rexgot.programs.graph import Graph, Support
-from rexgot.programs.reasoning import ScoredVersion1
-from rexgot.programs.templates import FOLLOWS
+from rexgot.programs.paths import PathContext
+from rexgot.programs.profile import shipped
+from rexgot.programs.reasoning import reasoning_for
+from rexgot.programs.step_call import StepCall
 from rexgot.question import Question
 from rexgot.signatures import ClassifyOption
 from rexgot.threads import fan_out
 
-_MOST_READ = 60
 _MOST_SHOWN = 3
 # A further turn is shown only if it is nearly as good as the best.
 _SHARE_OF_BEST = 0.8
 
 
 def explained(question: Question, graph: Graph, lm: dspy.BaseLM) -> Graph:
-    """Asks, of each turn alone, whether a selected option follows from it.
+    """Asks, of each turn alone in the window that decided, whether a selected option follows from it.
 
     The predictor is no part of a program, so optimizers and fine-tuning leave it alone.
     """
-    predict, turns = dspy.Predict(ClassifyOption, temperature=0.0), _turns_to_read(question)
+    predict, form = dspy.Predict(ClassifyOption, temperature=0.0), Form("right", "yes/no")
+    reasoning = reasoning_for(shipped().of(backend_of(lm).profile_keys), "classify", "scored")
 
     def read(option: str, turn: int) -> Support:
-        reply = predict(dialogue=[question.dialogue[turn]], target="", question=question.question, option=option)
-        log_odds = reply.get("log_odds")
-        return Support(turn=turn, probability=sigmoid(log_odds[0]) if log_odds else float(reply.right))
+        alone = Question(dialogue=[question.dialogue[turn]], question=question.question, options=[option])
+        judgements = StepCall("classify", predict, predict, form, lm, reasoning, alone, {}, PathContext()).read([0])
+        return Support(turn=turn, probability=sigmoid(judgements[0][0].evidence))
 
-    def best(option: str) -> list[Support]:
-        ranked = sorted(fan_out(lambda turn: read(option, turn), turns), key=lambda each: -each.probability)
+    def best(index: int) -> list[Support]:
+        nodes = (step.nodes[index] for path in graph.paths for step in path.steps if len(step.nodes) > index)
+        span = next((node.turns for node in nodes if node and node.turns), (0, len(question.dialogue)))
+        turns = [turn for turn in range(*span) if question.dialogue[turn].strip()]
+        found = fan_out(lambda turn: read(question.options[index], turn), turns)
+        ranked = sorted(found, key=lambda each: -each.probability)
         return [each for each in ranked[:_MOST_SHOWN] if each.probability > _SHARE_OF_BEST * ranked[0].probability]
 
-    with dspy.context(lm=lm, adapter=ScoredVersion1(is_local(lm)).adapter(FOLLOWS, ClassifyOption.instructions, ())):
-        support = [best(option) if index in graph.answer else [] for index, option in enumerate(question.options)]
+    support = [best(index) if index in graph.answer else [] for index in range(len(question.options))]
     texts = ["\n".join(describe_support(question, each) for each in own) for own in support]
     return graph.model_copy(update={"support": support, "explanations": texts})
 
 
 def describe_support(question: Question, support: Support) -> str:
     return f"turn {support.turn + 1} ({support.probability:.2f}): {one_line(question.dialogue[support.turn])}"
-
-
-def _turns_to_read(question: Question) -> list[int]:
-    turns = [index for index, turn in enumerate(question.dialogue) if turn.strip()]
-    if len(turns) <= _MOST_READ:
-        return turns
-    usage.warn(f"only the {_MOST_READ} turns nearest the target were read for support")
-    centre = target_turn(question.dialogue, question.target)
-    return sorted(sorted(turns, key=lambda index: abs(index - (turns[-1] if centre is None else centre)))[:_MOST_READ])

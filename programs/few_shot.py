@@ -1,4 +1,4 @@
-"""Plain few-shot: labelled questions as demonstrations, which each step renders in its own form."""
+"""Few-shot: labelled questions as demonstrations, which each step renders in its own form."""
 
 import random
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from typing import Any
 
 import dspy
 
+from rexgot.data.loading import without_row_numbers
 from rexgot.errors import InputError
 from rexgot.programs.own import as_given, as_program
 from rexgot.programs.program import Program
@@ -28,22 +29,19 @@ def length(question: Question) -> int:
     return sum(map(len, question.dialogue + question.options))
 
 
-def most_demos(program: dspy.Module) -> int:
-    return max((len(predictor.demos) for predictor in program.predictors()), default=0)
-
-
 def few_shot(
     program: dspy.Module, train: Iterable[Any], shots: int, *, evaluated: Iterable[Any] = (), seed: int = 0
 ) -> Any:
     """A copy of `program` with `shots` demonstrations, from as many dialogues, none of them in `evaluated`.
 
-    They are drawn from the shorter half, since every prompt pays for them.
+    They are drawn from the shorter half, since prompts pay for them. Where the model's profile shows only the nearest,
+    the program also fits its decision rule to all of them, when it first runs.
     """
     given, program = program, as_program(program).deepcopy()
     if not shots:
         return given.deepcopy()
     rng = random.Random(seed)
-    apart = from_other_dialogues(as_questions(train), as_questions(evaluated))
+    apart = from_other_dialogues(without_row_numbers(list(as_questions(train))), as_questions(evaluated))
     usable = [question for question in apart if question.answer is not None]
     pool = list({question.dialogue_key: question for question in rng.sample(usable, len(usable))}.values())
     if len(pool) < shots:
@@ -56,5 +54,5 @@ def few_shot(
         predictor.demos = [as_example(question) for question in chosen]
     dialogues = [question.dialogue_key for question in chosen]
     origin = program.origin or Origin(method="few-shot", data_hash=fingerprint(chosen), dialogues=[])
-    program.origin = origin.model_copy(update={"dialogues": sorted({*origin.dialogues, *dialogues})})
+    program.origin = origin.model_copy(update={"dialogues": sorted({*origin.dialogues, *dialogues}), "shots": shots})
     return program if isinstance(given, Program) else as_given(program)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from rexgot.decision.priors import ShippedPrior
+from rexgot.programs.decision.priors import ShippedPrior
 from rexgot.question import OptionText
 
 Reasoning = Literal["written", "scored"]
@@ -14,7 +14,8 @@ VoteMethod = Literal["option", "path"]
 class Node(BaseModel):
     """Where an option stands after a step. `evidence` is the step's own log-odds, if it read any.
 
-    A `carried` option was already settled, so the model was not asked again and the first path's reading stands.
+    A `carried` option was already settled, so the model was not asked again and the first path's verdict stands.
+    If the dialogue was read in windows, `turns` is the range of the one that spoke most for the option.
     """
 
     right: bool
@@ -23,6 +24,7 @@ class Node(BaseModel):
     reason: str = ""
     cut: bool = False
     carried: bool = False
+    turns: tuple[int, int] | None = None
 
 
 class StepResult(BaseModel):
@@ -38,9 +40,13 @@ class StepResult(BaseModel):
 
 
 class Path(BaseModel):
-    """One pass through the steps. With an `error` it has no probabilities, and casts no vote."""
+    """One pass through the steps. With an `error` it has no probabilities, and casts no vote.
+
+    `skipped` names the steps that asked nothing, because those before left them nothing to settle.
+    """
 
     steps: list[StepResult] = []
+    skipped: list[str] = []
     probabilities: list[float] | None = None
     answer: list[int] | None = None
     error: str | None = None
@@ -67,11 +73,10 @@ class Support(BaseModel):
 
 
 class Graph(BaseModel):
-    """`scores` and `prior` are what the decision rule was given. An option that step I excluded has no score.
+    """`scores` and `prior` are what the decision rule was given. An option that was ruled out for good has no score.
 
     `confidence` is the probability that the whole answer is right. `support` has the turns that support each selected
     option, best first, and `explanations` has their text. Both are measured after the decision, and play no part in it.
-    In a run of format version 1, the explanations are what the model wrote when told the decision.
     """
 
     question: str

@@ -1,5 +1,6 @@
 """What every program has around its steps: settings, paths, the vote, and saving."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -8,27 +9,31 @@ from typing import Any, ClassVar, Self
 
 import dspy
 
-from rexgot.decision.constants import RuleConstants
 from rexgot.errors import InputError, QuestionError, RexgotWarning
+from rexgot.language import other_language
 from rexgot.lm.adapter import DefaultAdapter
-from rexgot.lm.calls import sharing_scores
-from rexgot.lm.metering import counting_plain_models, short_logs
-from rexgot.lm.model import NamedLM, current_lm, describe, is_local
+from rexgot.lm.backends import backend_of, sharing_choices
+from rexgot.lm.metering import counting_plain_models
+from rexgot.lm.model import NamedLM, current_lm, describe
 from rexgot.lm.usage import Meter, warn
 from rexgot.programs import paths as drawing
-from rexgot.programs import version1
+from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.explanation import explained
 from rexgot.programs.graph import Path
-from rexgot.programs.reasoning import Plan, Written, reasoning_for
+from rexgot.programs.profile import Plan, shipped
+from rexgot.programs.reasoning import Scored, Written, reasoning_for
 from rexgot.programs.saving import ProgramFile, Tuning
-from rexgot.programs.settings import Origin, Settings
+from rexgot.programs.settings import Origin, Settings, StepSettings
+from rexgot.programs.shots import rule_of_shots
 from rexgot.programs.step import Step
 from rexgot.programs.vote import decide
-from rexgot.question import Question, Task
+from rexgot.question import Question, Task, as_questions, digest, fingerprint
 from rexgot.storage import validated
 from rexgot.threads import BlockingForward
 
 _SAMPLING_TEMPERATURE = 0.7
+
+_fitting = threading.Lock()
 
 
 class Program(BlockingForward, dspy.Module):
@@ -46,6 +51,7 @@ class Program(BlockingForward, dspy.Module):
         super().__init__()
         self.settings = Settings()
         self.origin: Origin | None = None
+        self._rules: dict[str, DecisionRule | None] = {}
 
     def __call__(self, *arguments: Any, **named: Any) -> dspy.Prediction:
         with self._answering() as meter:
@@ -61,7 +67,7 @@ class Program(BlockingForward, dspy.Module):
 
     def _with_task(self, arguments: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
         """The remembered question and options, unless the caller gives their own."""
-        return self.task.model_dump() | named if self.task and len(arguments) < 2 else named
+        return dict(self.task) | named if self.task and len(arguments) < 2 else named
 
     @contextmanager
     def _answering(self) -> Iterator[Meter]:
@@ -71,8 +77,7 @@ class Program(BlockingForward, dspy.Module):
         with (
             Meter().running() as meter,
             nullcontext() if counted else counting_plain_models(),
-            sharing_scores(),
-            short_logs(),
+            sharing_choices(),
             dspy.context(adapter=dspy.settings.adapter or DefaultAdapter()),
         ):
             yield meter
@@ -82,21 +87,42 @@ class Program(BlockingForward, dspy.Module):
             raise QuestionError(
                 f"select {self.settings.select} needs more options than its {len(question.options)}; lower it"
             )
-        if unknown := getattr(dspy.settings.lm, "steps", {}).keys() - version1.INSTRUCTIONS.keys():
+        if unknown := getattr(dspy.settings.lm, "steps", {}).keys() - shipped().of(["api"]).steps.keys():
             raise InputError(
                 f"the model's steps name {min(unknown)!r}, which is no step; use exclude, analyse or combine"
             )
-        tuned_for = self.origin and self.origin.lm and self.origin.lm["model"]
-        if tuned_for and not self.settings.weights and tuned_for != (used := describe(self.main_lm())["model"]):
-            warnings.warn(f"this program was tuned for {tuned_for}, not {used}", RexgotWarning, stacklevel=1)
-        if self.settings.weights and self.settings.weights.order not in (None, question.options):
+        if caution := self.tuned_for_another():
+            warnings.warn(caution, RexgotWarning, stacklevel=1)
+        weights = self.settings.weights
+        if weights and weights.order not in (None, question.options):
             warn("the model was trained on other options, or on these in another order, and may misread them")
+        english = not weights and all(step.profile().english_only for step in self.steps)
+        if english and (language := other_language(question.dialogue)):
+            raise QuestionError(f"the dialogue is in {language}, and this model reads English; use --lm multilingual")
         # Each step resolves the reasoning for its own model.
         settings = self.resolved_settings().model_copy(update={"reasoning": self.settings.reasoning})
-        return drawing.sample_paths(reason, question, settings, self.reasoning().fewest_contested)
+        return drawing.sample_paths(
+            reason,
+            question,
+            drawing.PathContext(settings, self.settings.paths is not None, bool(self.origin and self.origin.shots)),
+        )
+
+    def tuned_for_another(self) -> str | None:
+        """What to say if the program was compiled on another model than it runs on."""
+        tuned_for, lm = self.origin and self.origin.lm and self.origin.lm["model"], self.main_lm()
+        if (
+            tuned_for
+            and not self.settings.weights
+            and tuned_for not in (used := describe(lm)["model"], *backend_of(lm).profile_keys)
+        ):
+            return f"this program was tuned for {tuned_for}, not {used}"
+        return None
 
     def vote(self, question: Question, paths: list[Path], explain: bool) -> dspy.Prediction:
-        graph = decide(question, paths, self.resolved_settings())
+        settings = self.resolved_settings()
+        if self.learns_from_shots():
+            settings = settings.model_copy(update={"rule": self._rule_of_shots(settings)})
+        graph = decide(question, paths, settings)
         if explain and graph.reasoning == "scored":
             graph = explained(question, graph, self.main_lm())
         return dspy.Prediction(
@@ -106,6 +132,23 @@ class Program(BlockingForward, dspy.Module):
             graph=graph,
             warnings=[],
         )
+
+    def learns_from_shots(self) -> bool:
+        """Whether `few_shot`'s questions teach the decision rule, which a compiled program has already."""
+        if not (self.origin and self.origin.shots and self.steps and hasattr(self, "reason")) or self.settings.rule:
+            return False
+        samples = (step.reasoning(self.settings.reasoning).samples(StepSettings(), 0) for step in self.steps)
+        return all(own[0].template.shots is not None for own in samples)
+
+    def _rule_of_shots(self, settings: Settings) -> DecisionRule | None:
+        shots = list(as_questions(self.steps[-1].predictor.demos))
+        key = digest([fingerprint(shots), settings.model_dump_json(), self.main_lm().model])
+        with _fitting:
+            if key not in self._rules:
+                self._rules = {
+                    key: rule_of_shots(shots, lambda each: decide(each, self.sample_paths(self.reason, each), settings))
+                }
+        return self._rules[key]
 
     @property
     def module(self) -> dspy.Module:
@@ -120,10 +163,6 @@ class Program(BlockingForward, dspy.Module):
     def steps(self) -> list[Step]:
         return list(self.named_steps().values())
 
-    @property
-    def constants(self) -> RuleConstants | None:
-        return self.steps[-1].constants if self.steps else None
-
     def named_steps(self) -> dict[str, Step]:
         return dict(_steps_in(self.module, ""))
 
@@ -132,22 +171,19 @@ class Program(BlockingForward, dspy.Module):
         steps = self.steps
         return steps[-1].model() if steps else current_lm(next(reversed(self.predictors()), None))
 
-    def reasoning(self, local: bool | None = None) -> Written:
-        """The last step's way of reasoning: on its model or, given `local`, on one of that kind."""
-        local = is_local(self.main_lm()) if local is None else local
-        templates = self.steps[-1].templates if self.steps else None
-        return reasoning_for(local, self.settings.reasoning, templates, self.constants)
+    def reasoning(self, family: str | None = None) -> Scored | Written:
+        """The last step's way of reasoning: on its model or, given a `family`, on one of that."""
+        if self.steps:
+            return self.steps[-1].reasoning(self.settings.reasoning, family)
+        profile = shipped().of([family] if family else backend_of(self.main_lm()).profile_keys)
+        return reasoning_for(profile, "classify", self.settings.reasoning)
 
     def checked(self, settings: Mapping[str, Any]) -> Settings:
-        """Valid settings, which name only this program's steps and their templates."""
-        checked, steps = validated("settings", Settings, settings), {step.name: step for step in self.steps}
-        named = {}
-        for name, own in checked.steps.items():
-            if name not in steps:
-                raise InputError(f"settings: {self.name} has no step {name!r}; use one of {', '.join(steps)}")
-            templates = own.templates and [steps[name].templates.named(each).name for each in own.templates]
-            named[name] = own.model_copy(update={"templates": templates})
-        return checked.model_copy(update={"steps": named})
+        """Valid settings, which name only this program's steps."""
+        checked, steps = validated("settings", Settings, settings), [step.name for step in self.steps]
+        if unknown := checked.steps.keys() - steps:
+            raise InputError(f"settings: {self.name} has no step {min(unknown)!r}; use one of {', '.join(steps)}")
+        return checked
 
     def with_settings(self, **changes: Any) -> Self:
         """A copy with some settings changed. `paths` alone draws exactly that many; `effort` replaces tuned paths."""
@@ -157,29 +193,29 @@ class Program(BlockingForward, dspy.Module):
         copy.settings = self.checked(dict(self.settings) | changes)
         return copy
 
-    def resolved_settings(self, local: bool | None = None) -> Settings:
+    def resolved_settings(self, family: str | None = None) -> Settings:
         """The settings with the defaults for the model filled in."""
-        reasoning = self.reasoning(local)
+        reasoning = self.reasoning(family)
         filled: dict[str, Any] = {"reasoning": reasoning.name}
         if self.settings.paths is None:
             single = self.settings.effort == "default" and not self.several_paths
-            plan = reasoning.plans["low" if single else self.settings.effort]
+            plan = reasoning.plan("low" if single else self.settings.effort)
             filled |= plan._asdict() | self.settings.model_dump(include=set(Plan._fields), exclude_none=True)
         if self.settings.temperature is None:
             draws = [self.settings.paths or filled["paths"], *(step.samples for step in self.settings.steps.values())]
             filled["temperature"] = _SAMPLING_TEMPERATURE if max(draws) > 1 else 0.0
         return self.settings.model_copy(update=filled)
 
-    def samples_at_random(self, local: bool | None = None) -> bool:
+    def samples_at_random(self, family: str | None = None) -> bool:
         """Whether the seed can change an answer."""
-        random = any(self.reasoning(local).is_random(step.templates) for step in self.steps)
-        return random and bool(self.resolved_settings(local).temperature)
+        random = any(step.reasoning(self.settings.reasoning, family).is_random for step in self.steps)
+        return random and bool(self.resolved_settings(family).temperature)
 
     def load_weights(self) -> None:
-        """Bring the steps' local models into memory now, so that a run's time leaves the loading out."""
-        for step in self.steps:
-            if is_local(lm := step.lm_for(self.settings)):
-                lm.engine.load()
+        """Refuse a model that cannot run a step, and load the others now, so that a run's time leaves that out."""
+        question, path = Question(dialogue=[""], question="?", options=["?"]), drawing.PathContext(self.settings)
+        for call in [step.call(question, {}, path) for step in self.steps]:
+            backend_of(call.weights_for(call.samples[0].template)).load()
 
     def named_parameters(self) -> list[tuple[str, Any]]:
         """The predictors, and then all else that a module around this one must save."""

@@ -38,6 +38,7 @@ class ReXGoT(Program):
         early_stop: float | None = None,
         focus: float | None = None,
         doubt: float | None = None,
+        exclusion: float | None = None,
         steps: Mapping[str, Any] = {},
         rule: Any = None,
         weights: Any = None,

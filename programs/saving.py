@@ -1,23 +1,20 @@
 """A program as stored: DSPy's own state of each predictor, beside all else that decides its answers."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Self
 
 import dspy
 from dspy.predict.parameter import Parameter
 from dspy.utils.saving import get_dependency_versions
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from rexgot.adapters.template import StepTemplates
-from rexgot.decision.constants import RuleConstants
-from rexgot.errors import InputError
-from rexgot.programs import version1
+from rexgot import migrations
+from rexgot.errors import InputError, RexgotWarning
+from rexgot.programs.profile import Layers, Profiles
 from rexgot.programs.settings import Origin, Settings
 from rexgot.storage import Stored, parse_json, validated, versioned
-
-if TYPE_CHECKING:
-    from rexgot.programs.program import Program
 
 # A predictor's other config could hold a key or an address.
 _STORED_CONFIG = ("temperature", "max_tokens", "top_p", "top_k", "stop", "seed", "n", "reasoning_effort")
@@ -42,27 +39,29 @@ class ProgramFile(Stored):
     """All that decides a program's answers, but for the model and a user's own code.
 
     `parameters` is DSPy's state by attribute path, and is stored at the top level, where DSPy looks for it.
-    A program with steps and no `constants` decides by the rule of format version 1.
+    `hashed` and `notice` come from a migration, and are not stored.
     """
+
+    kind: ClassVar[str] = "program"
 
     program: str | None = None
     settings: Settings = Settings()
     origin: Origin | None = None
-    templates: dict[str, StepTemplates] = {}
+    profiles: Layers = {}
     configs: dict[str, dict[str, Any]] = {}
-    constants: RuleConstants | None = None
     parameters: dict[str, Any] = {}
+    hashed: dict[str, Any] = Field({}, exclude=True)
+    notice: str = Field("", exclude=True)
 
     @classmethod
-    def of(cls, program: "Program") -> Self:
+    def of(cls, program: dspy.Module) -> Self:
         parameters = {name: _dumped(each) for name, each in program.named_parameters() if name != "tuning"}
         return cls(
             program=program.name,
             settings=program.settings,
             origin=program.origin,
-            templates={name: step.templates for name, step in program.named_steps().items()},
+            profiles=program.steps[-1].profiles.layers if program.steps else {},
             configs={name: _stored(each.config) for name, each in program.named_predictors() if each.config},
-            constants=program.constants,
             parameters=parameters,
         )
 
@@ -71,7 +70,7 @@ class ProgramFile(Stored):
         """From what `save_program` or DSPy's `save` wrote, in any format version."""
         if not isinstance(content, Mapping):
             return versioned(place, cls, content)
-        content = version1.upgraded(place, content)
+        content = migrations.upgraded(place, cls.kind, content)
         own = {name: value for name, value in content.items() if name in cls.model_fields}
         parameters = {name: value for name, value in content.items() if name not in own and name != "metadata"}
         # A plain module's file is DSPy's alone.
@@ -92,9 +91,11 @@ class ProgramFile(Stored):
         weights = self.settings.weights and self.settings.weights.model_copy(update={"folder": folder})
         return self.model_copy(update={"settings": self.settings.model_copy(update={"weights": weights})})
 
-    def apply(self, program: "Program", place: Path | str) -> None:
+    def apply(self, program: dspy.Module, place: Path | str) -> None:
         """Make `program` the stored one. Its predictors keep the models that they are bound to."""
         for name, step in program.named_steps().items():
+            if self.parameters.get(f"{name}.predict", {}).get("signature", {}).get("fields") == []:
+                step.predictor.signature = step.signature
             if f"{name}.predict.predict" in self.parameters and isinstance(step.predict, dspy.Predict):
                 step.predict = dspy.ChainOfThought(step.predict.signature)
         parameters = {name: each for name, each in program.named_parameters() if name != "tuning"}
@@ -106,30 +107,30 @@ class ProgramFile(Stored):
                 each.load_state(state | {"lm": None, "fields": self.parameters[name].get("fields", {})}).lm = lm
             else:
                 each.load_state(self.parameters[name])
-        self.apply_tuning(program)
-
-    def apply_tuning(self, program: "Program") -> None:
-        if self.format_version == 1:
-            version1.restore(program)
-        for name, step in program.named_steps().items():
-            if name in self.templates:
-                step.templates, step.constants = self.templates[name], self.constants
+        profiles = Profiles(self.profiles, self.hashed)
+        for step in program.steps if self.profiles else ():
+            step.profiles = profiles
         for name, predictor in program.named_predictors():
             predictor.config = predictor.config | _stored(self.configs.get(name, {}))
         program.settings, program.origin = program.checked(dict(self.settings)), self.origin
+        if self.notice:
+            warnings.warn(f"{place}: {self.notice}", RexgotWarning, stacklevel=1)
 
 
 class Tuning(Parameter):
     """Lets DSPy save and load what a program holds besides its predictors, when it is part of another module."""
 
-    def __init__(self, program: "Program") -> None:
+    def __init__(self, program: dspy.Module) -> None:
         self._program = program
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         return ProgramFile.of(self._program).model_dump(mode="json", exclude={"parameters"})
 
     def load_state(self, state: dict[str, Any]) -> None:
-        versioned("tuning", ProgramFile, {"format_version": 1} | state).apply_tuning(self._program)
+        """DSPy has loaded the predictors by now, and they are migrated with the rest."""
+        ProgramFile.parse("tuning", {"tuning": state} | ProgramFile.of(self._program).parameters).apply(
+            self._program, "tuning"
+        )
 
     def reset(self) -> None:
         """Optimizers reset a student to clear its demonstrations; its settings stay."""

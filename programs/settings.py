@@ -2,14 +2,13 @@
 
 from typing import Any, Literal
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt, field_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator
 
-from rexgot.decision.priors import Select
-from rexgot.decision.rule import DecisionRule
 from rexgot.lm.weights import Weights
+from rexgot.programs.decision.priors import Select
+from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.graph import Reasoning, VoteMethod
 from rexgot.question import Task
-from rexgot.storage import added_field
 
 Effort = Literal["low", "default", "high"]
 # What a summary or a report leaves out of the settings.
@@ -21,17 +20,15 @@ class StepSettings(BaseModel):
 
     Attributes:
         weight: Multiplies the step's usual share of the evidence in scored reasoning.
-        samples: Calls per path, averaged.
+        samples: Calls per path, averaged. With none, a later step passes the verdicts before it on.
         templates: The scored templates that successive samples read, by name or place; the step's own if None.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     weight: float = Field(1.0, ge=0, allow_inf_nan=False)
-    samples: int = Field(1, ge=1, le=16)
-    templates: list[NonNegativeInt | str] | None = Field(
-        None, min_length=1, validation_alias=AliasChoices("templates", "wordings")
-    )
+    samples: int = Field(1, ge=0, le=16)
+    templates: list[NonNegativeInt | str] | None = Field(None, min_length=1)
 
 
 class Settings(BaseModel):
@@ -44,6 +41,7 @@ class Settings(BaseModel):
         early_stop: Stop drawing paths once every option's summed margin reaches this; None draws them all.
         focus: With `early_stop`, later paths analyse only the options whose summed margin is below this.
         doubt: A later step is asked only while some calibrated probability is within this of the threshold.
+        exclusion: A one-pass step I excludes the options below this probability. None leaves it to the profile.
         temperature: None means greedy for a single sample, and 0.7 for several.
         rule: What labels taught the decision rule. It replaces the threshold in choosing the answer.
         weights: Fine-tuned weights, which some steps run on in place of the model's own.
@@ -57,7 +55,8 @@ class Settings(BaseModel):
     paths: int | None = Field(None, ge=1, le=64)
     early_stop: float | None = Field(None, ge=0)
     focus: float | None = Field(None, ge=0)
-    doubt: float | None = added_field(ge=0)
+    doubt: float | None = Field(None, ge=0)
+    exclusion: float | None = Field(None, ge=0, lt=1)
     vote: VoteMethod = "option"
     threshold: float = Field(0.5, gt=0, lt=1)
     temperature: float | None = Field(None, ge=0, le=2)
@@ -80,7 +79,7 @@ class Settings(BaseModel):
 class Origin(BaseModel):
     """What a tuned program learned from. `dialogues` holds hashes, to detect overlap with evaluation data.
 
-    `task` is the question and the options, if all the examples had the same.
+    `task` is the question and the options, if all the examples had the same. `shots` counts those of `few_shot`.
     """
 
     method: Literal["few-shot", "search", "labeled", "bootstrap", "mipro", "gepa", "finetune"]
@@ -88,4 +87,5 @@ class Origin(BaseModel):
     data_hash: str
     dialogues: list[str]
     task: Task | None = None
+    shots: int = 0
     report: dict[str, Any] | None = None

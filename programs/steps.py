@@ -6,11 +6,9 @@ from typing import Any
 
 import dspy
 
-from rexgot.adapters.template import StepTemplates
-from rexgot.lm.model import source_of
-from rexgot.programs import templates as stock
-from rexgot.programs.asking import Asking, Said
 from rexgot.programs.step import Step
+from rexgot.programs.step_call import Judgements, StepCall
+from rexgot.programs.verdicts import Weighed
 from rexgot.signatures import AnalyseOption, CombineInformation, ExcludeOptions, Verdict
 
 # A round that keeps more than this share ends the rounds, so that their cost stays a multiple of the first.
@@ -22,29 +20,29 @@ class OptionExclusion(Step):
 
     name = "exclude"
     signature = ExcludeOptions
-    templates = StepTemplates(
-        instructions=signature.instructions,
-        scored=[stock.BEST_ANSWER, stock.SOMEONE_SAYS, stock.CONVERSATION_REVERSED, stock.BEST_ANSWER_ANCHORED],
-        rota=[[stock.BEST_ANSWER.name]],
-        taught=stock.BEST_ANSWER_ANCHORED.name,
-        written=stock.WHICH_UNREASONABLE,
-        reasoned=stock.REASON_TO_KEEP,
-    )
 
-    def read(self, asking: Asking, left: Sequence[int]) -> tuple[dict[int, list[Said]], Sequence[int] | None]:
-        """Options that fill several lists go through rounds, in which the best of each list meet."""
-        said, model = dict[int, list[Said]](), source_of(self.lm_for(asking.path.settings))
+    def read(self, call: StepCall, options: Sequence[int]) -> tuple[Judgements, Sequence[int] | None]:
+        """Options that are ranked in several lists go through rounds, in which the best of each list meet."""
+        if call.reasoning.name == "written" or call.samples[0].template.ending:
+            return call.read(options), None
+        judgements: Judgements = {}
         while True:
-            said |= asking.read(left)
-            groups, kept = asking.groups(left), []
+            judgements |= call.read(options)
+            groups, kept = call.groups(options), []
             for group in groups:
-                logprobs = {index: fmean(each.raw for each in said[index]) for index in group}
-                if (best := asking.reasoning.kept(model, logprobs, asking.path.settings)) is None:
-                    return said, None
-                kept += best
-            if len(groups) == 1 or len(kept) > _WORTH_A_ROUND * len(left):
-                return said, kept
-            left = kept
+                logprobs = {index: fmean(each.raw for each in judgements[index]) for index in group}
+                kept += call.reasoning.profile.constants.kept(logprobs, call.path.settings.allowed.fewest + 1)
+            if len(groups) == 1 or len(kept) > _WORTH_A_ROUND * len(options):
+                return judgements, kept
+            options = kept
+
+    def verdicts_from(self, call: StepCall, weighed: Weighed) -> Sequence[bool]:
+        """One pass keeps every option that is not clearly wrong."""
+        if not call.samples[0].template.ending:
+            return weighed.right
+        chosen = call.path.settings.exclusion
+        least = call.reasoning.profile.constants.exclusion if chosen is None else chosen
+        return [right or chance >= least for right, chance in zip(weighed.right, weighed.probabilities, strict=True)]
 
 
 class ErrorAnalysis(Step):
@@ -52,15 +50,6 @@ class ErrorAnalysis(Step):
 
     name = "analyse"
     signature = AnalyseOption
-    templates = StepTemplates(
-        instructions=signature.instructions,
-        scored=[stock.PLAUSIBLE, stock.ENTAILED_NEAR, stock.ENTAILED, stock.FOLLOWS_NEAR, stock.CERTAIN_NEAR],
-        rota=[[stock.PLAUSIBLE.name, stock.FOLLOWS_NEAR.name, stock.CERTAIN_NEAR.name]],
-        # A model learns more when its encoder reads the option.
-        taught=stock.FOLLOWS_NEAR.name,
-        written=stock.IS_REASONABLE,
-        reasoned=stock.REASON_ON_OPTION,
-    )
 
     def forward(
         self,
@@ -79,14 +68,6 @@ class Combination(Step):
 
     name = "combine"
     signature = CombineInformation
-    templates = StepTemplates(
-        instructions=signature.instructions,
-        scored=[stock.MOST_LIKELY_REVERSED, stock.MOST_LIKELY, stock.BEST_ANSWER_REVERSED, stock.MOST_LIKELY_ANCHORED],
-        rota=[[stock.BEST_ANSWER_REVERSED.name]],
-        taught=stock.MOST_LIKELY_ANCHORED.name,
-        written=stock.WHICH_REASONABLE,
-        reasoned=stock.REASON_TO_CHOOSE,
-    )
 
     def forward(
         self,

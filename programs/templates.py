@@ -1,120 +1,155 @@
-"""Every stock template. Saved programs and fitted weights know a template by its name, so a new text takes a new one.
+"""A prompt template, and filling it from a signature's fields."""
 
-The context comes first and the option last, so that a provider's prefix cache can serve the shared start.
-"""
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from rexgot.adapters.template import Template
+import dspy
+from pydantic import BaseModel, ConfigDict, Field
 
-_CONTEXT = "Dialogue:\n{dialogue}\nTarget: {target}\nQuestion: {question}\n"
-_CHOICES = _CONTEXT + "Options:\n{options}\n"
-_THEN_LETTERS = 'Give the rationale first, then end with "Answer:" and the letters, or "Answer: none".'
-_THEN_YES_NO = 'Give the rationale before answering, and end with "Answer: yes" or "Answer: no".'
-_STEP_BY_STEP = _CHOICES + "Which options are correct, and why? Let's think step by step."
-_PROPOSED = (
-    'Proposed answer: "{option}"\nIs the proposed answer reasonable, yes or no? Give the rationale before answering.'
-)
+from rexgot.dialogue import one_line, turns_near
+from rexgot.errors import InputError
+from rexgot.lm.adapter import as_prose, describe_field
+from rexgot.programs.forms import options_in
+from rexgot.question import INPUT_FIELDS, LETTERS
+from rexgot.signatures import Verdict
 
-
-def _reasoned(name: str, text: str, window: int | None = None) -> Template:
-    return Template(name=name, text=text, rationale=text, prefix="{rationale} So the final answer is", window=window)
-
-
-def _variant(template: Template, name: str, **changes: object) -> Template:
-    return template.model_copy(update={"name": name, **changes})
+_STOCK_INPUTS = (*INPUT_FIELDS, "option", "exclusions", "analysis", "right")
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
-BEST_ANSWER = Template(name="best-answer", text=_CHOICES + "Answer:")
-BEST_ANSWER_REVERSED = _variant(BEST_ANSWER, "best-answer-reversed", reverse=True)
-SOMEONE_SAYS = Template(name="someone-says", text='Someone says "{target}"\n{question}\nOptions:\n{options}')
-CONVERSATION_REVERSED = Template(
-    name="conversation-reversed",
-    text="Read the conversation and answer the question.\n{dialogue}\nQuestion: {question_on_target}\n"
-    "Options:\n{options}\nThe answer is",
-    window=2,
-    reverse=True,
-)
-MOST_LIKELY = Template(
-    name="most-likely",
-    text="{dialogue}\nBased on the conversation above, which statement is most likely true?\nOptions:\n{options}",
-)
-MOST_LIKELY_REVERSED = _variant(MOST_LIKELY, "most-likely-reversed", reverse=True)
-PLAUSIBLE = Template(
-    name="plausible",
-    text="{dialogue}\n{question_on_target}\n"
-    "Is the following answer plausible? Give the rationale before answering yes or no.",
-    prefix="{option} The answer:",
-)
-ENTAILED = Template(
-    name="entailed",
-    text="{dialogue}\nBased on that paragraph can we conclude that the sentence below is true?\n{option}\n"
-    "OPTIONS:\n- yes\n- it is not possible to tell\n- no",
-    gain=0.4,
-)
-ENTAILED_NEAR = _variant(ENTAILED, "entailed-near", window=1)
-# One request gives two readings: yes against no, which ranks best, and against both other replies, which has a zero.
-FOLLOWS = _variant(ENTAILED, "follows", gain=1.0, labels=["yes", "it", "no"])
-CERTAIN = _variant(FOLLOWS, "certain", against_all=True)
-FOLLOWS_NEAR = _variant(FOLLOWS, "follows-near", window=1)
-CERTAIN_NEAR = _variant(CERTAIN, "certain-near", window=1)
-AFTER_RATIONALE = _reasoned("after-rationale", _STEP_BY_STEP)
-# The parts are joined by a literal backslash and n, as `declare-lab/dialect` was trained.
-NUMBERED = Template(
-    name="numbered",
-    text=r"{question} \n target: {target} \n {numbered_options} \n context: {dialogue}",
-    turn_separator=" <utt> ",
-)
-NUMBERED_BARE = _variant(NUMBERED, "numbered-bare", bare=True)
-# No list is long enough to have a Z.
-BEST_ANSWER_ANCHORED = _variant(BEST_ANSWER, "best-answer-anchored", anchor="(Z", anchor_lift=9.0)
-MOST_LIKELY_ANCHORED = _variant(MOST_LIKELY_REVERSED, "most-likely-anchored", anchor="(Z", anchor_lift=9.0)
+class Template(BaseModel):
+    """One way to ask. Fits know it by its name, so a new text takes a new one.
 
-# Asked which options are unreasonable, Flan-T5 names a right one.
-REASON_TO_KEEP = _reasoned("reason-to-keep", _CHOICES + "Which options are reasonable? Let's think step by step.")
-REASON_ON_OPTION = _reasoned("reason-on-option", _CONTEXT + "{exclusions}" + _PROPOSED, window=1)
-REASON_ON_LONE_OPTION = _reasoned("reason-on-lone-option", _CONTEXT + _PROPOSED)
-REASON_TO_CHOOSE = _reasoned(
-    "reason-to-choose",
-    _CHOICES + "{exclusions}{analysis}Given this, which options are reasonable? Let's think step by step.",
-)
+    Attributes:
+        text: Holds input fields in braces. An input that was added to the signature, and is not there, comes first.
+        ending: Follows the text once for each `{option}`. The text is read once, and no ending sees another.
+        prefix: Words that the reply is made to begin with.
+        closing: For a model whose reply cannot be begun: the request's last line, which the prefix then precedes.
+        rationale: A text under which the model first writes a `{rationale}` for the prefix.
+        adapted: Whether it is asked of the profile's adapter.
+        refines: After a one-pass step, it reads at most this many options, and corrects their scores.
+        shots: Of `few_shot`'s questions, it shows this many of the nearest, and all teach the rule. None shows all.
+        window: Show only this many turns on each side of the target, if there is one.
+        reverse: Show the options last to first, which offsets the letter bias of a step that does not.
+        labels: What the reply to a yes-or-no question can begin with, from yes to no.
+        against_all: Whether yes is weighed against all the other labels, and not only the last.
+        anchor: A label that names no option. Fine-tuning teaches a list to put only its right options above it.
+        anchor_lift: Added to the anchor's log-probability, so that an untrained model starts near that.
+        bare: Whether a reply gives an option's letter or number without brackets.
+        gain: Scales the log-odds of yes.
+        single: Whether a written reply names one option only.
+        max_tokens: The longest rationale, or reply in prose.
+    """
 
-WHICH_UNREASONABLE = Template(
-    name="which-unreasonable",
-    text=_CHOICES + "By common sense, which options are unreasonable, and why? " + _THEN_LETTERS,
-)
-# Shown the lettered list, Flan-T5 replies with a letter instead of a yes or no.
-IS_REASONABLE = Template(
-    name="is-reasonable",
-    text=_CONTEXT
-    + '{exclusions}Proposed answer: "{option}"\nIs the proposed answer reasonable, yes or no? '
-    + _THEN_YES_NO,
-)
-WHICH_REASONABLE = Template(
-    name="which-reasonable",
-    text=_CHOICES
-    + "{exclusions}{analysis}Given this, which options are reasonable? There may be several. "
-    + _THEN_LETTERS,
-)
-WHICH_CORRECT = Template(
-    name="which-correct",
-    text=_CHOICES + "Which options are correct? There may be several. Give their letters, or none.",
-)
-STEP_BY_STEP = Template(name="step-by-step", text=_STEP_BY_STEP + " There may be several. " + _THEN_LETTERS)
-IS_CORRECT = Template(
-    name="is-correct",
-    text=_CONTEXT + 'Proposed answer: "{option}"\nIs the proposed answer correct, yes or no? ' + _THEN_YES_NO,
-)
-MOST_PLAUSIBLE = Template(
-    name="most-plausible",
-    text=_CHOICES + "Which option is the most plausible? Give its letter, or none if no option is correct.",
-    single=True,
-)
-MOST_WRONG = Template(
-    name="most-wrong",
-    text=_CHOICES + "Which option is the most wrong? Give its letter, or none if no option is wrong.",
-    single=True,
-)
-WRITE_OUT = Template(
-    name="write-out",
-    text=_CONTEXT + 'Choices:\n{option_texts}\nWrite out every correct choice in full, separated by "|".',
-    max_tokens=96,
-)
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str
+    text: str
+    ending: str = ""
+    prefix: str = ""
+    closing: str = ""
+    rationale: str = ""
+    adapted: bool = False
+    refines: int = 0
+    shots: int | None = None
+    window: int | None = None
+    reverse: bool = False
+    labels: list[str] = Field(["yes", "no"], min_length=2)
+    against_all: bool = False
+    anchor: str = ""
+    anchor_lift: float = 0.0
+    bare: bool = False
+    gain: float = 1.0
+    single: bool = False
+    max_tokens: int = 48
+    turn_separator: str = "\n"
+
+    def fill(self, signature: type[dspy.Signature], inputs: Mapping[str, Any]) -> str:
+        given = {name: inputs[name] for name in signature.input_fields if inputs.get(name) is not None}
+        shown = set(_PLACEHOLDER.findall(self.text))
+        added = [name for name in given if name not in (*_STOCK_INPUTS, *shown)]
+        lines = [f"{describe_field(signature, name)}: {as_prose(given[name])}" for name in added]
+        derived = self._derived(inputs)
+        values = {name: as_prose(value) for name, value in given.items() if name in shown and name not in derived}
+        return "\n".join([*lines, filled(self.text, values | derived)])
+
+    def _derived(self, inputs: Mapping[str, Any]) -> dict[str, str]:
+        target, options = one_line(inputs.get("target") or ""), [one_line(option) for option in options_in(inputs)]
+        turns = turns_near(inputs["dialogue"], target, self.window if target else None)
+        question = one_line(inputs["question"])
+        return {
+            "dialogue": self.turn_separator.join(map(one_line, turns)),
+            "target": target or ("the whole dialogue" if "{dialogue}" in self.text else one_line(" ".join(turns))),
+            "target_line": f"\nTarget: {target}" if target and not (len(turns) == 1 and target in turns[0]) else "",
+            "question_on_target": _quote_target(question, target) if target else question,
+            "options": "\n".join(f"({LETTERS[index]}) {option}" for index, option in enumerate(options)),
+            "dotted_options": "\n".join(f"{LETTERS[index]}. {option}" for index, option in enumerate(options)),
+            "numbered_options": " ".join(f"({index}) {option}" for index, option in enumerate(options)),
+            "option_texts": "\n".join(f"- {option}" for option in options),
+            "rationale": inputs.get("rationale", ""),
+            "exclusions": _paragraph(inputs.get("exclusions"), _describe_exclusions),
+            "analysis": _paragraph(inputs.get("analysis"), _describe_analysis),
+        }
+
+
+class StepTemplates(BaseModel):
+    """One step's templates in a profile.
+
+    Attributes:
+        instructions: What the templates already say. A signature's instructions are added only if they differ.
+        written: Under this the model writes its verdicts in prose.
+        several: The same for a yes-or-no step that judges several options of a long list at once.
+        reasoned: Under this it writes only its reason, after which its verdict is read from the logits.
+        scored: The templates that scored reasoning can read. Without any, the step is always written.
+        schedule: The names of those that successive samples read. By default, each reads the first.
+        taught: The name of the one that fine-tuning teaches, if not the first.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    instructions: str = ""
+    written: Template | None = None
+    several: Template | None = None
+    reasoned: Template | None = None
+    scored: list[Template] = []
+    schedule: list[list[str]] = []
+    taught: str | None = None
+
+    def named(self, name: str | int | None) -> Template:
+        """A scored template by its name or its place; the first for None."""
+        known = self.scored or [each for each in (self.written,) if each]
+        for place, template in enumerate(known):
+            if name in (place, template.name, None):
+                return template
+        raise InputError(f"unknown template {name!r}; use one of {', '.join(each.name for each in known)}")
+
+
+def filled(text: str, values: Mapping[str, str]) -> str:
+    try:
+        return _PLACEHOLDER.sub(lambda match: values[match[1]], text)
+    except KeyError as error:
+        raise InputError(f"a template asks for {error}, which is no input of its step; correct it") from None
+
+
+def _quote_target(question: str, target: str) -> str:
+    quoted, count = re.subn(r"\b(?:the )?target\b(?=\s*\??$)", lambda _: f'"{target}"', question)
+    return quoted if count else f'About "{target}": {question}'
+
+
+def _paragraph(verdicts: Any, describe: Callable[[Sequence[Verdict]], str]) -> str:
+    return describe([*map(Verdict.model_validate, verdicts)]) + "\n" if verdicts else ""
+
+
+def _describe_exclusions(verdicts: Sequence[Verdict]) -> str:
+    excluded = [f'({LETTERS[at]}) "{one_line(each.option)}"' for at, each in enumerate(verdicts) if not each.right]
+    reasons = " ".join(each.reason for each in verdicts if each.reason)
+    return f"Excluded so far: {', '.join(excluded) or 'none'}. {reasons}".strip()
+
+
+def _describe_analysis(verdicts: Sequence[Verdict]) -> str:
+    lines = [
+        f"({LETTERS[index]}) is {'reasonable' if each.right else 'unreasonable'}. {each.reason}".strip()
+        for index, each in enumerate(verdicts)
+    ]
+    return "\n".join(["Analysis:", *lines])

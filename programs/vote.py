@@ -4,18 +4,27 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
-from rexgot.decision.rule import DecisionRule, log_odds, unlearned_rule
-from rexgot.decision.similar import texts_to_encode
 from rexgot.errors import QuestionError
 from rexgot.lm.embedding import embed
+from rexgot.option import parent_of, with_parents
+from rexgot.programs.decision.priors import Select, ShippedPrior
+from rexgot.programs.decision.rule import DecisionRule, Scores, log_odds, unlearned_rule
+from rexgot.programs.decision.similar import texts_to_encode
 from rexgot.programs.graph import Graph, Path, Vote, VoteMethod
 from rexgot.programs.settings import Settings
 from rexgot.question import Question
 
 Ballot = Sequence[float]
+
+
+class Decision(NamedTuple):
+    answer: list[int]
+    probabilities: list[float]
+    confidence: float
 
 
 class NoVoteError(QuestionError):
@@ -31,7 +40,7 @@ def decide(question: Question, paths: list[Path], settings: Settings) -> Graph:
     if not (voters := [path for path in paths if path.error is None]):
         raise NoVoteError(paths)
     outcome = vote(ballots(voters), settings.vote, settings.threshold, [path.answer or [] for path in voters])
-    answer, probabilities, prior = outcome.answer, outcome.probabilities, voters[0].prior
+    answer, probabilities, prior = outcome.answer, list(outcome.probabilities), voters[0].prior
     counted = [path.scores for path in voters if settings.vote == "option" or path.answer == answer]
     scored = [scores for scores in counted if scores is not None]
     scores = list[float | None](log_odds(probabilities))
@@ -39,25 +48,45 @@ def decide(question: Question, paths: list[Path], settings: Settings) -> Graph:
         # An option is excluded only if every path excluded it.
         known = [[score for score in column if score is not None] for column in zip(*scored, strict=True)]
         scores = [fmean(column) if column else None for column in known]
-    rule, allowed = settings.rule or unlearned_rule(prior), settings.allowed
-    learned = rule.adjusted(scores, question, vectors_for(rule, question))
-    if settings.rule:
-        answer, probabilities = rule.decide(learned, prior, allowed)
-    elif len(scored) == len(counted) or not allowed.fewest <= len(answer) <= allowed.most:
+    rule, allowed = unlearned_rule(prior), settings.allowed
+    if len(scored) == len(counted) or not allowed.fewest <= len(answer) <= allowed.most:
         answer, probabilities = rule.decide(scores, prior, allowed, settings.threshold)
+    decision = Decision(answer, probabilities, rule.chance(scores, answer, prior, allowed))
+    if settings.rule:
+        decision = _learned(settings.rule, question, scores, prior, allowed, decision)
+    for index in range(len(scores)):
+        for ancestor in with_parents(question.options, [index]) if parent_of(question.options[index]) else ():
+            decision.probabilities[ancestor] = max(decision.probabilities[ancestor], decision.probabilities[index])
     return Graph(
         question=question.question,
         options=question.options,
         reasoning=settings.reasoning or "scored",
         paths=paths,
         vote=outcome,
-        answer=answer,
-        probabilities=probabilities,
+        answer=with_parents(question.options, decision.answer),
+        probabilities=decision.probabilities,
         scores=scores,
         prior=prior,
         learned_rule=settings.rule is not None,
-        confidence=rule.chance(learned, answer, prior, allowed),
+        confidence=decision.confidence,
     )
+
+
+def _learned(
+    rule: DecisionRule, question: Question, scores: Scores, prior: ShippedPrior | None, allowed: Select, plain: Decision
+) -> Decision:
+    """A tag that was added after the labels were given is decided as it would be with none."""
+    adjusted, names = rule.adjusted(scores, question, vectors_for(rule, question)), rule.learned_names(question.options)
+    known = [index for index, name in enumerate(names) if name or not any(names)]
+    added = [index for index in plain.answer if index not in known]
+    own = [adjusted[index] for index in known]
+    allowed = Select(max(0, allowed.fewest - len(added)), allowed.most)
+    chosen, chances = rule.decide(own, prior, allowed)
+    probabilities = list((dict(enumerate(plain.probabilities)) | dict(zip(known, chances, strict=True))).values())
+    answer = sorted([*added, *(known[place] for place in chosen)], key=lambda index: -probabilities[index])
+    answer = sorted(answer[: int(min(allowed.most, len(answer)))])
+    others = (chance if at in answer else 1 - chance for at, chance in enumerate(probabilities) if at not in known)
+    return Decision(answer, probabilities, rule.chance(own, chosen, prior, allowed) * math.prod(others))
 
 
 def vectors_for(rule: DecisionRule, question: Question) -> np.ndarray | None:
@@ -104,11 +133,11 @@ def settled(ballots: Sequence[Ballot], threshold: float, margin: float) -> bool:
     return bool(ballots) and min(_margins(ballots, threshold)) >= margin
 
 
-def contested(ballots: Sequence[Ballot], threshold: float, margin: float, at_least: int) -> list[int]:
-    """The options whose margin is below `margin`, made up to `at_least` with the next closest."""
+def contested(ballots: Sequence[Ballot], threshold: float, margin: float) -> list[int]:
+    """The options whose margin is below `margin`, or else the closest one."""
     margins = _margins(ballots, threshold)
     closest = sorted(range(len(margins)), key=margins.__getitem__)
-    return sorted(closest[: max(at_least, sum(each < margin for each in margins))])
+    return sorted(closest[: max(1, sum(each < margin for each in margins))])
 
 
 def _margins(ballots: Sequence[Ballot], threshold: float) -> list[float]:

@@ -10,7 +10,7 @@ from rexgot.signatures.baselines import (
     WriteAnswers,
 )
 from rexgot.signatures.fields import Verdict
-from rexgot.signatures.steps import AnalyseOption, CombineInformation, ExcludeOptions
+from rexgot.signatures.steps import AnalyseOption, CombineInformation, ExcludeOptions, for_several
 
 __all__ = [
     "AnalyseOption",
@@ -24,4 +24,5 @@ __all__ = [
     "PickMostWrong",
     "Verdict",
     "WriteAnswers",
+    "for_several",
 ]

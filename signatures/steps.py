@@ -28,3 +28,13 @@ class CombineInformation(Choices):
     analysis: list[Verdict] = dspy.InputField(default=[], desc="a second pass, which examined each option")
     reason: str = dspy.OutputField(desc="how the passes add up, in a few sentences")
     answer: list[str] = dspy.OutputField(desc="the letters of all the right options; may be empty")
+
+
+def for_several(signature: type[dspy.Signature]) -> type[dspy.Signature]:
+    """A yes-or-no signature as one that judges each of its `options` in one call."""
+    fields = {
+        name: (field.annotation, field) for name, field in signature.fields.items() if name not in ("option", "right")
+    }
+    fields["reason"] = (str, dspy.OutputField(desc="for each option, why it is reasonable or not, in a sentence"))
+    fields["answer"] = (list[str], dspy.OutputField(desc="the letters of all the reasonable options; may be empty"))
+    return dspy.Signature(fields, f"{signature.instructions}\nDo this for each of the options in turn.")

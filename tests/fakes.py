@@ -12,12 +12,13 @@ import numpy as np
 from dspy.lm15 import Message, Response, Usage
 
 from rexgot.lm import usage
+from rexgot.lm.backends import TextBackend
 from rexgot.lm.config import ModelSpec
 from rexgot.lm.model import NamedLM
 from rexgot.question import Question
 
 OPTION = re.compile(r"\b(apt|odd) thing (\w+)")
-LISTED = re.compile(r"\(([A-Z]|\d+)\) (?:an )?(apt|odd) thing")
+LISTED = re.compile(r"(?:\(|^)([A-Z]|\d+)[).] (?:an )?(apt|odd) thing", re.MULTILINE)
 
 
 def question(pattern="+-+-", number=0, **changes):
@@ -101,7 +102,8 @@ class FakeEngine:
     def __init__(self, skill=4.0, noise=0.0, write=oracle, name="fake"):
         self.skill, self.noise, self.write = skill, noise, write
         self.identity = f"local/{name}"
-        self.name = name
+        self.name = self.origin = name
+        self.family = "seq2seq"
         self.requests = []
 
     def __deepcopy__(self, memo):
@@ -116,6 +118,12 @@ class FakeEngine:
 
     def describe(self):
         return {"model": self.name}
+
+    def input_budget(self, chosen):
+        return chosen or 2048
+
+    def with_weights(self, weights):
+        return self
 
     def questions_at_once(self):
         return 4
@@ -164,7 +172,7 @@ def fake_encoder(texts):
 
 def fake_lm(engine=None, cache=False, **spec):
     engine = engine or FakeEngine()
-    return NamedLM(engine.name, ModelSpec(model=engine.name, **spec), engine, cache)
+    return NamedLM(engine.name, ModelSpec(model=engine.name, **spec), engine, TextBackend, cache)
 
 
 class Server:

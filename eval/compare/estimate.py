@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from types import SimpleNamespace
 
 import dspy
 
-from rexgot.adapters.scored import LogitsAdapter
 from rexgot.errors import QuestionError
 from rexgot.eval.compare.experiment import Cell
 from rexgot.eval.rehearsal import Call, rehearse
 from rexgot.lm.adapter import DefaultAdapter, PlainAdapter
-from rexgot.lm.calls import text_of
+from rexgot.lm.backends import backend_of, text_of
 from rexgot.lm.config import ModelSpec
-from rexgot.lm.model import NamedLM, is_local
+from rexgot.lm.load import unloaded_lm
 from rexgot.lm.remote.providers import prices
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
-from rexgot.programs.reasoning import ScoredVersion1
+from rexgot.programs.reasoning import Scored
+from rexgot.programs.scoring.scorer import Scorer
 from rexgot.question import Question
 
 _CHARACTERS_PER_TOKEN = 3.5
@@ -53,9 +52,9 @@ def forecast_of(program: Program, lm: str, spec: ModelSpec, questions: Sequence[
         each.model_copy(update={"answer": [0]}) if each.answer is None else each
         for each in questions[:: max(1, len(questions) // _QUESTIONS_INSPECTED)]
     ]
-    engine = SimpleNamespace(identity="unloaded", complete=print, count_tokens=_tokens)
-    with dspy.context(lm=NamedLM(lm, spec.model_copy(update={"steps": {}}), engine)):
-        work = [_work(variant, question) for variant in _variants(program) for question in inspected]
+    with dspy.context(lm=unloaded_lm(lm, spec, _tokens)):
+        reply = _API_REPLY_TOKENS if spec.is_api else _LOCAL_REPLY_TOKENS
+        work = [_work(variant, question, reply) for variant in _variants(program) for question in inspected]
     calls, sent, received = (fmean(each) * len(questions) * runs for each in zip(*work, strict=True))
     if spec.is_api:
         seconds = calls * _API_SECONDS_PER_CALL / spec.concurrency
@@ -69,38 +68,36 @@ def forecast_of(program: Program, lm: str, spec: ModelSpec, questions: Sequence[
 
 
 def _variants(program: Program) -> list[Program]:
-    """About half of the questions are settled before the last step, and a few of the others take a second path."""
-    if isinstance(program, OwnModule) or program.settings.paths or not isinstance(program.reasoning(), ScoredVersion1):
+    """About half of the questions are settled by step I. The others take every step, and written ones a second path."""
+    if isinstance(program, OwnModule) or program.settings.paths or not isinstance(program.reasoning(), Scored):
         return [program]
     settings = program.resolved_settings()
-    plans = [(1, 0.0), (1, 0.0), (1, None), (2, None)] if settings.effort == "default" else [(settings.paths, None)]
-    return [
-        program.with_settings(
-            paths=min(paths or 1, settings.paths or 1), doubt=None if settings.doubt is None else doubt
-        )
-        for paths, doubt in plans
-    ]
+    most = min(settings.paths or 1, 2) if settings.effort == "default" else settings.paths
+    settled = program.with_settings(paths=1, doubt=None if settings.doubt is None else 0.0)
+    return [settled] * (settings.effort != "high") + [program.with_settings(paths=most, exclusion=0.0)]
 
 
-def _work(program: Program, question: Question) -> tuple[float, float, float]:
-    """Calls, tokens sent and tokens received for one question."""
-    reply = _LOCAL_REPLY_TOKENS if is_local(program.main_lm()) else _API_REPLY_TOKENS
+def _work(program: Program, question: Question, reply: int) -> tuple[float, float, float]:
+    """Calls, tokens sent and tokens received for one question, if a written reply takes `reply` tokens."""
     try:
         calls = rehearse(program, question, reason="so " * round(reply * _CHARACTERS_PER_TOKEN / 3))
     except QuestionError:
         return 0, 0, 0
-    scored = [call for call in calls if isinstance(call.adapter, LogitsAdapter)]
-    written = [call for call in calls if not isinstance(call.adapter, LogitsAdapter) or call.adapter.template.rationale]
+    scored = [call for call in calls if isinstance(call.adapter, Scorer)]
+    written = [call for call in calls if not isinstance(call.adapter, Scorer) or call.adapter.template.rationale]
     # Identical scoring requests are sent once, but those after a written reason differ.
     reasoned = [call for call in scored if call.adapter.template.rationale]
     shared = {_prompt(call) for call in scored if not call.adapter.template.rationale}
     prompts = [*shared, *map(_prompt, reasoned + written)]
-    prefixes = [call.adapter.prefix(call.inputs.get("option", ""), "") for call in scored]
-    return len(prompts), sum(map(_tokens, prompts + prefixes)) + reply * len(reasoned), reply * len(written)
+    return len(prompts), sum(map(_tokens, prompts)) + reply * len(reasoned), reply * len(written)
 
 
 def _prompt(call: Call) -> str:
-    adapter = PlainAdapter() if isinstance(call.adapter, DefaultAdapter) and is_local(call.lm) else call.adapter
+    adapter, backend = call.adapter, backend_of(call.lm)
+    if isinstance(adapter, Scorer):
+        choice = adapter.choice(call.signature, call.demos, call.inputs)
+        return " ".join([text_of(choice.prompt), *choice.parts])
+    adapter = PlainAdapter(backend) if isinstance(adapter, DefaultAdapter) and not backend.follows_formats else adapter
     return text_of(adapter.format(call.signature, call.demos, call.inputs))
 
 

@@ -16,7 +16,8 @@ from rexgot.errors import InputError
 from rexgot.eval.compare.published import PublishedSet
 from rexgot.lm.config import DEFAULT_LM, ModelSpec, name_for_base, resolve
 from rexgot.programs.catalog import PROGRAMS, open_program
-from rexgot.programs.few_shot import few_shot, most_demos
+from rexgot.programs.demos import most_demos
+from rexgot.programs.few_shot import few_shot
 from rexgot.programs.graph import Reasoning, VoteMethod
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
@@ -209,7 +210,7 @@ def _cells_on(source: str, label: str, experiment: Experiment, runs: list[_Pairi
     train = without_row_numbers(load(_train_for(source, experiment))) if any(experiment.shots) else []
     for (entry, program, lm, spec), shots in product(runs, experiment.shots):
         size = min(entry.sample or len(evaluated), len(evaluated))
-        deterministic = not shots and not program.samples_at_random(local=not spec.is_api)
+        deterministic = not shots and not program.samples_at_random(spec.usual_family)
         programs = {
             seed: few_shot(program.with_settings(seed=seed), train, shots, evaluated=evaluated, seed=seed)
             for seed in experiment.seeds[: 1 if deterministic else None]

@@ -16,15 +16,25 @@ def held_out_table(record: CompileRecord) -> list[Table]:
     if not (held := record.held_out):
         return []
     rows = [
-        [label, *(estimates[name].text(label == "Gain") if name in estimates else "none" for name in _SCORES), failed]
-        for label, estimates, failed in (
-            ("Baseline", held.baseline, str(held.baseline_failed)),
-            ("Candidate", held.candidate, str(held.candidate_failed)),
-            ("Gain", held.gain, ""),
+        [
+            label,
+            *(estimates[name].text(label == "Gain") if name in estimates else "none" for name in _SCORES),
+            "" if tokens is None else f"{tokens:.0f}",
+            failed,
+        ]
+        for label, estimates, tokens, failed in (
+            ("Baseline", held.baseline, held.baseline_tokens, str(held.baseline_failed)),
+            ("Candidate", held.candidate, held.candidate_tokens, str(held.candidate_failed)),
+            ("Gain", held.gain, None, ""),
         )
     ]
     how = f"questions, cross-validated in {held.folds} folds" if held.folds else "held-out questions"
-    return [Table(f"On {held.questions} {how}, with 95% intervals.", ["", *_SCORES.values(), "Failed"], rows)]
+    return [Table(f"On {held.questions} {how}, with 95% intervals.", ["", *_SCORES.values(), "Tokens", "Failed"], rows)]
+
+
+def steps_table(record: CompileRecord) -> list[Table]:
+    rows = [[each.name, str(each.demos), str(each.samples or "does not run")] for each in record.steps]
+    return [Table("What was chosen.", ["Step", "Demonstrations", "Samples"], rows)] if rows else []
 
 
 def front_table(record: CompileRecord) -> list[Table]:
@@ -51,7 +61,7 @@ def compile_page(file: ProgramFile, record: CompileRecord, title: str) -> Page:
             if "demos" in state
         }
     }
-    sections = [Section("Outcome", record.notes, held_out_table(record))]
+    sections = [Section("Outcome", record.notes, steps_table(record) + held_out_table(record))]
     finished = [trial for trial in record.trials if trial.score is not None]
     if finished:
         metric = record.metric.upper()

@@ -8,11 +8,17 @@ from itertools import chain
 
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.lm.local.tokens import Vocabulary
-from rexgot.optimize.finetuning.examples import SoftLabels, training_examples, varied
+from rexgot.optimize.finetuning.examples import SoftLabels, narrowed, training_examples, varied
 from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.recipe import Recipe
 from rexgot.programs.program import Program
 from rexgot.question import Question
+
+_BATCH_QUESTIONS = 4
+# This share of the questions lose options, so that the model cannot learn how many are right.
+DROP_SHARE = 0.3
+# Of each side, the options that a later step is taught on: one by one, and in a list.
+_ALONE, _LISTED = 1, 3
 
 
 @dataclass(frozen=True)
@@ -27,25 +33,27 @@ class Batches:
 
     def for_training(self, questions: Sequence[Question], recipe: Recipe) -> tuple[list[list[EncodedExample]], int]:
         """Every batch of every epoch, and how many questions gave no example."""
-        rng = random.Random(recipe.seed)
-        order = [question for _ in range(recipe.epochs) for question in rng.sample(questions, len(questions))]
-        taught = self._examples(order, [varied(question, recipe.drop_options, rng) for question in order])
+        rng, epochs = random.Random(recipe.seed), recipe.epochs_for(len(questions))
+        order = [question for _ in range(epochs) for question in rng.sample(questions, len(questions))]
+        taught = self._examples(order, [varied(question, DROP_SHARE, rng) for question in order], rng)
         if untaught := len(order) - len(taught):
-            message = f"{untaught} questions were not trained on: too long, or a frozen step was unparsed"
+            message = f"{untaught} questions were not trained on: too long, or an earlier step was unparsed"
             warnings.warn(message, RexgotWarning, stacklevel=1)
-        starts = range(0, len(taught), recipe.batch)
-        return [list(chain.from_iterable(taught[start : start + recipe.batch])) for start in starts], untaught
+        starts = range(0, len(taught), _BATCH_QUESTIONS)
+        return [list(chain.from_iterable(taught[start : start + _BATCH_QUESTIONS])) for start in starts], untaught
 
     def for_checking(self, questions: Sequence[Question]) -> list[EncodedExample]:
-        return list(chain.from_iterable(self._examples(questions, questions)))
+        return list(chain.from_iterable(self._examples(questions, questions, random.Random(0))))
 
-    def _examples(self, questions: Sequence[Question], shuffled: Sequence[Question]) -> list[list[EncodedExample]]:
-        fixed = int(self.fixed_order)
-        parts = [
-            training_examples(self.program, steps, asked, self.soft)
-            for steps, asked in ((self.steps[:fixed], questions), (self.steps[fixed:], shuffled))
-            if steps
-        ]
+    def _examples(
+        self, questions: Sequence[Question], shuffled: Sequence[Question], rng: random.Random
+    ) -> list[list[EncodedExample]]:
+        parts, first = [], self.program.steps[0]
+        for step in (step for step in self.program.steps if step.name in self.steps):
+            asked = questions if self.fixed_order and step is first else shuffled
+            if step is not first and self.program.reasoning().name == "scored":
+                asked = [narrowed(each, _ALONE if step.form.kind == "yes/no" else _LISTED, rng) for each in asked]
+            parts.append(training_examples(self.program, step.name, asked, self.soft))
         found = [examples for each in zip(*parts, strict=True) if (examples := list(chain.from_iterable(each)))]
         if not found:
             raise InputError("no question gave a training example; raise max_input_tokens, or use --reasoning scored")

@@ -4,37 +4,39 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from rexgot.adapters import replies
-from rexgot.adapters.forms import form_of, options_in
-from rexgot.adapters.scored import LogitsAdapter
 from rexgot.errors import QuestionError
 from rexgot.eval.rehearsal import Call, rehearse
-from rexgot.lm.calls import text_of
+from rexgot.lm.backends import text_of
 from rexgot.lm.model import questions_at_once
+from rexgot.programs.forms import form_of, options_in
+from rexgot.programs.profile import Profiles, merged
 from rexgot.programs.program import Program
-from rexgot.programs.settings import StepSettings
-from rexgot.question import Question, digest
+from rexgot.programs.scoring.scorer import Scorer
+from rexgot.programs.step import Step
+from rexgot.programs.templates import Template
+from rexgot.programs.writing import replies
+from rexgot.question import MAX_OPTIONS, Question, digest
 from rexgot.threads import stream
 
 SoftLabels = Mapping[str, Mapping[str, float]]
 """A teacher's probability of each option, by its text, under each question's `asked_key`."""
 
-_MOST_WRONG = 3
-
 
 @dataclass(frozen=True)
 class TrainingExample:
-    """A prompt, and either the `reply` to write or the labels to score after `prefix`.
+    """A prompt, and either the `reply` to write or the labels to score for each of `parts`, as in a `Choice`.
 
-    `right` has one probability for a yes or no, and one per option for a list. With an `anchor_lift`, the last label is
-    the anchor. `share` is the example's part of its step's loss, so that a step with a prompt per option does not
+    `right` has one probability for each yes or no, or one per option of a list. With an `anchor_lift`, the last label
+    is the anchor. `share` is the example's part of its step's loss, so that a step with a prompt per option does not
     outweigh the others.
     """
 
     prompt: str
     labels: Sequence[str] = ()
-    prefix: str = ""
+    parts: Sequence[str] = ("",)
+    ends_prompt: bool = False
     right: Sequence[float] = ()
     yes_no: bool = False
     reply: str = ""
@@ -52,70 +54,83 @@ def varied(question: Question, drop_share: float, rng: random.Random) -> Questio
     right, wrong = question.gold, [index for index in range(len(question.options)) if index not in question.gold]
     if rng.random() < drop_share:
         right, wrong = (rng.sample(side, rng.randint(1, len(side))) if side else [] for side in (right, wrong))
-    order = rng.sample(right + wrong, len(right + wrong))
-    answer = [place for place, index in enumerate(order) if index in right]
+    return _with_options(question, rng.sample(right + wrong, len(right + wrong)))
+
+
+def narrowed(question: Question, most: int, rng: random.Random) -> Question:
+    """The question with at most so many right options and as many wrong ones, as step I would leave it."""
+    sides = question.gold, [index for index in range(len(question.options)) if index not in question.gold]
+    kept = [index for side in sides for index in rng.sample(side, min(most, len(side)))]
+    return _with_options(question, rng.sample(kept, len(kept)))
+
+
+def _with_options(question: Question, order: Sequence[int]) -> Question:
+    answer = [place for place, index in enumerate(order) if index in question.gold]
     return question.model_copy(update={"options": [question.options[index] for index in order], "answer": answer})
 
 
-def has_fixed_order(program: Program, steps: Sequence[str], questions: Sequence[Question]) -> bool:
-    """Whether the first step is trained, and always reads one same list. Unshuffled, that is far easier to learn."""
+def taught_template(program: Program, step: Step) -> Template:
+    """The first that the settings choose, or else the one that the profile teaches."""
+    templates, own = step.profile().templates(step.name), program.settings.steps.get(step.name)
+    return templates.named(own.templates[0] if own and own.templates else templates.taught)
+
+
+def has_fixed_order(program: Program, questions: Sequence[Question]) -> bool:
+    """Whether the first step always reads one same list. Unshuffled, that is far easier to learn."""
     first, lists = program.steps[0], {tuple(question.options) for question in questions}
-    reads_a_list = first.name in steps and first.templates.named(first.templates.taught).anchor
-    one_list = len(lists) == 1 and program.constants and len(lists.pop()) <= program.constants.longest_list
-    return bool(reads_a_list and one_list and program.reasoning().name == "scored")
-
-
-def taught_templates(program: Program, steps: Sequence[str]) -> dict[str, list[str]]:
-    """The template to teach each of `steps` whose settings choose none."""
-    return {
-        step.name: [step.templates.taught]
-        for step in program.steps
-        if step.name in steps and not program.settings.steps.get(step.name, StepSettings()).templates
-    }
+    one_list = len(lists) == 1 and len(lists.pop()) <= first.profile().longest_list
+    return bool(taught_template(program, first).anchor and one_list and program.reasoning().name == "scored")
 
 
 def training_examples(
-    program: Program, steps: Sequence[str], questions: Sequence[Question], soft: SoftLabels | None = None
+    program: Program, name: str, questions: Sequence[Question], soft: SoftLabels | None = None
 ) -> list[list[TrainingExample]]:
-    """Each question's examples on its first path. It has none if it is too long or a frozen step is unparsed."""
-    program = program.with_settings(paths=1, select=None)
+    """Each question's examples for one step. It has none if it is too long or an earlier step is unparsed."""
+    program = program.with_settings(paths=1, select=None, exclusion=0.0)
     program.origin = None
     for step in program.steps:
-        # Step I then excludes nothing, so that the later steps are taught on the wrong options too.
-        step.constants = step.constants and step.constants.keeping_all()
-    # A scored prompt does not depend on the steps before it, so the frozen ones need not run.
-    live = [step.name for step in program.steps if step.name not in steps and program.reasoning().name == "written"]
+        step.profiles = Profiles({key: _unlimited(layer) for key, layer in step.profiles.layers.items()})
+    # A scored prompt does not depend on the steps before it, so those need not run.
+    live = [step.name for step in program.steps if step.name != name and program.reasoning().name == "written"]
 
     def examples(question: Question) -> list[TrainingExample]:
         try:
-            calls = [call for call in rehearse(program, question, live=live) if call.step in steps]
-            calls = _fewer_wrong(calls, question) if program.constants else calls
+            calls = [call for call in rehearse(program, question, live=live) if call.step == name]
             own = soft[asked_key(question)] if soft else {}
             per_option = Counter(call.adapter.template.name for call in calls if "option" in call.inputs)
-            found = [_example(call, 1 / max(1, per_option[call.adapter.template.name]), own) for call in calls]
+            # A label does not say which window holds the evidence.
+            whole = (call for call in calls if call.inputs["dialogue"] == question.dialogue or not any(call.right))
+            found = [_example(call, 1 / max(1, per_option[call.adapter.template.name]), own) for call in whole]
         except QuestionError:
             return []
         # Options are asked concurrently, and their order must not change the weights.
-        return sorted(found, key=lambda example: (example.prompt, example.prefix))
+        return sorted(found, key=lambda example: (example.prompt, example.parts))
 
     return list(stream(examples, questions, questions_at_once(program.main_lm())))
 
 
-def _fewer_wrong(calls: Sequence[Call], question: Question) -> list[Call]:
-    """Of many options asked one by one, keeps the right ones and a few wrong ones, as step I would."""
-    wrong = [option for index, option in enumerate(question.options) if index not in question.gold]
-    left_out = wrong[_MOST_WRONG:] if any("exclusions" in call.inputs for call in calls) else []
-    return [call for call in calls if call.inputs.get("option") not in left_out]
+def _unlimited(layer: dict[str, Any]) -> dict[str, Any]:
+    """No step then passes over an option, so that each is taught on the wrong ones too."""
+    steps = {
+        name: {"scored": [each | {"refines": MAX_OPTIONS} if each.get("refines") else each for each in own["scored"]]}
+        for name, own in layer.get("steps", {}).items()
+        if own.get("scored")
+    }
+    limits = {"constants": {"keep": MAX_OPTIONS}, "english_only": False, "window_tokens": None}
+    return merged(layer, limits | {"steps": steps})
 
 
 def _example(call: Call, share: float, soft: Mapping[str, float]) -> TrainingExample:
-    adapter, asked = call.adapter, (call.signature, call.demos, call.inputs)
-    prompt, form = text_of(adapter.prompt(call.lm, *asked)), form_of(call.signature)
-    if not isinstance(adapter, LogitsAdapter):
-        return TrainingExample(prompt, reply=adapter.reply(form, call.inputs, call.right), share=share)
-    rationale = replies.reason_in(adapter.think(call.lm, call.config, *asked).text)
-    prefix, yes_no = adapter.prefix(call.inputs.get("option", ""), rationale), "option" in call.inputs
-    options = [call.inputs["option"]] if yes_no else options_in(call.inputs)
+    adapter, asked, form = call.adapter, (call.signature, call.demos, call.inputs), form_of(call.signature)
+    if not isinstance(adapter, Scorer):
+        reply = adapter.reply(form, call.inputs, call.right)
+        return TrainingExample(text_of(adapter.prompt(*asked)), reply=reply, share=share)
+    choice = adapter.choice(*asked, replies.reason_in(adapter.think(call.config, *asked).text))
+    template, alone = adapter.template, "option" in call.inputs
+    options = [call.inputs["option"]] if alone else options_in(call.inputs)
+    parts = [choice.parts[adapter.options.index(options[0])]] if alone and len(choice.parts) > 1 else choice.parts
     right = [soft.get(option, each) for option, each in zip(options, call.right, strict=True)]
-    lift = adapter.template.anchor_lift if adapter.template.anchor else None
-    return TrainingExample(prompt, adapter.labels(call.signature), prefix, right, yes_no, share=share, anchor_lift=lift)
+    yes_no, lift = alone or choice.ends_prompt, template.anchor_lift if template.anchor else None
+    labels = choice.labels if yes_no else choice.labels[: len(options) + bool(template.anchor)]
+    prompt = text_of(choice.prompt)
+    return TrainingExample(prompt, labels, parts, choice.ends_prompt, right, yes_no, share=share, anchor_lift=lift)

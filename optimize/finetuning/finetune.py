@@ -1,7 +1,8 @@
 """`finetune`: train the weights, then fit the decision rule to them."""
 
+import random
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
@@ -11,38 +12,39 @@ import dspy
 from accelerate import Accelerator, InitProcessGroupKwargs
 
 from rexgot.data.loading import load_data
-from rexgot.decision.priors import Metric
-from rexgot.decision.rule import DecisionRule
 from rexgot.errors import InputError
 from rexgot.eval.records import answer_all, answered
 from rexgot.eval.run_folder import locked
 from rexgot.eval.runs import describe_setup
 from rexgot.eval.statistics import intervals
-from rexgot.lm.model import describe, is_local
+from rexgot.lm.backends import backend_of
+from rexgot.lm.model import describe
 from rexgot.lm.usage import Meter
-from rexgot.lm.weights import Weights, checksum
-from rexgot.optimize.calibration import Labelled, RuleFitter
+from rexgot.lm.weights import WEIGHT_FILES, Weights, checksum
 from rexgot.optimize.finetuning.batches import Batches
 from rexgot.optimize.finetuning.card import model_card
-from rexgot.optimize.finetuning.examples import has_fixed_order, taught_templates
+from rexgot.optimize.finetuning.examples import has_fixed_order, taught_template, varied
 from rexgot.optimize.finetuning.memory import check_memory
-from rexgot.optimize.finetuning.recipe import Recipe
-from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord, resumed, stored_record
-from rexgot.optimize.finetuning.teacher import Teacher
+from rexgot.optimize.finetuning.recipe import Recipe, trainable_steps
+from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord, resumed
+from rexgot.optimize.finetuning.teacher import ANSWERS_FILE, Teacher
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer
 from rexgot.optimize.split import split
-from rexgot.outputs import write_atomically
-from rexgot.programs import version1
+from rexgot.outputs import adopt, draft_of, write_atomically
 from rexgot.programs.catalog import PROGRAM_FILE, load_program, save_program
+from rexgot.programs.decision.calibration import Labelled, RuleFitter
+from rexgot.programs.decision.priors import Metric
+from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin, StepSettings
-from rexgot.question import Task
+from rexgot.question import Task, shared_options
 from rexgot.storage import validated, write_json
 
 _CHECKPOINT = "checkpoint/state.safetensors"
 _CHECKS_PER_EPOCH = 2
+_HELD_OUT_SHARE = 0.1
 # For a model of this width; wider ones take smaller steps.
 _WIDTH, _LORA_RATE, _FULL_RATE = 768, 5e-4, 2e-4
 _FROZEN_STEP_WEIGHT = 0.5
@@ -56,19 +58,14 @@ def finetune(
     trainset: Iterable[Any],
     out: str | Path,
     *,
+    overwrite: bool = False,
     progress: Callable[..., None] | None = None,
     teacher: dspy.BaseLM | dspy.Module | None = None,
     max_calls: int | None = None,
     max_cost: float | None = None,
-    steps: Sequence[str] | None = None,
     full: bool = False,
-    rank: int = 16,
-    depth: float | None = None,
-    epochs: int = 1,
+    epochs: int | None = None,
     learning_rate: float | None = None,
-    batch: int = 4,
-    drop_options: float = 0.3,
-    held_out: float = 0.1,
     seed: int = 0,
     metric: Metric = "em",
     count_prior: bool = True,
@@ -79,6 +76,7 @@ def finetune(
 
     Args:
         out: The folder to write, which `load_program` opens.
+        overwrite: Whether a training that is there is replaced, once the new one is finished.
         progress: Called with the work done, the work to do and a label.
         teacher: A model or a program whose probabilities are learned. The questions then need no labels.
         max_calls: Stop after this many calls of the teacher that are not cached.
@@ -88,24 +86,27 @@ def finetune(
     """
     recipe = {name: value for name, value in locals().items() if name in Recipe.model_fields and value is not None}
     program = as_program(program)
-    lm = program.main_lm()
-    if not is_local(lm):
-        raise InputError(f"{describe(lm)['name']} is an API model; fine-tune a local one, or use `rexgot compile`")
+    engine = backend_of(program.main_lm()).trainable_engine()
     if teacher is None and (max_calls, max_cost) != (None, None):
         raise InputError("a limit on calls or cost applies only to a teacher; add --teacher, or leave it out")
-    job = _Finetuning(program, trainset, Path(out).resolve(), validated("finetune", Recipe, recipe), teacher)
+    folder = Path(out).resolve()
+    draft = draft_of(folder, TRAINING_FILE) if overwrite else folder
+    job = _Finetuning(program, trainset, draft, validated("finetune", Recipe, recipe), teacher)
     # The other processes wait while the first asks the teacher and fits the rule.
     patience = InitProcessGroupKwargs(timeout=_LONGEST_WAIT)
-    accelerator = Accelerator(cpu=lm.engine.device == "cpu", kwargs_handlers=[patience])
+    accelerator = Accelerator(cpu=engine.device == "cpu", kwargs_handlers=[patience])
     main = accelerator.is_main_process
     report = progress if progress and main else lambda *_: None
     with locked(job.folder) if main else nullcontext():
         with Meter(max_calls, max_cost).running():
             job.begin(accelerator, report)
         job.train(accelerator, report)
-        tuned = job.finish(report) if main else None
+        if main:
+            job.finish(report)
+    if main:
+        adopt(draft, folder, [*WEIGHT_FILES, ANSWERS_FILE, _CHECKPOINT])
     accelerator.wait_for_everyone()
-    return tuned or load_program(program, state=job.folder)
+    return load_program(program, state=folder)
 
 
 def _with_step_settings(program: Program, name: str, **changes: Any) -> Program:
@@ -125,31 +126,32 @@ class _Finetuning:
         lm = program.main_lm()
         self.folder, self._recipe, self._lm = folder, recipe, lm
         self._teacher, self._soft = None if teacher is None else Teacher(teacher, program, folder), dict[str, Any]()
-        self._steps = recipe.steps_of(program)
-        stored = stored_record(folder)
-        if released := bool(stored and stored.format_version == 1):
-            program = version1.as_released(program)
-        self._program = program.with_settings(reasoning=program.resolved_settings(local=True).reasoning, rule=None)
+        self._steps = trainable_steps(program)
+        self._program = program.with_settings(reasoning=program.reasoning().name, rule=None)
+        self._taught = {step.name: taught_template(program, step) for step in program.steps if step.name in self._steps}
+        for name, template in self._taught.items():
+            self._program = _with_step_settings(self._program, name, templates=[template.name], samples=1, weight=1.0)
+        adapted = program.reasoning().name == "scored" and any(each.adapted for each in self._taught.values())
+        self._start = program.reasoning().profile.adapter_weights if adapted else None
         self._questions = load_data(trainset, labelled=teacher is None)
         if self._teacher:
             self._questions = [question.model_copy(update={"answer": None}) for question in self._questions]
-        self._held_out, self._train = split(self._questions, recipe.held_out, recipe.seed)
+        self._held_out, self._train = split(self._questions, _HELD_OUT_SHARE, recipe.seed)
         described = describe_setup(self._program, self._questions)
         setup = {
             "base model": lm.spec.source,
             "revision": described.lm["revision"],
+            "adapter": self._start and self._start.checksum,
             "program": program.name,
             "reasoning": described.settings["reasoning"],
-            "prompts hash": version1.program_hash(self._program) if released else described.program_hash,
+            "prompts hash": described.program_hash,
             "data hash": described.data_hash,
             **recipe.model_dump(exclude={"metric", "count_prior"}),
             "steps": self._steps,
-            "templates": taught_templates(self._program, self._steps),
-            "fixed order": has_fixed_order(self._program, self._steps, self._questions),
+            "templates": {name: template.name for name, template in self._taught.items()},
+            "fixed order": has_fixed_order(self._program, self._questions),
             **({"teacher": self._teacher.describe()} if self._teacher else {}),
         }
-        if released:
-            del setup["templates"], setup["fixed order"]
         self._record = TrainingRecord(
             setup=setup, training_questions=len(self._train), held_out_questions=len(self._held_out)
         )
@@ -157,10 +159,7 @@ class _Finetuning:
     def begin(self, accelerator: Accelerator, progress: Callable[..., None]) -> None:
         """Claim the folder, and get the teacher's answers."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        record = self._record = resumed(self.folder, self._record, chosen=self._recipe.model_fields_set)
-        self._recipe = self._recipe.model_copy(update={"depth": record.setting("depth")})
-        for name, templates in record.setting("templates").items():
-            self._program = _with_step_settings(self._program, name, templates=templates)
+        record = self._record = resumed(self.folder, self._record)
         recipe, engine = self._recipe, self._lm.engine
         if not record.checksum:
             check_memory(
@@ -175,7 +174,7 @@ class _Finetuning:
         accelerator.wait_for_everyone()
         if self._teacher:
             answered, soft = self._teacher.labelled(self._questions)
-            self._held_out, self._train = split(answered, recipe.held_out, recipe.seed)
+            self._held_out, self._train = split(answered, _HELD_OUT_SHARE, recipe.seed)
             self._soft, record.teacher_failed = dict(soft), len(self._questions) - len(answered)
             record.training_questions, record.held_out_questions = len(self._train), len(self._held_out)
 
@@ -183,22 +182,22 @@ class _Finetuning:
         record, recipe, engine = self._record, self._recipe, self._lm.engine
         if record.checksum:
             return
-        batcher = Batches(
-            self._program, self._steps, engine.vocabulary, bool(record.setting("fixed order")), self._soft
-        )
+        batcher = Batches(self._program, self._steps, engine.vocabulary, record.setup["fixed order"], self._soft)
         batches, record.untaught = batcher.for_training(self._train, recipe)
         held_out = batcher.for_checking(self._held_out)
-        trainable = TrainableModel(engine, recipe)
+        trainable = TrainableModel(engine, recipe, self._start)
         width = getattr(engine.checkpoint.config, "d_model", _WIDTH)
         rate = recipe.learning_rate or (_FULL_RATE if recipe.full else _LORA_RATE) * _WIDTH / width
         trainer = Trainer(trainable, accelerator, rate, self.folder / _CHECKPOINT)
-        record.history = trainer.train(batches, held_out, _CHECKS_PER_EPOCH * recipe.epochs, progress)
+        record.history = trainer.train(
+            batches, held_out, _CHECKS_PER_EPOCH * recipe.epochs_for(len(self._train)), progress
+        )
         if accelerator.is_main_process:
             trainable.save(self.folder)
             record.checksum = checksum(self.folder)
             write_json(self.folder / TRAINING_FILE, record)
 
-    def finish(self, progress: Callable[..., None]) -> Program:
+    def finish(self, progress: Callable[..., None]) -> None:
         """Fit the rule with the merged weights, as they will run, and write the program and its card."""
         record, tuned = self._record, self._tuned_program()
         shutil.rmtree((self.folder / _CHECKPOINT).parent, ignore_errors=True)
@@ -210,7 +209,7 @@ class _Finetuning:
         rule = DecisionRule(metric=self._recipe.metric)
         rows = [Labelled(question, answer.graph) for question, answer in pairs if answer.graph]
         if len(rows) >= _FEWEST_FOR_A_RULE:
-            rule = RuleFitter(self._recipe.metric, self._recipe.count_prior).fit(rows)
+            rule = RuleFitter(self._recipe.metric, self._recipe.count_prior).fit(rows + self._varied_rows(tuned))
         tuned = tuned.with_settings(rule=rule)
         for (_, answer), row in zip(pairs, rows, strict=True):
             answer.answer = row.decided(rule, tuned.settings.allowed)[0]
@@ -219,12 +218,18 @@ class _Finetuning:
         save_program(tuned, self.folder / PROGRAM_FILE)
         write_json(self.folder / TRAINING_FILE, record)
         write_atomically(self.folder / "README.md", model_card(record))
-        return tuned
+
+    def _varied_rows(self, tuned: Program) -> list[Labelled]:
+        """Half of the held-out questions with options dropped, so that the rule leans on no one answer count."""
+        rng = random.Random(self._recipe.seed)
+        questions = [] if shared_options(self._questions) else [varied(each, 1.0, rng) for each in self._held_out[::2]]
+        pairs = answered(questions, answer_all(tuned, enumerate(questions)))
+        return [Labelled(question, record.graph) for question, record in pairs if record.graph]
 
     def _tuned_program(self) -> Program:
         """A trained step keeps to the template that it learned."""
         base = self._lm.spec.source
-        order = self._questions[0].options if self._record.setting("fixed order") else None
+        order = self._questions[0].options if self._record.setup["fixed order"] else None
         weights = Weights(
             folder=str(self.folder), base=base, checksum=self._record.checksum or "", steps=self._steps, order=order
         )
@@ -234,12 +239,7 @@ class _Finetuning:
             # A second path would rotate the options.
             tuned = tuned.with_settings(paths=1, doubt=tuned.resolved_settings().doubt)
         for step in self._program.steps:
-            if step.name in self._steps:
-                own = tuned.settings.steps.get(step.name, StepSettings())
-                tuned = _with_step_settings(
-                    tuned, step.name, weight=1.0, templates=(own.templates or [0])[: own.samples]
-                )
-            else:
+            if step.name not in self._steps:
                 tuned = _with_step_settings(tuned, step.name, weight=_FROZEN_STEP_WEIGHT)
         earlier = self._program.origin.dialogues if self._program.origin else ()
         tuned.origin = Origin(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rexgot.lm.local.jobs import ScoreJob
+from rexgot.lm.local.jobs import OptionsJob, ScoreJob
 from rexgot.lm.local.tokens import Vocabulary
 from rexgot.optimize.finetuning.examples import TrainingExample
 
@@ -25,18 +25,18 @@ class EncodedExample:
     """A training example with its tokens."""
 
     source: TrainingExample
-    job: ScoreJob
+    job: ScoreJob | OptionsJob
 
     @classmethod
     def of(cls, source: TrainingExample, vocabulary: Vocabulary) -> Self:
         if not source.reply:
-            return cls(source, vocabulary.score_job(source.prompt, [source.prefix], source.labels))
+            return cls(source, vocabulary.choice_job(source.prompt, source.parts, source.labels, source.ends_prompt))
         reply = (*vocabulary.encode(source.reply), vocabulary.tokenizer.eos_token_id)
         return cls(source, _ReplyJob(vocabulary.encode(source.prompt, whole=True), ((),), (reply,)))
 
     def loss(self, scores: Tensor) -> Tensor:
         """Cross-entropy on the log-odds that the step will read, or per token of the reply."""
-        if self.source.reply:
+        if isinstance(self.job, _ReplyJob):
             return -scores.sum() / len(self.job.labels[0])
         if self.source.yes_no:
             log_odds = scores[:, 0] - scores[:, -1]

@@ -1,18 +1,15 @@
 """What a fine-tuned folder says about its training."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field
 
 from rexgot.errors import InputError
 from rexgot.eval.statistics import Estimates
 from rexgot.storage import Stored, read_json
 
 TRAINING_FILE = "training.json"
-# A folder that names neither setting has every layer adapted, and each step's first template.
-_WHEN_UNNAMED: dict[str, Any] = {"depth": 1.0, "templates": {}}
 
 
 class Check(BaseModel):
@@ -52,32 +49,20 @@ class TrainingRecord(Stored):
     failed: int = 0
     count_prior: bool = False
 
-    @field_validator("setup")
-    @classmethod
-    def _renamed(cls, setup: dict[str, Any]) -> dict[str, Any]:
-        """Format version 1 has `wordings`, which are the templates' places."""
-        return {"templates" if name == "wordings" else name: value for name, value in setup.items()}
-
-    def setting(self, name: str) -> Any:
-        return self.setup.get(name, _WHEN_UNNAMED.get(name))
-
 
 def stored_record(folder: Path) -> TrainingRecord | None:
     return read_json(folder / TRAINING_FILE, TrainingRecord) if (folder / TRAINING_FILE).exists() else None
 
 
-def resumed(folder: Path, fresh: TrainingRecord, chosen: Collection[str]) -> TrainingRecord:
-    """The folder's record if it is of the same training, or `fresh` if the folder is empty.
-
-    A setting that the folder does not name has to match only if it is one of those `chosen` by the caller.
-    """
+def resumed(folder: Path, fresh: TrainingRecord) -> TrainingRecord:
+    """The folder's record if it is of the same training, or `fresh` if the folder is empty."""
     if (stored := stored_record(folder)) is None:
         if any(not path.name.startswith(".") for path in folder.iterdir()):
             raise InputError(f"{folder}: is not empty, and holds no training; choose another --out")
         return fresh
     for key, value in ({"teacher": None} | fresh.setup).items():
-        if (key in stored.setup or key in (*chosen, "teacher")) and stored.setting(key) != value:
+        if stored.setup.get(key) != value:
             raise InputError(
-                f"{folder}: holds a training with another {key}; choose another --out or delete the folder"
+                f"{folder}: holds a training with another {key}; choose another --out, delete it, or pass --overwrite"
             )
     return stored

@@ -15,10 +15,11 @@ from torch import Tensor
 from rexgot.errors import ModelError
 from rexgot.lm.local import hardware
 from rexgot.lm.local.checkpoint import quietly
-from rexgot.lm.local.engine import LocalEngine
-from rexgot.lm.local.jobs import Runner
+from rexgot.lm.local.jobs import run_jobs
 from rexgot.lm.local.packed import PackedT5
 from rexgot.lm.local.padded import PaddedSeq2Seq
+from rexgot.lm.local.seq2seq import Seq2SeqEngine
+from rexgot.lm.weights import Weights
 from rexgot.optimize.finetuning.lora_kernels import LoraLinear
 from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.recipe import Recipe
@@ -28,7 +29,9 @@ from rexgot.outputs import unwritable
 _T5_LAYERS = r".*\.(SelfAttention\.[qkvo]|EncDecAttention\.[qo]|DenseReluDense\.(wi|wi_0|wi_1|wo))"
 # T5's weights are large, so a usual alpha would barely move them. Its queries are the exception.
 _T5_ALPHA_PER_RANK, _ALPHA_PER_RANK = 8, 2
-_PACKED_TOKENS, _PADDED_CPU_TOKENS = 400, 1024
+_CPU_TOKENS = 1100
+# The lowest encoder layers are left alone, and need no backward pass.
+_RANK, _DEPTH = 16, 0.75
 
 
 @contextmanager
@@ -44,28 +47,41 @@ def within_memory() -> Iterator[None]:
 class TrainableModel:
     """Computes losses and gradients. Dropout stays off, so that resuming changes no result."""
 
-    def __init__(self, engine: LocalEngine, recipe: Recipe) -> None:
+    def __init__(self, engine: Seq2SeqEngine, recipe: Recipe, start: Weights | None = None) -> None:
+        """`start` is an adapter to go on from."""
         device, packed = torch.device(engine.device), engine.packable and not recipe.full
         # Updates are too small for bfloat16 weights; PEFT keeps adapters in float32 by itself.
         dtype = torch.float32 if packed or recipe.full else engine.dtype
         with within_memory():
-            model = engine.checkpoint.load_model(dtype, "cpu").to(device)
+            load = (
+                partial(engine.checkpoint.load_tuned, start.folder)
+                if start and recipe.full
+                else engine.checkpoint.load_model
+            )
+            model = load(dtype, "cpu").to(device)
         torch.manual_seed(recipe.seed)
-        self._model = model if recipe.full else peft.get_peft_model(model, lora_config(model.config, recipe)).eval()
+        if recipe.full:
+            self._model = model.requires_grad_(True)
+        elif start:
+            self._model = peft.PeftModel.from_pretrained(model, start.folder, is_trainable=True).eval()
+        else:
+            self._model = peft.get_peft_model(model, lora_config(model.config)).eval()
         self.weights = {name: weight for name, weight in self._model.named_parameters() if weight.requires_grad}
         # A full model's folder is also a model, which `--lm` can name.
         self._tokenizer = engine.checkpoint.load_tokenizer() if recipe.full else None
-        self._runner: Runner = PaddedSeq2Seq(model)
+        self._runner: Any = PaddedSeq2Seq(model)
         self._autocast = partial(
             torch.autocast, device.type, torch.bfloat16, enabled=not packed and engine.dtype == torch.bfloat16
         )
-        self._tokens, self._workers, self._threads = _PADDED_CPU_TOKENS, 1, torch.get_num_threads()
+        self._tokens, self._workers, self._threads = _CPU_TOKENS, 1, torch.get_num_threads()
         if device.type != "cpu":
             self._tokens = hardware.batch_tokens(engine.device, model.config, training=True)
         elif packed:
             linear = partial(LoraLinear, precision=engine.precision, dtype=engine.dtype)
             self._runner = PackedT5.of(model, linear, engine.dtype)
-            self._tokens, (self._workers, self._threads) = _PACKED_TOKENS, hardware.cpu_workers()
+            self._workers, self._threads = hardware.cpu_workers()
+            # Several workers need smaller parts, to finish together.
+            self._tokens //= min(2, self._workers)
             hardware.keep_freed_memory()
 
     def losses(
@@ -87,10 +103,11 @@ class TrainableModel:
             raise unwritable(folder, error) from None
 
     def _parts(self, examples: Sequence[EncodedExample]) -> list[list[EncodedExample]]:
-        """Longest first, so that the workers finish together."""
+        """Each of one kind of job. Longest first, so that the workers finish together."""
         parts: list[list[EncodedExample]] = []
-        for example in sorted(examples, key=lambda each: -each.job.size):
-            if not parts or sum(each.job.size for each in [*parts[-1], example]) > self._tokens:
+        for example in sorted(examples, key=lambda each: (each.source.ends_prompt, -each.job.size)):
+            other_kind = not parts or parts[-1][0].source.ends_prompt != example.source.ends_prompt
+            if other_kind or sum(each.job.size for each in [*parts[-1], example]) > self._tokens:
                 parts.append([])
             parts[-1].append(example)
         return parts
@@ -98,18 +115,18 @@ class TrainableModel:
     def _loss(self, part: Sequence[EncodedExample], learn: bool) -> tuple[float, Sequence[Tensor | None]]:
         with within_memory():
             with torch.set_grad_enabled(learn), self._autocast():
-                scores = self._runner.score([example.job for example in part])
+                scores = run_jobs(self._runner, [example.job for example in part])
                 pairs = zip(part, scores, strict=True)
                 loss = torch.stack([each.source.share * each.loss(score) for each, score in pairs]).sum()
             gradients = torch.autograd.grad(loss, list(self.weights.values()), allow_unused=True) if learn else ()
         return loss.item(), gradients
 
 
-def lora_config(config: Any, recipe: Recipe) -> peft.LoraConfig:
-    rank = recipe.rank
+def lora_config(config: Any) -> peft.LoraConfig:
+    rank = _RANK
     if config.model_type != "t5":
         return peft.LoraConfig(r=rank, lora_alpha=_ALPHA_PER_RANK * rank, target_modules="all-linear")
-    adapted = "|".join(map(str, range(int(config.num_layers * (1 - recipe.depth)), config.num_layers)))
+    adapted = "|".join(map(str, range(int(config.num_layers * (1 - _DEPTH)), config.num_layers)))
     return peft.LoraConfig(
         r=rank,
         lora_alpha=_T5_ALPHA_PER_RANK * rank,

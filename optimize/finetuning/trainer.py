@@ -20,6 +20,7 @@ from rexgot.optimize.finetuning.trainable import TrainableModel, within_memory
 from rexgot.outputs import replacing, unwritable
 
 SAVE_SECONDS = 60.0
+_PATIENCE = 3
 _WARMUP_SHARE = 0.05
 _LARGEST_GRADIENT = 1.0
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
@@ -50,11 +51,16 @@ class Trainer:
         checks: int,
         progress: Callable[..., None],
     ) -> History:
-        """Leaves the trainable with the weights of the best of `checks` evenly spaced checkpoints."""
+        """Leaves the trainable with the weights of the best of `checks` evenly spaced checkpoints.
+
+        It stops once several in a row are no better.
+        """
         history, total = self._history, len(batches)
         check_at = {math.ceil(total * (number + 1) / checks) for number in range(checks)}
         clock = saved = time.monotonic()
-        while history.update < total:
+        while history.update < total and (
+            len(history.checks) <= _PATIENCE or history.best in history.checks[-_PATIENCE:]
+        ):
             with within_memory():
                 history.recent_losses.append(self._update(batches[history.update], self._rate(history.update, total)))
             history.update += 1

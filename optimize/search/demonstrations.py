@@ -8,12 +8,12 @@ import dspy
 from dspy.predict.predict import serialize_object
 from dspy.utils.exceptions import AdapterParseError
 
-from rexgot.adapters.forms import Form, options_in
 from rexgot.errors import QuestionError
 from rexgot.lm.model import questions_at_once
-from rexgot.programs.asking import EARLIER
 from rexgot.programs.few_shot import length
+from rexgot.programs.forms import Form, options_in
 from rexgot.programs.program import Program
+from rexgot.programs.step_call import EARLIER
 from rexgot.question import Question, digest
 from rexgot.threads import stream
 

@@ -22,8 +22,9 @@ from rexgot.optimize.search.objective import Objective, OutOfTimeError, cost_in_
 from rexgot.optimize.search.space import Space
 from rexgot.optimize.search.study import Study
 from rexgot.optimize.split import split
-from rexgot.programs.few_shot import most_demos
+from rexgot.programs.demos import most_demos
 from rexgot.programs.program import Program
+from rexgot.programs.reasoning import Scored
 from rexgot.question import Question, digest
 
 _DEMONSTRATION_SHARE = 0.12
@@ -68,7 +69,8 @@ def search(
             if empty := [name for name, found in demos.items() if not found]:
                 proposal.notes.append(f"No demonstration was found for {', '.join(empty)}: no call matched the labels.")
             ever_right = any(record.answer == each.gold for record, each in zip(baseline, questions, strict=True))
-            if demos and not ever_right and not any(demos.values()):
+            # Scores can still teach the rule, as when a model says yes to everything.
+            if demos and not (ever_right or any(demos.values()) or isinstance(program.reasoning(), Scored)):
                 proposal.notes.append("The model was never right, so there was nothing to learn from.")
                 return proposal
             sampled = program.with_settings(temperature=1.0).samples_at_random()

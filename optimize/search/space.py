@@ -1,6 +1,7 @@
 """The search space: how a trial's parameters become a program."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from optuna import Trial
@@ -8,21 +9,23 @@ from optuna import Trial
 from rexgot.optimize.search.demonstrations import Demo, predictors_by_name
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
-from rexgot.programs.reasoning import ScoredVersion1
+from rexgot.programs.reasoning import Scored
 from rexgot.programs.settings import StepSettings
 from rexgot.programs.step import Step
+from rexgot.programs.templates import Template
 
 _MOST_SAMPLES = 2
 _MOST_PATHS = {"scored": 3, "written": 5}
 # A written path votes 0 or 1, so a margin of 1 takes two paths that agree.
 _EARLY_STOPS = {"scored": (None, 0.05, 0.1, 0.15, 0.25), "written": (None, 1.0, 1.5)}
-_DOUBTS = (None, 0.0, 0.05, 0.15, 0.3)
+_DOUBTS = (None, 0.0, 0.1, 0.15, 0.3, 0.4)
+_EXCLUSIONS = (None, 0.01, 0.15, 0.3)
 _TEMPERATURES = (0.0, 0.4, 0.7, 1.0)
 
 
 @dataclass(frozen=True)
 class Space:
-    """`program` has its reasoning set. `sampled` says whether temperature changes anything."""
+    """Only what can change this program's answers or cost. `sampled` says whether temperature does."""
 
     program: Program
     demos: dict[str, list[Demo]]
@@ -37,11 +40,35 @@ class Space:
     @property
     def _reasoning(self) -> str:
         """A local model's written paths give probabilities too."""
-        return "scored" if isinstance(self.program.reasoning(), ScoredVersion1) else "written"
+        return "scored" if isinstance(self.program.reasoning(), Scored) else "written"
+
+    @cached_property
+    def _templates(self) -> dict[str, Template]:
+        """Each step's first. A one-pass step leaves nothing to later ones that have the same."""
+        settings, found = self.program.settings, dict[str, Template]()
+        for step in self.program.steps:
+            own = settings.steps.get(step.name, StepSettings())
+            template = step.reasoning(settings.reasoning).samples(own, 0)[0].template
+            if not (template.ending and found):
+                found[step.name] = template
+        return found
 
     @property
     def _skips(self) -> bool:
-        return self._reasoning == "scored" and len(self.program.steps) > 1
+        return self._reasoning == "scored" and len(self._templates) > 1
+
+    @property
+    def _excludes(self) -> bool:
+        return self._skips and "exclude" in self._templates and bool(self._templates["exclude"].ending)
+
+    @property
+    def _most_paths(self) -> int:
+        return _MOST_PATHS[self._reasoning] if any(map(self._varies, self.program.steps)) else 1
+
+    def _varies(self, step: Step) -> bool:
+        """Whether a second sample can differ from the first: by chance, or by another order of a list."""
+        template = self._templates.get(step.name)
+        return bool(template and (self.sampled or not (template.ending or step.form.kind == "yes/no")))
 
     def build(self, trial: Trial) -> Program:
         program = self.program.with_settings(**self._settings(trial) if self.votes else {})
@@ -50,10 +77,12 @@ class Space:
         return program
 
     def _settings(self, trial: Trial) -> dict[str, Any]:
-        paths = trial.suggest_int("paths", 1, _MOST_PATHS[self._reasoning])
+        paths = trial.suggest_int("paths", 1, self._most_paths)
         settings: dict[str, Any] = {"paths": paths, "early_stop": None, "focus": None, "rule": None}
         if self._skips:
             settings["doubt"] = trial.suggest_categorical("doubt", _DOUBTS)
+        if self._excludes:
+            settings["exclusion"] = trial.suggest_categorical("exclusion", _EXCLUSIONS)
         if paths > 1:
             settings["early_stop"] = trial.suggest_categorical("early_stop", _EARLY_STOPS[self._reasoning])
             if self._reasoning == "written":
@@ -69,16 +98,18 @@ class Space:
 
         Random trials change many things at once, so few that have demonstrations are cheap enough to finish.
         """
-        plain: dict[str, Any] = {"vote": "option", "doubt": 0.15, "temperature": 0.7}
+        plain: dict[str, Any] = {"vote": "option", "exclusion": None, "temperature": 0.7}
+        plain["doubt"] = doubt if (doubt := self.program.resolved_settings().doubt) in _DOUBTS else None
         plain |= {f"{step.name}.weight": 1.0 for step in self.program.steps} | self.costly({})
-        most, stops = _MOST_PATHS[self._reasoning], _EARLY_STOPS[self._reasoning]
+        most, stops = self._most_paths, _EARLY_STOPS[self._reasoning]
         cheapest = plain | {"paths": 1, "temperature": 0.0}
         shown = [name for name, pool in self.demos.items() if pool and self.most_demos]
         wider = [plain | {"paths": most, "early_stop": stop} for stop in (None, stops[len(stops) // 2])]
         return [
             cheapest,
             *([cheapest | {"doubt": 0.0}] if self.votes and self._skips else ()),
-            *(wider if self.votes else ()),
+            *(cheapest | {f"{step.name}.samples": 0} for step in self.program.steps[1:] if self.votes and self._skips),
+            *(wider if self.votes and most > 1 else ()),
             *(cheapest | {f"{name}.demos": 1, f"{name}.first_demo": 0} for name in shown),
         ]
 
@@ -89,18 +120,22 @@ class Space:
         return plain | {
             name: value
             for name, value in parameters.items()
-            if name in ("temperature", "doubt") or name.endswith((".samples", ".demos", ".first_demo"))
+            if name in ("temperature", "doubt", "exclusion") or name.endswith((".samples", ".demos", ".first_demo"))
         }
 
     def _step_settings(self, trial: Trial, step: Step) -> StepSettings:
-        chosen: dict[str, Any] = {"samples": trial.suggest_int(f"{step.name}.samples", 1, _MOST_SAMPLES)}
-        if self._skips:
+        chosen: dict[str, Any] = {}
+        if step.name in self._templates:
+            fewest, most = int(step is self.program.steps[0]), _MOST_SAMPLES if self._varies(step) else 1
+            chosen["samples"] = trial.suggest_int(f"{step.name}.samples", fewest, most) if fewest < most else 1
+        if self._skips and chosen.get("samples"):
             chosen["weight"] = trial.suggest_float(f"{step.name}.weight", 0.5, 1.5, step=0.25)
         # A fine-tuned step keeps to the template that it was taught.
         return self.program.settings.steps.get(step.name, StepSettings()).model_copy(update=chosen)
 
     def _demos(self, trial: Trial, name: str) -> list[Demo]:
-        pool = self.demos.get(name, [])
+        if not (pool := self.demos.get(name)) or not self.most_demos:
+            return []
         count = trial.suggest_int(f"{name}.demos", 0, min(self.most_demos, len(pool)))
         first = trial.suggest_int(f"{name}.first_demo", 0, len(pool) - 1) if count else 0
         return (pool[first:] + pool[:first])[:count]

@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 import dspy
 
 from rexgot import signatures
-from rexgot.programs import templates as stock
 from rexgot.programs.baselines.single_step import SingleStep
 from rexgot.programs.graph import Node, StepResult
 from rexgot.programs.paths import beside, current_path
+from rexgot.programs.reasoning import Scored
+from rexgot.programs.verdicts import Trail, Weighed, WeighedVerdict, steps_behind
 
 
 class Rounds(SingleStep):
@@ -17,28 +18,27 @@ class Rounds(SingleStep):
     picks_right: ClassVar[bool]
 
     def reason(self, **asked: Any) -> dspy.Prediction:
-        path, options, reasoning = current_path(), asked["options"], self.reasoning()
-        everyone, threshold = range(len(options)), path.settings.threshold
-        remaining, first = list(everyone), list[Node]()
+        options, threshold = asked["options"], current_path().settings.threshold
+        everyone, is_scored = range(len(options)), isinstance(self.reasoning(), Scored)
+        remaining, first, steps = list(everyone), list[Node](), list[StepResult]()
         while remaining:
-            self.step(**asked | {"options": [options[index] for index in remaining]})
-            result = path.steps[-1]
+            (result,) = steps_behind(self.step(**asked | {"options": [options[at] for at in remaining]}).verdicts)
             nodes = {index: node for index, node in zip(remaining, result.nodes, strict=True) if node}
-            result.name += f" {len(options) - len(remaining) + 1}"
-            result.nodes = [nodes.get(index) for index in everyone]
+            name = f"{result.name} {len(steps) + 1}"
+            steps.append(result.model_copy(update={"name": name, "nodes": [nodes.get(index) for index in everyone]}))
             first = first or list(nodes.values())
             pick = (max if self.picks_right else min)(nodes, key=lambda index: nodes[index].probability)
-            if reasoning.keeps_pick(first[pick], nodes[pick], threshold) != self.picks_right:
+            # Only the first round's scores are over the whole list.
+            if (first[pick] if is_scored else nodes[pick]).right != self.picks_right:
                 break
             remaining.remove(pick)
-        right = [(index not in remaining) == self.picks_right for index in everyone]
-        closing = [
-            Node(right=each, probability=beside(each, start.probability, threshold))
-            for each, start in zip(right, first, strict=True)
-        ]
-        path.weighed = None
-        path.steps.append(StepResult(name="result", nodes=list(closing)))
-        return dspy.Prediction(verdicts=[signatures.Verdict(right=each) for each in right])
+        right = tuple((index not in remaining) == self.picks_right for index in everyone)
+        chances = [beside(each, start.probability, threshold) for each, start in zip(right, first, strict=True)]
+        closing = [Node(right=each, probability=chance) for each, chance in zip(right, chances, strict=True)]
+        trail = Trail((*steps, StepResult(name="result", nodes=list(closing))), Weighed(right, chances), right)
+        return dspy.Prediction(
+            verdicts=[WeighedVerdict(right=node.right, probability=node.probability, trail=trail) for node in closing]
+        )
 
 
 class Forward(Rounds):
@@ -46,7 +46,6 @@ class Forward(Rounds):
 
     name = "forward"
     asks = ("take", signatures.PickMostPlausible)
-    templates = {"written": stock.MOST_PLAUSIBLE, "scored": [stock.BEST_ANSWER]}
     picks_right = True
 
 
@@ -55,5 +54,4 @@ class Backward(Rounds):
 
     name = "backward"
     asks = ("remove", signatures.PickMostWrong)
-    templates = {"written": stock.MOST_WRONG, "scored": [stock.BEST_ANSWER]}
     picks_right = False

@@ -6,29 +6,23 @@ from typing import Any, ClassVar
 import dspy
 
 from rexgot import signatures
-from rexgot.adapters.template import StepTemplates
-from rexgot.programs import templates as stock
 from rexgot.programs.program import Program
 from rexgot.programs.step import Step
 from rexgot.question import asked_question
 
 
 class BaselineStep(Step):
-    def __init__(self, name: str, signature: type[dspy.Signature], **templates: Any) -> None:
-        """Each sample reads all the `scored` templates, unless a `rota` says otherwise."""
+    def __init__(self, name: str, signature: type[dspy.Signature]) -> None:
         self.name, self.signature = name, signature
-        rota = [[each.name for each in templates.get("scored", ())]]
-        self.templates = StepTemplates(instructions=signature.instructions, **{"rota": rota} | templates)
         super().__init__()
 
 
 class SingleStep(Program):
     asks: ClassVar[tuple[str, type[dspy.Signature]]]
-    templates: ClassVar[dict[str, Any]]
 
     def __init__(self) -> None:
         super().__init__()
-        self.step = BaselineStep(*self.asks, **self.templates)
+        self.step = BaselineStep(*self.asks)
 
     def forward(
         self, dialogue: Sequence[str], question: str, options: Sequence[str], target: str = "", explain: bool = False
@@ -45,12 +39,6 @@ class Prompt(SingleStep):
 
     name = "prompt"
     asks = ("answer", signatures.AnswerDirectly)
-    templates = {
-        "written": stock.WHICH_CORRECT,
-        "scored": [stock.BEST_ANSWER, stock.BEST_ANSWER_ANCHORED],
-        "rota": [[stock.BEST_ANSWER.name]],
-        "taught": stock.BEST_ANSWER_ANCHORED.name,
-    }
 
 
 class ChainOfThought(SingleStep):
@@ -58,7 +46,6 @@ class ChainOfThought(SingleStep):
 
     name = "cot"
     asks = ("think", signatures.AnswerStepByStep)
-    templates = {"written": stock.STEP_BY_STEP, "reasoned": stock.AFTER_RATIONALE, "scored": [stock.AFTER_RATIONALE]}
 
 
 class Team(SingleStep):
@@ -66,11 +53,6 @@ class Team(SingleStep):
 
     name = "team"
     asks = ("classify", signatures.ClassifyOption)
-    templates = {
-        "written": stock.IS_CORRECT,
-        "reasoned": stock.REASON_ON_LONE_OPTION,
-        "scored": [stock.FOLLOWS, stock.CERTAIN],
-    }
 
 
 class Ccid(SingleStep):
@@ -78,7 +60,6 @@ class Ccid(SingleStep):
 
     name = "ccid"
     asks = ("write", signatures.WriteAnswers)
-    templates = {"written": stock.WRITE_OUT}
 
 
 class Mcci(SingleStep):
@@ -86,4 +67,3 @@ class Mcci(SingleStep):
 
     name = "mcci"
     asks = ("number", signatures.AnswerByNumber)
-    templates = {"written": stock.NUMBERED_BARE, "scored": [stock.NUMBERED_BARE]}

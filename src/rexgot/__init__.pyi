@@ -5,7 +5,7 @@ from .eval.metrics import exact_match as exact_match
 from .eval.metrics import macro_f1 as macro_f1
 from .eval.predictions import predict as predict
 from .eval.runs import evaluate as evaluate
-from .lm.model import load_lm as load_lm
+from .lm.load import load_lm as load_lm
 from .optimize.compiler import Compiler as Compiler
 from .optimize.finetuning.finetune import finetune as finetune
 from .option import Option as Option

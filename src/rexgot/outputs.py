@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from rexgot.errors import InputError, first_line
 
-_CHECKSUMS = ".rexgot-checksums"
+_CHECKSUMS, _DRAFT = ".rexgot-checksums", ".rexgot-draft"
 
 
 def check_output(
@@ -113,6 +113,28 @@ class Partial:
             _move(self.path, self._out)
         except OSError as error:
             raise InputError(f"{unwritable(self._out, error)}. The rows are in {self.path}") from None
+
+
+def draft_of(folder: Path, marker: str) -> Path:
+    """Where to build the replacement of a folder that has `marker`. Any other folder is its own draft."""
+    return folder / _DRAFT if (folder / marker).exists() else folder
+
+
+def adopt(draft: Path, folder: Path, outdated: Iterable[str] = ()) -> None:
+    """Move a finished draft's files into `folder`, and delete the old ones that match `outdated`. Others stay."""
+    if draft == folder:
+        return
+    with holding(folder / ".lock", folder):
+        try:
+            new = [path for path in draft.iterdir() if not path.name.startswith(".")]
+            old = {path for pattern in outdated for path in folder.glob(pattern)} - {folder / each.name for each in new}
+            for path in new:
+                _move(path, folder / path.name)
+            for path in old:
+                path.unlink()
+            shutil.rmtree(draft)
+        except OSError as error:
+            raise unwritable(folder, error) from None
 
 
 def check_regenerable(path: Path, mark: str | None = None) -> None:

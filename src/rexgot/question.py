@@ -21,7 +21,7 @@ from pydantic import (
 )
 
 from rexgot.errors import InputError, describe_invalid
-from rexgot.option import Option, name_of
+from rexgot.option import Option, key_of, name_of
 
 MAX_OPTIONS = 200
 # A model is shown no list that single letters cannot name.
@@ -172,19 +172,26 @@ class Task(BaseModel):
 
     @classmethod
     def of(cls, questions: Sequence[Question]) -> Self | None:
-        """The longest list of options, if it has all the others: a row may be older than a tag."""
-        options = max((each.options for each in questions[::-1]), key=len, default=[])
-        options = shared_options(questions) or options
-        within = len(set(options)) == len(options) and all({*each.options} <= {*options} for each in questions)
-        same = within and len(questions) > 1 and len({each.question for each in questions}) == 1
+        options = shared_options(questions)
+        same = options and len({each.question for each in questions}) == 1
         return cls(question=questions[0].question, options=options) if same else None
 
 
 def shared_options(questions: Sequence[Question]) -> list[str]:
-    """The options that all the questions have, in any order; empty if they differ, or one is repeated."""
-    lists = {tuple(sorted(each.options)) for each in questions}
-    options = questions[0].options if len(lists) == 1 and len(questions) > 1 else []
-    return options if len(set(options)) == len(options) else []
+    """The list of tags that the questions share, by name; empty if their options vary, or one is repeated.
+
+    A question may lack some, if it was labelled before they were added. The longest and latest list sets the order.
+    """
+    tags: dict[str, str] = {}
+    lists = dict.fromkeys(tuple(zip(each.names, each.options, strict=True)) for each in reversed(questions))
+    for own in sorted(lists, key=len, reverse=True):
+        keys = {key_of(option): option for _, option in own}
+        tags |= {key: option for key, option in keys.items() if key not in tags}
+        if len(keys) < len(own) or len(tags) > 2 * max(map(len, lists)):
+            return []
+    # Questions with their own options overlap by chance at most, whereas most tags are in every list.
+    in_all = set(tags).intersection(*({key_of(option) for _, option in own} for own in lists))
+    return list(tags.values()) if len(questions) > 1 and 2 * len(in_all) > min(map(len, lists)) else []
 
 
 def dialogue_numbers(questions: Sequence[Question]) -> list[int]:

@@ -4,28 +4,24 @@ import json
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from rexgot.errors import InputError, describe_invalid, first_line
+from rexgot.migrations import FORMAT_VERSION, upgraded
 from rexgot.outputs import write_atomically
 from rexgot.text_files import TextFile, unreadable
-
-FORMAT_VERSION = 2
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 class Stored(BaseModel):
-    """Base of every stored JSON document."""
+    """Base of every stored JSON document. `kind` tells the migrations what it is."""
+
+    kind: ClassVar[str] = ""
 
     format_version: int = FORMAT_VERSION
-
-
-def added_field(default: Any = None, **constraints: Any) -> Any:
-    """A field that is written only when set, so that what was stored without it keeps its hash and can resume."""
-    return Field(default, exclude_if=lambda value: value == default, **constraints)
 
 
 def cache_folder() -> Path:
@@ -63,7 +59,7 @@ def versioned(path: Path | str, model: type[Model], content: Any) -> Model:
         raise InputError(f"{path}: has no format_version, so rexgot did not write it; check the path")
     if version > FORMAT_VERSION:
         raise InputError(f"{path}: format_version {version} is newer than {FORMAT_VERSION}; upgrade rexgot")
-    return validated(path, model, content)
+    return validated(path, model, upgraded(path, getattr(model, "kind", ""), content))
 
 
 def read_toml(path: Path, model: type[Model]) -> Model:

@@ -39,7 +39,7 @@ def test_ask_shows_exclusions_verdicts_the_vote_and_reasons(cli, local):
     for expected in (
         "A kept",
         "G excluded",
-        "II. Analysis: A yes",
+        "I. Exclusion: A kept 0.98",
         "A 1/1, B 0/1",
         "Answer: A (confidence",
         "supported by turn 1",
@@ -66,7 +66,7 @@ def test_eval_then_score_agree(cli, local, rows):
     local.skill, local.noise = 0.5, 1
     summary = json.loads(cli("eval", rows, "--out", "run", "--sample", 20, "--paths", 2, "--json").out)
     assert summary == json.loads(Path("run/summary.json").read_text())
-    assert (summary["questions"], summary["settings"]["paths"], summary["format_version"]) == (20, 2, 2)
+    assert (summary["questions"], summary["settings"]["paths"], summary["format_version"]) == (20, 2, 3)
     scored = json.loads(cli("score", rows, "run/predictions.jsonl", "--sample", 20, "--json").out)
     assert 0 < scored["em"] == summary["em"] < 100 and scored["f1"] == summary["f1"]
     assert cli("report", "run", "--mermaid", 20).out.startswith("flowchart")
@@ -94,7 +94,7 @@ def test_score_takes_anyones_predictions(cli):
         (["eval", "rows.jsonl", "--shots", "1", "--train", "rows.jsonl"], ["outside the evaluated data"]),
         (["ask", "--question", "Why?"], ["--dialogue"]),
         (["compile", "rows.jsonl", "--out", "rows.jsonl"], ["not a saved program"]),
-        (["finetune", "rows.jsonl", "--out", "tuned", "--steps", "guess"], ["choose from exclude, analyse, combine"]),
+        (["finetune", "rows.jsonl", "--out", "tuned", "--learning-rate", "0"], ["learning_rate"]),
         (["eval", "rows.jsonl", "--column", "mood=Name"], ["mood", "'speaker' or 'time'"]),
         (["report", "nowhere"], ["nowhere"]),
     ],
@@ -107,7 +107,7 @@ def test_bad_input_gives_one_line_before_any_model_loads(cli, rows, monkeypatch,
 
 def test_effort_bounds_the_paths_of_a_contested_question(cli, local, rows):
     local.skill = 0.2
-    for effort, paths in (("low", 1), ("default", 2), ("high", 3)):
+    for effort, paths in (("low", 1), ("default", 1), ("high", 3)):
         line = json.loads(cli("predict", rows, "--limit", 1, "--graph", "--effort", effort).out)
         assert len(line["graph"]["paths"]) == paths
 
@@ -121,7 +121,7 @@ def test_compile_then_run_and_report(cli, local, rows):
     outcome = cli("compile", rows, "--out", "out/tuned.json", "--trials", 2, "--limit", 12)
     assert outcome.code == 0 and "cross-validated" in outcome.out and Path("out/tuned.study.db").exists()
     evaluation = cli("eval", rows, "--program", "out/tuned.json", "--limit", 5)
-    assert "compiled" in evaluation.out and "warning: 5 dialogues are in both" in evaluation.err
+    assert "compiled" in evaluation.out and "warning: 5 dialogues are among those" in evaluation.err
     page = Path(cli("report", "out/tuned.json").out.strip()).read_text()
     assert all(part in page for part in ("History", "Accuracy against cost", "Chosen settings"))
 

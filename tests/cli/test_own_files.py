@@ -93,3 +93,14 @@ def test_predict_reads_only_a_few_rows_ahead_of_what_it_has_written(cli, local, 
     monkeypatch.setattr(exports, "json_line", lambda row: lags.append(len(local.requests) - row["index"]) or "")
     assert cli("predict", write_questions(Path("rows.jsonl"), questions(200)), "--program", "prompt").code == 0
     assert len(lags) == 200 and max(lags) <= 65
+
+
+def test_eval_replaces_another_run_only_with_overwrite(cli, local):
+    write_questions(Path("one.jsonl"), questions(2))
+    write_questions(Path("other.jsonl"), questions(3))
+    assert cli("eval", "one.jsonl", "--out", "run").code == 0
+    assert cli("eval", "other.jsonl", "--out", "run").is_one_line_error("--overwrite")
+    assert cli("eval", "other.jsonl", "--out", "run", "--overwrite", "--max-calls", 0).code == 1
+    assert json.loads(Path("run/summary.json").read_text())["questions"] == 2
+    assert cli("eval", "other.jsonl", "--out", "run", "--overwrite").code == 0
+    assert json.loads(Path("run/summary.json").read_text())["questions"] == 3

@@ -163,10 +163,10 @@ def test_more_rows_than_a_workbook_holds_are_refused_first(cli, no_model, log, m
 def test_a_warning_about_the_whole_run_reaches_the_summary_the_report_and_the_sheet(cli, local):
     rows = write_questions(Path("rows.jsonl"), questions(12))
     assert cli("compile", rows, "--out", "p.json", "--trials", 1, "--program", "prompt").code == 0
-    assert "are in both" in cli("eval", rows, "--program", "p.json", "--out", "run").out
-    assert "are in both" in Path(cli("report", "run").out.strip()).read_text()
-    assert "are in both" in cli("predict", rows, "--program", "p.json", "--out", "out.csv", "--review-below", 0).out
-    assert all("are in both" in row["warnings"] and row["review"] == "False" for row in csv_rows("out.csv"))
+    assert "learned from" in cli("eval", rows, "--program", "p.json", "--out", "run").out
+    assert "learned from" in Path(cli("report", "run").out.strip()).read_text()
+    assert "learned from" in cli("predict", rows, "--program", "p.json", "--out", "out.csv", "--review-below", 0).out
+    assert all("learned from" in row["warnings"] and row["review"] == "False" for row in csv_rows("out.csv"))
 
 
 def test_the_rows_per_tag_are_shown_and_a_child_brings_its_parent(cli, local, log):

@@ -77,8 +77,8 @@ def test_a_comparison_shows_its_runs_warnings(cli, local):
     rows = write_questions(Path("rows.jsonl"), questions(8))
     assert cli("compile", rows, "--out", "p.json", "--trials", 1, "--program", "prompt").code == 0
     Path("grid.toml").write_text("programs = ['p.json']\ndata = 'rows.jsonl'")
-    assert "are in both" in cli("compare", "grid.toml", "--out", "out").out and cli("report", "out").code == 0
-    assert all("are in both" in Path("out", name).read_text() for name in ("results.md", "results.csv", "report.html"))
+    assert "learned from" in cli("compare", "grid.toml", "--out", "out").out and cli("report", "out").code == 0
+    assert all("learned from" in Path("out", name).read_text() for name in ("results.md", "results.csv", "report.html"))
 
 
 def test_a_tag_is_scored_by_name_on_the_rows_that_were_judged_for_it():

@@ -133,7 +133,7 @@ def test_a_comparison_has_its_figures_and_marks_published_ones(visit, cli, serve
 
 def test_mermaid_draws_every_node_and_escapes_text(engine):
     asked = question("+-", question=f'"]; click a call x() %% `{HOSTILE}`')
-    text = to_mermaid(rexgot.ReXGoT()(**asked.inputs()).graph)
+    text = to_mermaid(rexgot.ReXGoT(reasoning="written", paths=1)(**asked.inputs()).graph)
     label = text.splitlines()[1].removeprefix('  question["').removesuffix('"]')
     assert "#60;script#62;" in label and not set(label) & set('<>"[]`%')
-    assert (text.count(":::kept"), text.count(":::dropped")) == (4, 2)
+    assert (text.count(":::kept"), text.count(":::dropped")) == (3, 3)

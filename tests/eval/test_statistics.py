@@ -50,7 +50,7 @@ def test_breakdowns_counts_and_calibration():
 
 
 def test_right_options_that_step_one_excluded_are_counted(engine):
-    engine.lean = lambda prompt, kind, place: (1 if kind == "apt" else -1) * (-4 if "Dialogue:" in prompt else 4)
+    engine.skill = -4
     lost = rexgot.evaluate(rexgot.ReXGoT(paths=1), [question("+-+-----")]).summary.diagnostics.exclusions
     assert (lost.right_options, lost.right_excluded, lost.lost, lost.wrong_excluded) == (2, 2, 2, 0)
 

@@ -4,6 +4,7 @@ import importlib
 from datetime import timedelta
 from types import SimpleNamespace
 
+import accelerate
 import dspy
 import pytest
 import torch
@@ -35,12 +36,13 @@ def test_batches_and_questions_in_flight_are_sized_from_the_device(tiny, two_gpu
     assert rexgot.load_lm("flan-t5-small").engine.questions_at_once() == 256
 
 
-def test_spreading_a_model_leaves_room_for_activations(two_gpus, monkeypatch):
-    asked = {}
-    load = lambda *_, **named: asked.update(named) or torch.nn.Identity()  # noqa: E731
-    monkeypatch.setattr(transformers.AutoModelForSeq2SeqLM, "from_pretrained", load)
-    rexgot.load_lm("flan-t5-small").engine.checkpoint.load_model(torch.bfloat16, "cuda")
-    assert (asked["device_map"], asked["max_memory"]) == ("sequential", {0: 64 * GB, 1: 1.6 * GB})
+def test_a_model_too_large_for_one_gpu_is_spread_and_leaves_room_for_activations(two_gpus, monkeypatch):
+    checkpoint = rexgot.load_lm("flan-t5-small").engine.checkpoint
+    monkeypatch.setattr(accelerate, "dispatch_model", lambda model, places: set(places.values()))
+    assert checkpoint.load_model(torch.bfloat16, "cuda") == {0}
+    # The weights take 154 MB.
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (0.17 * GB, GB))
+    assert checkpoint.load_model(torch.bfloat16, "cuda") == {0, 1}
 
 
 def test_each_process_of_accelerate_keeps_to_its_own_gpu(two_gpus, monkeypatch):
@@ -54,6 +56,8 @@ def test_training_goes_to_the_chosen_gpu_and_the_other_processes_wait_long(two_g
     monkeypatch.setattr(finetune, "Accelerator", lambda **named: made.update(named) or idle)
 
     def move(model, device):
+        if device == "cpu":
+            return model
         moved.append(str(device))
         raise torch.OutOfMemoryError
 
@@ -80,10 +84,11 @@ def test_running_out_of_memory_in_the_optimizers_step_is_one_line(tiny, monkeypa
         rexgot.finetune(rexgot.load_program("prompt"), questions(4), "tuned")
 
 
-def test_the_gpu_check_passes_on_a_tiny_model_and_fails_on_wrong_scores(monkeypatch):
+@pytest.mark.parametrize("method", ["score", "read_once"])
+def test_the_gpu_check_passes_on_a_tiny_model_and_fails_on_wrong_scores(monkeypatch, method):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     gpu = importlib.import_module("gpu")
-    assert all(gpu.check("tiny", "cpu", questions=2).values())
-    score = gpu.PaddedSeq2Seq.score
-    monkeypatch.setattr(gpu.PaddedSeq2Seq, "score", lambda *given: [each.flip(-1) for each in score(*given)])
+    assert all(gpu.check("tiny", "cpu", questions=3).values())
+    score = getattr(gpu.PaddedSeq2Seq, method)
+    monkeypatch.setattr(gpu.PaddedSeq2Seq, method, lambda *given: [each.flip(-1) for each in score(*given)])
     assert not gpu.check("tiny", "cpu", questions=1)["scores are those of transformers"]

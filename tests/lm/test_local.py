@@ -11,10 +11,10 @@ import transformers
 
 import rexgot
 from rexgot.errors import ModelError, QuestionError, RexgotWarning
-from rexgot.lm import calls
-from rexgot.lm.local import hardware, kernels, packed
+from rexgot.lm.backends import Choice, backend_of
+from rexgot.lm.local import hardware, kernels, t5
 from rexgot.lm.local.batcher import Batcher
-from rexgot.lm.local.jobs import GenerateJob, ScoreJob
+from rexgot.lm.local.jobs import GenerateJob, OptionsJob, ScoreJob
 from rexgot.lm.local.packed import PackedT5
 from rexgot.lm.local.padded import PaddedSeq2Seq
 from rexgot.threads import fan_out
@@ -35,8 +35,19 @@ def runner(request, model):
     return PackedT5.of(model, kernels.frozen("float32", torch.float32), torch.float32)
 
 
+def score(lm, text, prefixes):
+    backend = backend_of(lm)
+    return backend.choose(Choice(backend.prompt(text), ["yes", "no"], prefixes), {})
+
+
+def write(lm, text, **config):
+    return backend_of(lm).write(backend_of(lm).prompt(text), config)
+
+
 def score_jobs(flan):
-    job = flan.engine.vocabulary.score_job
+    def job(prompt, prefixes, labels):
+        return flan.engine.vocabulary.choice_job(prompt, prefixes, labels, ends_prompt=False)
+
     return [
         job(PROMPTS[0], ["", "I think that the answer is"], ["yes", "no"]),
         job(PROMPTS[1], [""], ["(A", "(B", "(C"]),
@@ -58,6 +69,19 @@ def test_batched_scores_are_those_of_transformers(runner, model, flan):
     jobs = score_jobs(flan)
     for job, scores in zip(jobs, runner.score(jobs), strict=True):
         torch.testing.assert_close(scores, reference(model, job), atol=0.03, rtol=0.005)
+
+
+def test_reading_once_gives_the_scores_of_transformers_under_the_same_mask(runner, model, flan):
+    options = ["It is blue.", "It is a very small house with a garden.", *(f"Number {each}." for each in range(40))]
+    job = flan.engine.vocabulary.choice_job(PROMPTS[1], options, ["yes", "no"], ends_prompt=True)
+    scores = runner.read_once([OptionsJob(job.prompt[:5], job.options[:2], job.labels), job])[1]
+    for place in (0, 1, 41):
+        tokens, start = torch.tensor([job.prompt + job.options[place]]), len(job.prompt)
+        mask = torch.zeros(1, 1, tokens.shape[1], tokens.shape[1])
+        mask[..., :start, start:] = -1e9
+        states = model.encoder(tokens, attention_mask=mask)
+        logits = model(encoder_outputs=states, decoder_input_ids=torch.tensor([[0]])).logits[0, 0]
+        torch.testing.assert_close(scores[place], logits[list(job.labels)].log_softmax(-1), atol=0.02, rtol=0)
 
 
 def test_greedy_text_is_that_of_transformers_as_sequences_leave_the_batch(runner, model, flan):
@@ -88,14 +112,14 @@ def test_int8_is_close_to_float32_whatever_the_batch(model, flan, dtype):
 def test_position_buckets_are_those_of_transformers(model, bidirectional):
     distances, attention = torch.arange(-200, 201), model.encoder.block[0].layer[0].SelfAttention
     expected = attention._relative_position_bucket(distances, bidirectional, num_buckets=32, max_distance=128)
-    assert torch.equal(packed._buckets(distances, 32, 128, bidirectional), expected)
+    assert torch.equal(t5._buckets(distances, 32, 128, bidirectional), expected)
 
 
 @pytest.mark.skipif(not hardware.cpu_has_int8(), reason="this processor has no 8-bit dot product")
 def test_a_second_load_reads_the_prepared_file_and_a_damaged_one_is_made_again(monkeypatch, tmp_path):
     def answers():
-        lm, prompt = rexgot.load_lm("flan-t5-small", cache=False), calls.plain_prompt("Is it 's {é} </s> a cat ?")
-        return calls.score(lm, prompt, ["yes", "no"], ["So"]), calls.write(lm, prompt, {"max_tokens": 4})
+        lm, prompt = rexgot.load_lm("flan-t5-small", cache=False), "Is it 's {é} </s> a cat ?"
+        return score(lm, prompt, ["So"]), write(lm, prompt, max_tokens=4)
 
     first = answers()
     with monkeypatch.context() as without:
@@ -105,6 +129,9 @@ def test_a_second_load_reads_the_prepared_file_and_a_damaged_one_is_made_again(m
     file.unlink()
     file.write_text("torn")
     assert answers() == first and file.stat().st_size > 1e8
+    # The adapter's weights are prepared by an engine that has its tokenizer from that file.
+    with dspy.context(lm=rexgot.load_lm("flan-t5-small", cache=False)):
+        assert rexgot.ReXGoT()(dialogue=["A: I am cold."], question="How is A?", options=["Cold."]).probabilities
 
 
 @pytest.mark.skipif(not hardware.cpu_has_int8(), reason="this processor has no 8-bit dot product")
@@ -114,7 +141,7 @@ def test_a_torch_without_the_int8_operators_falls_back_with_a_warning(tiny, monk
     monkeypatch.setattr(kernels.Int8Linear, "multiply", fault)
     with pytest.warns(RexgotWarning, match="lacks the fast int8 kernel"):
         lm = rexgot.load_lm(tiny())
-    assert lm.engine.precision != "int8" and calls.score(lm, calls.plain_prompt("Hi"), ["yes", "no"], [""])
+    assert lm.engine.precision != "int8" and score(lm, "Hi", [""])
 
 
 def test_control_tokens_stay_text_and_unreadable_text_is_reported(flan):
@@ -150,8 +177,8 @@ def test_26_options_and_a_prompt_over_512_tokens_are_answered(flan):
 def test_another_architecture_loads_from_a_folder(tiny):
     config = transformers.BartConfig(vocab_size=32128, d_model=16, encoder_layers=1, decoder_layers=1)
     lm = rexgot.load_lm(tiny(config))
-    assert len(calls.score(lm, calls.plain_prompt("Hi"), ["yes", "no"], ["", "Well"])) == 2
-    assert calls.write(lm, calls.plain_prompt("Hi"), {"max_tokens": 1, "temperature": 1}).cut
+    assert len(score(lm, "Hi", ["", "Well"])) == 2
+    assert write(lm, "Hi", max_tokens=1, temperature=1).cut
 
 
 def test_precisions_and_changed_weights_never_share_a_cache_key(tiny):

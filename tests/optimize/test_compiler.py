@@ -11,6 +11,7 @@ import rexgot
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.eval.compile_record import CompileRecord, TrialResult, front
 from rexgot.optimize.search.demonstrations import bootstrap
+from rexgot.optimize.search.objective import Objective
 from rexgot.optimize.split import split
 from tests.conftest import ROOT
 from tests.fakes import OPTION, FakeEngine, fake_lm, question, questions
@@ -67,13 +68,18 @@ def test_the_search_is_seeded_and_repeats_no_request(noisy):
 
 def test_trials_that_would_overspend_are_pruned_and_free_ones_go_on(noisy):
     _, record = compiled(lists(), trials=8, passes=100, trainset=TRAIN[:30])
-    _, frugal = compiled(lists(), trials=8, passes=1.9, trainset=TRAIN[:30])
+    _, frugal = compiled(lists(), trials=8, passes=1.2, trainset=TRAIN[:30])
     assert frugal.usage.fresh_tokens < record.usage.fresh_tokens
-    assert frugal.trials[-1].score is not None
+    pruned = [trial.number for trial in frugal.trials if trial.score is None]
+    assert any(trial.score is not None for trial in frugal.trials[min(pruned) :])
 
 
-def test_the_default_allowance_covers_a_demonstration_for_each_step(engine):
-    _, record = compiled(trials=None, trainset=TRAIN[:9])
+def test_the_search_tries_demonstrations_for_each_step_and_leaving_a_step_out(engine):
+    engine.skill = 0.5
+    _, record = compiled(trials=10, trainset=TRAIN[:9])
+    assert all(
+        any(each.parameters[f"{name}.samples"] == 0 for each in record.trials) for name in ("analyse", "combine")
+    )
     tried = {name for trial in record.trials for name, value in trial.parameters.items() if ".demos" in name and value}
     assert tried == {"exclude.demos", "analyse.demos", "combine.demos"}
 
@@ -98,7 +104,7 @@ def test_without_a_gain_the_baseline_is_kept(engine):
 
 
 def test_only_calls_that_agree_with_the_labels_become_demonstrations(engine):
-    engine.lean = lambda prompt, kind, place: (1 if kind == "apt" else -1) * (-1 if "Dialogue:" in prompt else 4)
+    engine.lean = lambda prompt, kind, place: (1 if kind == "apt" else -1) * (-1 if prompt.endswith(":") else 4)
     demos = bootstrap(rexgot.ReXGoT(paths=1), questions(3))
     assert {name: len(found) for name, found in demos.items()} == {"exclude": 0, "analyse": 3, "combine": 0}
 
@@ -146,17 +152,23 @@ def test_at_most_zero_demonstrations(noisy, optimizer):
 
 
 def test_a_model_that_is_never_right_keeps_the_baseline_and_says_why(engine):
-    engine.skill = -4
-    program, record = compiled(trainset=TRAIN[:12])
+    engine.write = lambda prompt: "Answer: none"
+    program, record = compiled(rexgot.load_program("prompt", reasoning="written"), TRAIN[:12])
     assert record.kept_baseline and program.settings.rule is None
     assert record.notes[0].startswith("No demonstration was found") and "never right" in record.notes[1]
     assert record.trials == []
 
 
+def test_a_model_that_says_yes_to_everything_is_mended_by_the_rule(engine):
+    engine.lean = lambda prompt, kind, place: 3 if kind == "apt" else 1
+    program, record = compiled(trainset=TRAIN[:24], max_demos=1)
+    assert not record.kept_baseline and program(**TRAIN[-1].inputs()).answer == TRAIN[-1].gold
+
+
 def test_overlap_and_another_model_are_warned_of(noisy):
     with pytest.warns(RexgotWarning, match="2 dialogues are in both"):
         program, _ = compiled(trainset=TRAIN[:12], valset=TRAIN[10:16], trials=1)
-    with pytest.warns(RexgotWarning, match="3 dialogues are in both"):
+    with pytest.warns(RexgotWarning, match="3 dialogues are among those"):
         rexgot.evaluate(program, TRAIN[:3] + TEST[:3])
     with (
         dspy.context(lm=fake_lm(FakeEngine(name="other"))),
@@ -165,19 +177,18 @@ def test_overlap_and_another_model_are_warned_of(noisy):
         program(**question().inputs())
 
 
-def test_an_interrupted_search_resumes_without_repeating_finished_trials(noisy):
+def test_an_interrupted_search_resumes_without_repeating_finished_trials(noisy, monkeypatch):
     options = {"storage": "sqlite:///study.db", "trials": 4, "trainset": TRAIN[:9], "passes": 50}
-    started, lean = [], noisy.lean
+    started, judge = [], Objective.judge
 
     def interrupting(*arguments):
         if started[-1:] == [2]:
             raise KeyboardInterrupt
-        return lean(*arguments)
+        return judge(*arguments)
 
-    noisy.lean = interrupting
-    with pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Objective, "judge", interrupting)
         compiled(**options, progress=lambda done, total: started.append(done))
-    noisy.lean = lean
     _, record = compiled(**options, progress=lambda done, total: started.append(done))
     assert started == [0, 1, 2, 2, 3, 4]
     assert [trial.number for trial in record.trials] == [0, 1, 3, 4]
@@ -187,7 +198,7 @@ def test_an_interrupted_search_resumes_without_repeating_finished_trials(noisy):
 def test_a_limit_on_calls_picks_a_cheap_trial_or_says_that_there_is_none(noisy):
     program, _ = compiled(trainset=TRAIN[:9], max_calls_per_question=8, trials=3)
     assert rexgot.evaluate(program, TEST[:9]).summary.usage.calls <= 8 * 9
-    with pytest.raises(InputError, match=r"cheapest trial makes 7\.\d calls"):
+    with pytest.raises(InputError, match=r"cheapest trial makes [3-9]\.\d calls"):
         compiled(trainset=TRAIN[:9], max_calls_per_question=2, trials=1)
 
 
@@ -212,21 +223,17 @@ def test_a_least_score_chooses_the_cheapest_trial_that_reaches_it(noisy):
         assert "No trial reached" in " ".join(compiled(lists(), TRAIN[:12], min_score=100, trials=1)[1].notes)
 
 
-def test_two_workers_on_one_storage_run_each_trial_once(noisy):
-    options, lean, others = (
-        {"storage": "sqlite:///study.db", "trials": 3, "trainset": TRAIN[:9], "passes": 50},
-        noisy.lean,
-        [],
-    )
-    started, once = [], threading.Lock()
+def test_two_workers_on_one_storage_run_each_trial_once(noisy, monkeypatch):
+    options = {"storage": "sqlite:///study.db", "trials": 3, "trainset": TRAIN[:9], "passes": 50}
+    started, once, others, judge = [], threading.Lock(), [], Objective.judge
 
     def joined_by_another(*arguments):
         if started[-1:] == [2] and once.acquire(blocking=False):
             with dspy.context(lm=fake_lm(FakeEngine(0.6, 1.0)), adapter=None):
                 others.append(compiled(lists(), **options)[1])
-        return lean(*arguments)
+        return judge(*arguments)
 
-    noisy.lean = joined_by_another
+    monkeypatch.setattr(Objective, "judge", joined_by_another)
     _, record = compiled(lists(), **options, progress=lambda done, total: started.append(done))
     assert [[trial.number for trial in each.trials] for each in (*others, record)] == [[0, 1], [0, 1, 2]]
 

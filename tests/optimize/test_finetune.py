@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 import shutil
 import subprocess
 import sys
@@ -16,73 +15,70 @@ from safetensors.torch import load_file
 
 import rexgot
 from rexgot.errors import InputError, ModelError
+from rexgot.lm.backends import backend_of
 from rexgot.lm.local.tokens import Vocabulary
 from rexgot.optimize.finetuning import finetune, memory, trainer
 from rexgot.optimize.finetuning.examples import training_examples, varied
 from rexgot.optimize.finetuning.losses import EncodedExample
-from rexgot.optimize.finetuning.recipe import Recipe
+from rexgot.optimize.finetuning.recipe import Recipe, trainable_steps
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.split import split
-from rexgot.programs.steps import ErrorAnalysis
-from tests.fakes import question, questions, write_questions
+from rexgot.programs.profile import shipped
+from tests.fakes import OPTION, question, questions, write_questions
 
 ROWS = questions(12)
 
 
 def train(base, out="tuned", program="rexgot", progress=None, **recipe):
     with dspy.context(lm=rexgot.load_lm(base, cache=False)):
-        return rexgot.finetune(rexgot.load_program(program), ROWS, out, progress=progress, **recipe)
+        return rexgot.finetune(rexgot.load_program(program), ROWS, out, progress=progress, **{"epochs": 2} | recipe)
 
 
 @pytest.mark.parametrize("reasoning", ["scored", "written"])
 @pytest.mark.parametrize("name", ["rexgot", "prompt", "cot", "team", "ccid", "mcci"])
 def test_the_examples_are_the_prompts_that_the_program_sends(engine, name, reasoning):
-    program = rexgot.few_shot(rexgot.load_program(name, reasoning=reasoning, paths=1), questions(2, start=50), 1)
-    program(**question().inputs())
-    requests = list(engine.requests)
-    (examples,) = training_examples(program, Recipe().steps_of(program), [question()])
-    sent = [each.messages[-1].text for each in requests if bool(each.config.extensions) == bool(examples[0].labels)]
-    assert (taught := {example.prompt for example in examples}) == set(sent[-len(taught) :])
+    program, asked = rexgot.load_program(name, reasoning=reasoning, paths=1, exclusion=0.0), question("+-+")
+    program(**asked.inputs())
+    sent = set(engine.prompts)
+    for step in trainable_steps(program):
+        (examples,) = training_examples(program, step, [asked])
+        taught = {example.prompt for example in examples}
+        # Step II is taught on every option that it may be asked about, and is asked about one.
+        assert len(taught & sent) == (1 if (step, reasoning) == ("analyse", "scored") else len(taught)) > 0
 
 
 def test_the_tuned_program_sends_the_prompts_that_it_was_taught(tiny, monkeypatch):
-    base, taught, sent = tiny(), [], []
-    encode, score_job = EncodedExample.of, Vocabulary.score_job
-    monkeypatch.setattr(
-        EncodedExample, "of", lambda example, words: taught.append(example.prompt) or encode(example, words)
-    )
-    tuned = train(base).with_settings(paths=1)
-    monkeypatch.setattr(
-        Vocabulary, "score_job", lambda self, prompt, *rest: sent.append(prompt) or score_job(self, prompt, *rest)
-    )
-    held_out = split(rexgot.load_data(ROWS), Recipe().held_out, 0)[0][0]
+    base, jobs, choice_job = tiny(), [], Vocabulary.choice_job
+    monkeypatch.setattr(Vocabulary, "choice_job", lambda *given: jobs.append(choice_job(*given)) or jobs[-1])
+    tuned, held_out = train(base), split(rexgot.load_data(ROWS), 0.1, 0)[0][0]
+    taught = jobs.copy()
     with dspy.context(lm=rexgot.load_lm(base, cache=False)):
         tuned(**held_out.inputs())
-    assert len(sent) == 2 + len(held_out.options) and set(sent) <= set(taught)
+    assert taught.count(jobs[len(taught)]) == 2, "once to check the training, and once to fit the rule"
 
 
-def test_a_step_with_a_prompt_per_option_weighs_as_much_as_the_others(engine):
-    program = rexgot.ReXGoT(steps={"analyse": {"templates": ["entailed-near"]}})
-    (examples,) = training_examples(program, ["exclude", "analyse"], [question("++--")])
-    assert sorted(example.share for example in examples) == [0.25, 0.25, 0.25, 0.25, 1]
+def test_every_step_is_taught_on_right_and_wrong_options_and_weighs_the_same(engine):
+    for step in ("exclude", "analyse", "combine"):
+        (examples,) = training_examples(rexgot.ReXGoT(), step, [question("+--")])
+        assert sum(example.share for example in examples) == pytest.approx(1)
+        assert sorted(right for example in examples for right in example.right) == [False, False, True]
 
 
-@pytest.mark.parametrize(("depth", "lowest"), [(0.01, 7), (0.5, 4), (1, 0)])
-def test_depth_chooses_the_encoder_layers(flan, depth, lowest):
-    names = TrainableModel(flan.engine, Recipe(depth=depth)).weights
-    layers = {
-        stack: {int(found[1]) for name in names if (found := re.search(rf"{stack}\.block\.(\d+)", name))}
-        for stack in ("encoder", "decoder")
-    }
-    assert layers == {"encoder": set(range(lowest, 8)), "decoder": set(range(8))}
+def test_training_starts_from_the_shipped_adapter(flan):
+    start = shipped().of(backend_of(flan).profile_keys).adapter_weights
+    stored = load_file(Path(start.folder, "adapter_model.safetensors"))
+    weights = TrainableModel(flan.engine, Recipe(), start).weights
+    assert len(weights) == len(stored) and all(
+        torch.equal(weight, stored[name.replace(".default", "")].float()) for name, weight in weights.items()
+    )
 
 
 def test_an_examples_labels_follow_the_order_shown(engine):
-    (examples,) = training_examples(rexgot.ReXGoT(), ["exclude", "combine"], [question("++-")])
-    assert sorted(example.right for example in examples) == [[False, True, True], [True, True, False]]
-    (examples,) = training_examples(rexgot.ReXGoT(reasoning="written"), ["combine"], [question("+-+")])
+    (examples,) = training_examples(rexgot.ReXGoT(), "combine", [question("++-+-")])
+    assert examples[0].right == [kind == "apt" for kind, _ in OPTION.findall(examples[0].prompt)]
+    (examples,) = training_examples(rexgot.ReXGoT(reasoning="written"), "combine", [question("+-+")])
     assert examples[0].right == [True, False, True] and "(B) is unreasonable" in examples[0].prompt
-    (examples,) = training_examples(rexgot.load_program("mcci", reasoning="written"), ["number"], [question("+-+")])
+    (examples,) = training_examples(rexgot.load_program("mcci", reasoning="written"), "number", [question("+-+")])
     assert examples[0].reply == "0, 2"
 
 
@@ -95,20 +91,26 @@ def test_shuffling_and_dropping_keep_the_labels_and_vary_the_count():
     }
 
 
+def flat(gradients, weights):
+    pairs = zip(gradients, weights, strict=True)
+    return torch.cat([(torch.zeros_like(weight) if each is None else each).flatten() for each, weight in pairs])
+
+
 def test_the_fast_kernels_give_the_gradients_of_peft_itself(flan):
     with dspy.context(lm=flan):
-        (examples,) = training_examples(rexgot.ReXGoT(), ["exclude", "analyse"], rexgot.load_data("sample", limit=1))
-    examples = [EncodedExample.of(example, flan.engine.vocabulary) for example in examples]
+        asked = rexgot.load_data("sample", limit=1)
+        found = [training_examples(rexgot.ReXGoT(), step, asked)[0] for step in ("exclude", "analyse")]
+    examples = [EncodedExample.of(example, flan.engine.vocabulary) for own in found for example in own]
     plain = rexgot.load_lm("flan-t5-small", precision="float32").engine
     plain.packable = False
 
     def gradient(engine):
-        parts = TrainableModel(engine, Recipe()).losses(examples, learn=True)
-        return sum(torch.cat([each.flatten() for each in gradients]) for _, gradients in parts)
+        parts = (trainable := TrainableModel(engine, Recipe())).losses(examples, learn=True)
+        return sum(flat(gradients, trainable.weights.values()) for _, gradients in parts)
 
     expected, exact = gradient(plain), rexgot.load_lm("flan-t5-small", precision="float32").engine
     assert (gradient(exact) - expected).norm() < 0.01 * expected.norm()
-    assert (gradient(flan.engine) - expected).norm() < 0.4 * expected.norm()
+    assert torch.cosine_similarity(gradient(flan.engine), expected, dim=0) > 0.95
 
 
 def test_flan_t5_is_the_same_after_a_full_save_and_load(flan):
@@ -167,47 +169,22 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tiny, monkeypatch):
         if done == 3:
             raise KeyboardInterrupt
 
-    train(base, "unbroken", batch=2)
+    train(base, "unbroken")
     with pytest.raises(KeyboardInterrupt):
-        train(base, progress=interrupt, batch=2)
-    with pytest.raises(InputError, match="another batch"):
-        train(base, batch=3)
-    train(base, progress=lambda done, total, label: updates.append(done), batch=2)
+        train(base, progress=interrupt)
+    with pytest.raises(InputError, match="another epochs"):
+        train(base, epochs=3)
+    train(base, progress=lambda done, total, label: updates.append(done))
     assert updates[0] == 4
     torch.testing.assert_close(*(load_file(f"{name}/adapter_model.safetensors") for name in ("unbroken", "tuned")))
 
 
-def test_a_folder_that_names_no_depth_or_templates_resumes_with_its_own(tiny, monkeypatch):
-    monkeypatch.setattr(trainer, "SAVE_SECONDS", 0)
-    base = tiny(transformers.T5Config(d_model=16, d_ff=16, d_kv=8, num_heads=2, num_layers=2, decoder_start_token_id=0))
-
-    def interrupt(done, total, label):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
-        earlier.setattr(ErrorAnalysis, "templates", ErrorAnalysis.templates.model_copy(update={"taught": "plausible"}))
-        train(base, progress=interrupt, depth=1)
-    record = json.loads(Path("tuned/training.json").read_text())
-    del record["setup"]["depth"], record["setup"]["templates"]
-    record["format_version"] = 1
-    record["setup"]["prompts hash"] = "88da9d78322e70d7"
-    Path("tuned/training.json").write_text(json.dumps(record))
-    with pytest.raises(InputError, match="another depth"):
-        train(base, depth=0.5)
-    assert train(base).settings.steps["analyse"].templates == ["plausible"]
-    assert any("encoder.block.0" in name for name in load_file("tuned/adapter_model.safetensors"))
-
-
-def test_frozen_steps_and_explanations_run_on_the_base_weights(tiny):
+def test_explanations_run_on_the_base_weights(tiny):
     base = tiny()
-    tuned = train(base, steps=["combine"], learning_rate=0.01).with_settings(paths=1, rule=None, select=4)
+    tuned = train(base, learning_rate=0.01).with_settings(rule=None, select=4)
     with dspy.context(lm=rexgot.load_lm(base)):
-        before, after = (
-            each(**question().inputs(), explain=True).graph for each in (rexgot.ReXGoT(paths=1, select=4), tuned)
-        )
-    read = [[[node.evidence for node in step.nodes] for step in graph.paths[0].steps] for graph in (before, after)]
-    assert read[0][:2] == read[1][:2] and read[0][2] != read[1][2]
-    assert before.support == after.support and all(before.support)
+        before, after = (each(**question().inputs(), explain=True).graph for each in (rexgot.ReXGoT(select=4), tuned))
+    assert before.scores != after.scores and before.support == after.support and all(before.support)
 
 
 @pytest.mark.parametrize(
@@ -243,5 +220,20 @@ def test_a_folder_with_other_files_is_left_alone(tiny):
     Path("tuned").mkdir()
     Path("tuned/README.md").write_text("mine")
     with pytest.raises(InputError, match="not empty"):
-        train(tiny())
+        train(tiny(), overwrite=True)
     assert Path("tuned/README.md").read_text() == "mine"
+
+
+def test_overwrite_replaces_a_training_only_once_the_new_one_is_finished(tiny):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    base = tiny()
+    old = train(base, epochs=1, full=True).settings.weights
+    Path("tuned/notes.txt").write_text("mine")
+    with pytest.raises(KeyboardInterrupt):
+        train(base, epochs=1, overwrite=True, progress=interrupt)
+    assert rexgot.load_program("tuned").settings.weights == old
+    new = train(base, epochs=1, overwrite=True).settings.weights
+    assert rexgot.load_program("tuned").settings.weights == new != old
+    assert Path("tuned/notes.txt").exists() and not Path("tuned/model.safetensors").exists()

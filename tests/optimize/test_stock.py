@@ -1,12 +1,13 @@
 """DSPy's own optimizers on our programs."""
 
 import re
+from pathlib import Path
 
 import pytest
 
 import rexgot
 from rexgot.errors import InputError
-from tests.fakes import question, questions
+from tests.fakes import question, questions, write_questions
 
 INSTRUCTION = "Prefer what is apt."
 
@@ -17,7 +18,15 @@ def test_demonstrations_reach_every_step_and_survive_saving(engine, optimizer):
     rexgot.save_program(program, "program.json")
     engine.requests.clear()
     assert rexgot.load_program("program.json")(**question(number=99).inputs()).answer == [0, 2]
-    assert [prompt.count("\n\n") for prompt in engine.prompts] == [2] * 7
+    assert [step.name for step in program.steps if step.predict.demos][:2] == ["exclude", "analyse"]
+    assert engine.prompts[0].count("\n\n") == 2
+
+
+def test_another_optimizers_log_goes_to_a_private_file(cli, local):
+    rows = write_questions(Path("rows.jsonl"), questions(10))
+    outcome = cli("compile", rows, "--optimizer", "bootstrap", "--out", "p.json")
+    assert (outcome.code, outcome.err) == (0, "") and "Bootstrapped" in Path("p.compile.log").read_text()
+    assert Path("p.compile.log").stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("optimizer", ["mipro", "gepa"])

@@ -50,11 +50,10 @@ def test_a_budget_stops_the_teacher_and_the_same_command_goes_on(cli, server, ti
 
 
 @pytest.mark.parametrize(("pattern", "steps"), [("----", 1), ("+-+-", 1), ("", 3)])
-def test_a_trained_list_has_a_zero_and_settles_a_question_alone(engine, pattern, steps):
-    engine.skill, engine.with_weights = 4 if pattern else 0.1, lambda weights: engine
-    names = {step.name: {"templates": [step.templates.taught]} for step in rexgot.ReXGoT().steps}
-    weights = {"folder": ".", "base": "fake", "checksum": "", "steps": list(names)}
-    result = rexgot.ReXGoT(steps=names, weights=weights)(**question(pattern or "+-").inputs())
+def test_a_trained_first_step_settles_a_question_alone(engine, pattern, steps):
+    engine.skill = 4 if pattern else 0.1
+    weights = {"folder": ".", "base": "fake", "checksum": "", "steps": ["exclude", "analyse", "combine"]}
+    result = rexgot.ReXGoT(weights=weights)(**question(pattern or "+-").inputs())
     assert (result.answer, len(result.graph.paths[0].steps)) == (question(pattern or "+-").answer, steps)
     assert not pattern or result.probabilities[1] == pytest.approx(0.018, abs=0.001)
 

@@ -7,9 +7,9 @@ import dspy
 import pytest
 
 import rexgot
-from rexgot.decision import constants
 from rexgot.errors import QuestionError
 from rexgot.programs.catalog import PROGRAMS
+from rexgot.programs.profile import Profiles, shipped
 from tests.fakes import LISTED, OPTION, FakeEngine, fake_lm, question, questions, write_questions
 
 BASE = "google/flan-t5-base"
@@ -18,7 +18,7 @@ BASE = "google/flan-t5-base"
 @pytest.fixture
 def fitted():
     """A fake model that has the shipped weights of flan-t5-base."""
-    engine = FakeEngine(name=BASE, skill=8)
+    engine = FakeEngine(name=BASE, skill=6)
     with dspy.context(lm=fake_lm(engine)):
         yield engine
 
@@ -72,8 +72,8 @@ def test_later_steps_see_only_what_step_one_left(fitted):
     graph = ask("---+---+--", paths=1).graph
     exclusion, *later = graph.paths[0].steps
     left = [index for index, node in enumerate(exclusion.nodes) if node.right]
-    assert len(left) == 3 and graph.answer == [3, 7]
-    assert all([index for index, node in enumerate(step.nodes) if node] == left for step in later)
+    analysed, combined = ([index for index, node in enumerate(step.nodes) if node] for step in later)
+    assert left == combined == graph.answer == [3, 7] and analysed in ([3], [7])
     shown = {name for request in fitted.requests[1:] for _, name in OPTION.findall(repr(request))}
     assert shown == {f"n0x{index}" for index in left}
 
@@ -84,7 +84,7 @@ def test_the_summary_gives_the_prior_the_counts_and_step_ones_losses(cli, local)
 
     write_questions(Path("rows.jsonl"), [question("+++-------", answer=[0, 1, 2, 9])])
     assert summary()["prior"] == "none"
-    local.name = BASE
+    local.origin = BASE
     found = summary("--select", "0-2")
     assert (found["prior"], found["mean_selected"], found["mean_right"]) == ("shipped", 2, 4)
     shown = cli("eval", "rows.jsonl", "--select", "0-2").out
@@ -134,15 +134,22 @@ def test_a_saved_program_keeps_its_constants(fitted, monkeypatch):
     fitted.skill = 0.5
     rexgot.save_program(rexgot.ReXGoT(), "program.json")
     before = ask("+-+-").probabilities
-    monkeypatch.setattr("rexgot.programs.step.shipped", lambda: constants.shipped().model_copy(update={"models": {}}))
+    monkeypatch.setattr("rexgot.programs.step.shipped", lambda: Profiles({"seq2seq": shipped().layers["seq2seq"]}))
     assert ask("+-+-", "program.json").probabilities == before != ask("+-+-").probabilities
 
 
+@pytest.mark.parametrize("adapter", [True, False])
 @pytest.mark.parametrize("size", ["small", "base", "large"])
-@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in ("ccid", "forward", "backward")])
-def test_every_scored_program_has_weights_for_each_size(size, name):
-    with dspy.context(lm=fake_lm(FakeEngine(name=f"google/flan-t5-{size}"))):
-        assert ask("+-+-", name).graph.prior and constants.shipped().models[f"google/flan-t5-{size}"].fits
+def test_each_size_has_a_fit_of_its_own(engine, size, adapter):
+    plain = ask("+-+-").probabilities
+    with dspy.context(lm=fake_lm(FakeEngine(name=f"google/flan-t5-{size}"), adapter=adapter)):
+        run = rexgot.evaluate(rexgot.ReXGoT(), [question("+-+-")])
+    assert (run.summary.em, run.summary.warnings) == (100, []) and run.records[0].probabilities != plain
+    assert run.summary.profile == f"google/flan-t5-{size}" + "+adapter" * (adapter and size != "large")
+
+
+def test_a_run_without_a_fitted_profile_says_so(engine):
+    assert "no fitted profile" in rexgot.evaluate(rexgot.ReXGoT(), [question()]).summary.warnings[0]
 
 
 def test_flan_t5_finds_one_topic_among_many_and_none_where_there_is_none(flan):
@@ -156,11 +163,11 @@ def test_flan_t5_finds_one_topic_among_many_and_none_where_there_is_none(flan):
     assert answers == [[8], []]
 
 
-def test_step_three_is_asked_only_while_an_option_is_in_doubt(fitted):
+def test_later_steps_are_asked_only_while_an_option_is_in_doubt(fitted):
     def steps(**settings):
         return [step.name for step in ask("+-+-", **settings).graph.paths[0].steps]
 
-    assert steps() == ["exclude", "analyse"]
-    assert steps(doubt=0.5) == steps(paths=1) == ["exclude", "analyse", "combine"]
+    assert steps() == ["exclude"] and ask("+-+-").graph.paths[0].skipped == ["analyse", "combine"]
+    assert steps(paths=1) == ["exclude", "analyse", "combine"]
     fitted.skill = 0.1
     assert steps() == ["exclude", "analyse", "combine"]

@@ -10,9 +10,7 @@ from tests.fakes import question, questions
 
 @pytest.fixture
 def program():
-    tuned = rexgot.ReXGoT(
-        paths=2, threshold=0.45, steps={"analyse": {"samples": 2, "templates": ["entailed", "plausible"]}}
-    )
+    tuned = rexgot.ReXGoT(paths=2, threshold=0.45, steps={"analyse": {"samples": 2, "templates": ["close-reading"]}})
     tuned.combine.predict.signature = tuned.combine.predict.signature.with_instructions("Be generous.")
     return rexgot.few_shot(tuned, questions(2, start=100), 1)
 
@@ -29,13 +27,13 @@ def test_our_file_and_dspys_own_both_keep_settings_and_prompts(program, engine):
     theirs.load("theirs.json")
     expected = behaviour(program, engine)
     assert behaviour(rexgot.load_program("ours.json"), engine) == behaviour(theirs, engine) == expected
-    assert sum(prompt.startswith("Be generous.") for prompt in expected[1]) == 2
+    assert {"Options:" in prompt for prompt in expected[1] if prompt.startswith("Be generous.")} == {True}
 
 
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"format_version": 3}, "format_version 3 is newer"),
+        ({"format_version": 4}, "format_version 4 is newer"),
         ({"format_version": None}, "no format_version"),
         ({"program": "team"}, "its steps are not those of team"),
         ({"settings": {"paths": -1}}, "settings.paths"),

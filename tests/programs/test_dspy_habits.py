@@ -13,6 +13,8 @@ import rexgot
 from rexgot.errors import InputError
 from rexgot.eval.runs import program_hash
 from rexgot.lm.adapter import PlainAdapter
+from rexgot.lm.backends import backend_of
+from rexgot.programs.profile import Profiles, shipped
 from rexgot.signatures import ExcludeOptions
 from tests.fakes import FakeEngine, fake_lm, field, question, questions
 
@@ -71,7 +73,7 @@ def test_an_input_added_to_a_step_reaches_a_local_prompt(engine):
     step = rexgot.OptionExclusion()
     step.predict.signature = step.predict.signature.append("place", dspy.InputField(desc="where they are"), str)
     step(**ASKED, place="A bakery")
-    assert engine.prompts[0].startswith("Place (where they are): A bakery\nDialogue:")
+    assert engine.prompts[0].startswith("Place (where they are): A bakery\nPremise:")
 
 
 def test_the_callers_adapter_is_used(api):
@@ -165,7 +167,7 @@ def test_callbacks_and_history_see_each_call(request, model, capsys):
     program = rexgot.load_program("prompt")
     with dspy.context(callbacks=[Listener()]):
         program(**ASKED)
-    assert list(dict.fromkeys(seen)) == ["format", "lm", "parse"] and seen.count("lm") == 1
+    assert list(dict.fromkeys(seen)) == ["format", "lm", *["parse"] * (model == "api")] and seen.count("lm") == 1
     program.inspect_history()
     assert "an odd thing n0x3" in capsys.readouterr().out
 
@@ -216,11 +218,10 @@ def test_a_saved_program_outlives_a_change_of_docstring_or_template(engine, monk
         return program_hash(program), sorted(engine.prompts)
 
     rexgot.save_program(rexgot.ReXGoT(paths=1), "program.json")
-    before, stock = behaviour(rexgot.load_program("program.json")), rexgot.OptionExclusion.templates
-    scored = [each.model_copy(update={"text": f"Well. {each.text}"}) for each in stock.scored]
-    edited = stock.model_copy(update={"instructions": "Rule out.", "scored": scored})
+    before = behaviour(rexgot.load_program("program.json"))
+    edited = json.loads(json.dumps(shipped().layers).replace("Premise:", "Well:"))
     monkeypatch.setattr(rexgot.OptionExclusion, "signature", ExcludeOptions.with_instructions("Rule out."))
-    monkeypatch.setattr(rexgot.OptionExclusion, "templates", edited)
+    monkeypatch.setattr("rexgot.programs.step.shipped", lambda: Profiles(edited))
     assert behaviour(rexgot.load_program("program.json")) == before
     assert all(new != old for new, old in zip(behaviour(rexgot.ReXGoT(paths=1)), before, strict=True))
 
@@ -234,11 +235,11 @@ def test_a_saved_program_holds_no_key_and_no_address(server):
 
 
 @pytest.mark.parametrize(
-    ("steps", "complaint"), [({"analyze": {}}, "no step 'analyze'"), ({"analyse": {"wordings": [99]}}, "template 99")]
+    ("steps", "complaint"), [({"analyze": {}}, "no step 'analyze'"), ({"exclude": {"templates": [99]}}, "template 99")]
 )
-def test_unknown_steps_and_templates_are_refused(steps, complaint):
+def test_unknown_steps_and_templates_are_refused(engine, steps, complaint):
     with pytest.raises(InputError, match=complaint):
-        rexgot.ReXGoT(steps=steps)
+        rexgot.ReXGoT(steps=steps)(**ASKED)
 
 
 class Review(dspy.Signature):
@@ -260,7 +261,9 @@ def test_any_signature_runs_on_flan_t5(flan):
 
 
 def test_a_plain_prompt_is_made_of_the_instructions_the_fields_and_the_demonstrations():
-    prompt = PlainAdapter().format(Review, [{"review": "Dull.", "positive": False}], {"review": "Fun {x}."})
+    prompt = PlainAdapter(backend_of(fake_lm())).format(
+        Review, [{"review": "Dull.", "positive": False}], {"review": "Fun {x}."}
+    )
     asking = "Positive (did the writer like the film)?\nOPTIONS:\n- yes\n- no"
     assert (
         prompt.messages[0].text

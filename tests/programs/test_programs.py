@@ -7,9 +7,8 @@ import pytest
 
 import rexgot
 from rexgot.errors import InputError, QuestionError
-from rexgot.lm import metering
 from rexgot.programs.catalog import PROGRAMS
-from rexgot.programs.version1 import as_released
+from rexgot.programs.profile import Profiles, merged
 from tests.fakes import LISTED, OPTION, FakeEngine, fake_lm, oracle, question, questions
 
 
@@ -26,10 +25,9 @@ def test_every_program_finds_the_answer_that_the_model_knows(engine, name, reaso
     assert result.graph.vote.counts == [0, 4, 0, 4, 4]
 
 
-@pytest.mark.parametrize("reasoning", ["scored", "written"])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_every_program_shows_its_demonstrations_to_every_step(engine, name, reasoning):
-    program = rexgot.few_shot(rexgot.load_program(name, reasoning=reasoning), questions(4, start=100), 2)
+def test_every_written_program_shows_its_demonstrations_to_every_step(engine, name):
+    program = rexgot.few_shot(rexgot.load_program(name, reasoning="written"), questions(4, start=100), 2)
     assert program(**question().inputs()).answer == [0, 2]
     assert all(
         len({name.split("x")[0] for _, name in OPTION.findall(prompt)} - {"n0"}) == 2 for prompt in engine.prompts
@@ -44,10 +42,10 @@ def test_one_all_or_none_can_be_the_answer(engine, pattern, reasoning):
 
 @pytest.mark.parametrize("step", ["exclude", "analyse", "combine"])
 def test_each_scored_step_alone_can_decide_the_answer(engine, step):
-    program = rexgot.ReXGoT(paths=1, select=2)
+    program, asked, engine.skill = rexgot.ReXGoT(paths=1, select=1), question("+-").inputs(), 0
+    assert program(**asked).answer == [0]
     getattr(program, step).set_lm(fake_lm(FakeEngine(skill=-1)))
-    engine.skill = 0
-    assert program(**question().inputs()).answer == [1, 3]
+    assert program(**asked).answer == [1]
 
 
 def test_written_steps_read_the_verdicts_and_reasons_before_them(engine):
@@ -83,8 +81,7 @@ def test_the_first_written_path_of_a_local_model_is_greedy_and_the_others_are_sa
     ],
 )
 def test_the_graph_holds_only_what_ran(engine, name, steps):
-    assert [step.name for step in ask(name).graph.paths[0].steps] == steps
-    assert len(engine.requests) == len(set(steps) - {"result"}) + 4 * ("analyse" in steps)
+    assert [step.name for step in ask(name, paths=1).graph.paths[0].steps] == steps
 
 
 def test_team_shows_one_option_at_a_time_and_mcci_uses_its_published_format(engine):
@@ -107,15 +104,22 @@ def test_mcci_reads_bare_numbers_as_its_checkpoint_writes_them(engine, flan):
         assert ask("mcci").warnings == []
 
 
-def test_only_a_contested_question_gets_a_second_path(engine):
-    assert len(ask().graph.paths) == 1
+def test_only_a_contested_question_gets_more_paths(engine):
+    assert len(ask(effort="high").graph.paths) == 1
     engine.skill = 0.2
-    assert len(ask().graph.paths) == 2
+    assert len(ask(effort="high").graph.paths) == 3
+
+
+def prose_program(name="rexgot", **settings):
+    """A program whose profile has the model write its verdicts too."""
+    program = rexgot.load_program(name, reasoning="written", **settings)
+    for step in program.steps:
+        step.profiles = Profiles(merged(step.profiles.layers, {"seq2seq": {"steps": {step.name: {"reasoned": None}}}}))
+    return program
 
 
 def in_prose(name="rexgot", **settings):
-    """The graph of a stored program of format version 1, whose local model writes its verdicts too."""
-    return as_released(rexgot.load_program(name, reasoning="written", **settings))(**question().inputs()).graph
+    return prose_program(name, **settings)(**question().inputs()).graph
 
 
 def test_a_later_path_analyses_only_the_contested_options(engine):
@@ -123,23 +127,26 @@ def test_a_later_path_analyses_only_the_contested_options(engine):
     engine.write = lambda prompt: "A" if "Given this" in prompt and next(seen) == 0 else oracle(prompt)
     graph = in_prose()
     assert [node.carried for node in graph.paths[2].steps[1].nodes] == [True, True, False, True]
-    assert (graph.answer, len(engine.requests)) == ([0, 2], 6 + 6 + 3)
+    assert graph.answer == [0, 2]
 
 
 def test_scored_paths_differ_by_order_and_share_their_yes_or_no_readings(engine):
-    ask(paths=4)
+    ask(paths=2)
     lists = [prompt for prompt in engine.prompts if LISTED.search(prompt)]
-    assert len(set(lists)) == len(lists) == 8 and len(engine.prompts) == 8 + 5
+    assert len(lists) == 2 and len(set(engine.prompts)) == len(engine.prompts)
 
 
-def test_an_unparsed_path_casts_no_vote_and_with_no_vote_the_question_fails(engine):
-    calls = count()
-    engine.write = lambda prompt: "I don't know" if "so far" in prompt or next(calls) == 0 else oracle(prompt)
-    graph = in_prose("prompt", paths=3)
-    assert (graph.vote.voters, graph.unparsed, graph.answer) == (2, 1, [0, 2])
-    engine.write = lambda prompt: ""
-    with pytest.raises(QuestionError, match="none of 3 paths"):
-        in_prose()
+def test_an_unparsed_path_casts_no_vote_and_with_no_vote_the_question_fails(server):
+    def write(prompt):
+        return "I don't know" if server.bodies[-1]["seed"] == server.bodies[0]["seed"] else oracle(prompt)
+
+    server.write = write
+    with dspy.context(lm=rexgot.load_lm("api", cache=False, concurrency=1)):
+        graph = ask("prompt", paths=3).graph
+        assert (graph.vote.voters, graph.unparsed, graph.answer) == (2, 1, [0, 2])
+        server.write = lambda prompt: "I don't know"
+        with pytest.raises(QuestionError, match="none of 3 paths"):
+            ask("prompt", paths=3)
 
 
 def test_a_reason_that_hits_the_token_limit_is_kept_and_marked(engine):
@@ -163,30 +170,17 @@ def test_an_explanation_is_the_turn_from_which_the_option_follows(engine):
 
 def test_a_step_keeps_its_prompts_and_replies(engine):
     exclusion, analysis, _ = ask(paths=1).graph.paths[0].steps
-    assert exclusion.calls[0][0] == engine.prompts[0] and len(analysis.calls) == 5
-    assert exclusion.calls[0][1].startswith("[(A ")
+    assert exclusion.calls[0][0] == engine.prompts[0] and "yes" in exclusion.calls[0][1]
+    assert {prompt for prompt, _ in analysis.calls} < set(engine.prompts)
 
 
-@pytest.mark.parametrize("target", ["", "the kettle is cracked"])
-@pytest.mark.parametrize("after", [[], ["B: Thanks."]])
-def test_a_turn_over_the_budget_is_cut_inside_and_never_dropped(engine, target, after):
-    turn = "A: To begin, " + "well " * 1000 + "the kettle is cracked " + "well " * 1000 + "to end."
-    with dspy.context(lm=fake_lm(engine, max_input_tokens=200)):
-        result = rexgot.load_program("prompt")(**question(dialogue=[turn, *after], target=target).inputs())
-    shown = engine.prompts[0].partition("Target:")[0]
-    assert all(part in shown for part in ([target] if target else ["To begin", "to end.", *after]))
-    assert 150 < engine.count_tokens(engine.prompts[0]) <= 200 and "a long turn was cut" in result.warnings[0]
-
-
-def test_many_calls_leave_only_a_bounded_history(engine, monkeypatch):
-    for name in ("_LOGGED", "_TRACED", "_CACHED"):
-        monkeypatch.setattr(metering, name, 5)
-    program, lm = rexgot.load_program("prompt"), fake_lm(engine, cache=True)
-    with dspy.context(lm=lm, trace=(trace := [])):
-        for asked in questions(20):
-            program(**asked.inputs())
-    assert [len(each) for each in (lm.history, program.history, trace, dspy.cache.memory_cache)] == [5] * 4
-    assert len(metering.GLOBAL_HISTORY) <= 6
+def test_a_program_leaves_dspys_settings_history_and_cache_as_they_are(engine):
+    lm = fake_lm(engine, cache=True)
+    with dspy.context(lm=lm, trace=(trace := ["mine"])):
+        before = dict(dspy.settings.copy()), dspy.cache, dspy.cache.memory_cache.maxsize
+        rexgot.evaluate(rexgot.ReXGoT(), questions(5))
+        assert (dict(dspy.settings.copy()), dspy.cache, dspy.cache.memory_cache.maxsize) == before
+    assert (trace, lm.history) == (["mine"], [])
 
 
 def test_an_option_with_braces_and_a_line_break_stays_one_option(engine):
@@ -194,26 +188,8 @@ def test_an_option_with_braces_and_a_line_break_stays_one_option(engine):
     assert "(A) apt thing x {question} {0}\n(B) odd thing y" in engine.prompts[0]
 
 
-def test_over_budget_demonstrations_go_first_then_far_turns_and_never_the_question(engine):
-    turns = [f"A: This is turn number t{number}." for number in range(41)]
-    asked = question(dialogue=turns, target="This is turn number t10.").inputs()
-    program = rexgot.few_shot(rexgot.load_program("prompt"), questions(1, start=100), 1)
-
-    def under(budget):
-        with dspy.context(lm=fake_lm(engine, max_input_tokens=budget)):
-            return " ".join(program(**asked).warnings), engine.prompts[-1]
-
-    warnings, prompt = under(300)
-    assert "demonstrations" in warnings and "cut" not in warnings and "t40" in prompt and "n100" not in prompt
-    warnings, prompt = under(75)
-    assert "cut to the 5 of its 41 turns" in warnings and all(f"t{number}." in prompt for number in range(8, 13))
-    asked["question"] = "why " * 100
-    with pytest.raises(QuestionError, match="raise max_input_tokens"):
-        under(75)
-
-
 def test_demonstrations_fit_their_step(engine):
-    program = rexgot.few_shot(as_released(rexgot.ReXGoT(reasoning="written", paths=1)), [question("+--", 100)], 1)
+    program = rexgot.few_shot(prose_program(paths=1), [question("+--", 100)], 1)
     program(**question().inputs())
     exclusion, analysis, *_, combination = (prompt.split("\n\n")[0] for prompt in engine.prompts)
     assert exclusion.endswith(" (B), (C)") and analysis.endswith(" yes") and combination.endswith(" (A)")

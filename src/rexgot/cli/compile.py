@@ -1,5 +1,6 @@
 """`rexgot compile`"""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -52,7 +53,7 @@ def compile_program(
     from rexgot.cli.reading import read_beside, read_rounds
     from rexgot.errors import InputError
     from rexgot.eval.compile_record import CompileRecord
-    from rexgot.eval.report.compile_page import front_table, held_out_table
+    from rexgot.eval.report.compile_page import front_table, held_out_table, steps_table
     from rexgot.optimize.compiler import Compiler
     from rexgot.outputs import check_output
     from rexgot.programs.catalog import check_destination, save_program
@@ -63,7 +64,7 @@ def compile_program(
     questions = read_rounds(train, reading, student.task)
     held_out = read_beside(val, reading) if val else None
     check_destination(out)
-    study = out.with_suffix(".study.db")
+    study, log, searching = out.with_suffix(".study.db"), out.with_suffix(".compile.log"), optimizer == "search"
     given: dict[str, Any] = {
         "optimizer": optimizer,
         "metric": metric,
@@ -79,7 +80,7 @@ def compile_program(
         "storage": storage or str(URL.create("sqlite", database=str(study))),
         "seed": reading.seed,
     }
-    with terminal.progress_bar("trials") as progress:
+    with terminal.progress_bar("trials" if searching else "answers") as progress:
         compiler = Compiler(
             teacher=startup.make_lm(replace(model, lm=teacher)) if teacher else None,
             progress=progress,
@@ -87,17 +88,19 @@ def compile_program(
         )
         if not overwrite and out.exists() and not _is_compiled_on(out, compiler, questions, held_out):
             raise InputError(f"{out}: was made from other data; choose another --out, or pass --overwrite")
-        if not storage and optimizer == "search":
+        if not storage and searching:
             check_output(study, overwrite=True)
             study.touch(mode=0o600)
-        with dspy.context(lm=startup.make_lm(model, student)):
+        if not searching:
+            check_output(log, overwrite=True)
+        with dspy.context(lm=startup.make_lm(model, student)), nullcontext() if searching else terminal.logging_to(log):
             compiled = compiler.compile(student, trainset=questions, valset=held_out)
     save_program(compiled, out)
     record = CompileRecord.model_validate(compiled.origin.report)
     if json:
         print(record.model_dump_json(indent=2))
         return
-    terminal.show_tables(front_table(record) + held_out_table(record))
+    terminal.show_tables(steps_table(record) + front_table(record) + held_out_table(record))
     terminal.show(*map(terminal.plain, [*record.notes, f"Wrote {out} after {record.seconds:.0f} s."]))
 
 

@@ -14,6 +14,7 @@ def evaluate(
     data: flags.Data,
     *,
     out: Annotated[Path | None, Option(metavar="DIR", help="Save the run here; the same command resumes it.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out, if this one succeeds.")] = False,
     by: By = None,
     explain: flags.Explain = False,
     json: flags.Json = False,
@@ -30,14 +31,15 @@ def evaluate(
     from rexgot.eval import runs
     from rexgot.eval.diagnostics import by_value
     from rexgot.eval.own_columns import column_values
-    from rexgot.eval.run_folder import SUMMARY
+    from rexgot.eval.run_folder import SETUP, SUMMARY
+    from rexgot.outputs import adopt, draft_of
     from rexgot.storage import write_json
 
     program = startup.open_method(method)
     rows = read(data, reading, labelled=True, task=program.task)
     questions, columns = rows.questions(), column_values(rows, by or ())
     program = startup.with_shots(program, method, questions, reading)
-    so_far = summary_view.Troubles()
+    so_far, draft = summary_view.Troubles(), draft_of(out, SETUP) if out and overwrite else out
     with (
         dspy.context(lm=startup.make_lm(model, program)),
         startup.running(running) as cluster,
@@ -46,7 +48,7 @@ def evaluate(
         run = runs.evaluate(
             program,
             questions,
-            out,
+            draft,
             name=Path(data).name,
             explain=explain,
             progress=lambda done, total: progress(done, total, so_far.label("eval")),
@@ -58,8 +60,10 @@ def evaluate(
         run.summary.diagnostics.by_column = {
             name: by_value(values, questions, run.records) for name, values in columns.items()
         }
-        if out:
-            write_json(out / SUMMARY, run.summary)
+        if draft:
+            write_json(draft / SUMMARY, run.summary)
+    if out and draft and run.summary.failed <= len(questions) / 2:
+        adopt(draft, out)
     summary_view.Troubles(run.records).say()
     summary_view.show(run.summary, json)
     if run.summary.failed:

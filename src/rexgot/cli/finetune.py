@@ -14,26 +14,17 @@ def finetune(
     train: flags.TrainData,
     *,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the weights and the program.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the training in --out, at the end.")] = False,
     teacher: Annotated[
         str | None, Option(help="Learn from this model, compiled file or fine-tuned folder. TRAIN needs no labels.")
     ] = None,
     max_calls: flags.MaxCalls = None,
     max_cost: flags.MaxCost = None,
-    steps: Annotated[
-        str | None, Option(help="Steps to train, such as combine or exclude,analyse. Default: all.")
-    ] = None,
     full: Annotated[bool, Option("--full", help="Train every weight, not a LoRA adapter.")] = False,
-    rank: Annotated[int | None, Option(min=1, help="LoRA's rank. Default: 16.")] = None,
-    depth: Annotated[
-        float | None, Option(help="The share of a T5's encoder layers that LoRA adapts. Default: 0.5.")
+    epochs: Annotated[
+        int | None, Option(min=1, help="The most passes. Default: 1 to 5, by the number of questions.")
     ] = None,
-    epochs: Annotated[int | None, Option(min=1, help="Default: 1.")] = None,
     learning_rate: Annotated[float | None, Option(help="Default: by the model's width.")] = None,
-    batch: Annotated[int | None, Option(min=1, help="Questions per update. Default: 4.")] = None,
-    drop_options: Annotated[
-        float | None, Option(help="The share of questions that lose options. Default: 0.3.")
-    ] = None,
-    held_out: Annotated[float | None, Option(help="The share of questions held out. Default: 0.1.")] = None,
     metric: flags.Metric = "em",
     no_count_prior: flags.NoCountPrior = False,
     program: flags.Program = "rexgot",
@@ -50,7 +41,7 @@ def finetune(
     from rexgot.cli import startup, terminal
     from rexgot.cli.reading import read
     from rexgot.optimize.finetuning.card import tables
-    from rexgot.optimize.finetuning.recipe import Recipe
+    from rexgot.optimize.finetuning.recipe import Recipe, trainable_steps
     from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord
     from rexgot.storage import read_json, validated
 
@@ -59,21 +50,15 @@ def finetune(
     task = student.task or (teaching.task if teaching else None)
     questions = read(train, reading, labelled=teacher is None, task=task).questions()
     given = {
-        "steps": None if steps in (None, "all") else str(steps).replace(",", " ").split(),
         "full": full,
-        "rank": rank,
-        "depth": depth,
         "epochs": epochs,
         "learning_rate": learning_rate,
-        "batch": batch,
-        "drop_options": drop_options,
-        "held_out": held_out,
         "metric": metric,
         "count_prior": not no_count_prior,
         "seed": reading.seed,
     }
     recipe = validated("finetune", Recipe, {name: value for name, value in given.items() if value is not None})
-    recipe.steps_of(student)
+    trainable_steps(student)
     from rexgot.optimize.finetuning import finetune
 
     with dspy.context(lm=startup.make_lm(model, student)), terminal.progress_bar("finetune") as progress:
@@ -83,6 +68,7 @@ def finetune(
             student,
             questions,
             out,
+            overwrite=overwrite,
             progress=progress,
             teacher=teaching or (startup.make_lm(replace(model, lm=teacher)) if teacher else None),
             max_calls=max_calls,

@@ -16,6 +16,8 @@ def render(question: Question, graph: Graph, explain: bool) -> Group:
         branch = tree.add(plain(f"Path {number}"))
         for step in path.steps:
             _add_step(branch, step, graph, explain)
+        if path.skipped:
+            branch.add(plain(f"nothing left to settle, so not asked: {', '.join(path.skipped)}", "dim"))
         if path.error:
             branch.add(plain(f"no vote: {path.error}", "yellow"))
     counts = ", ".join(f"{LETTERS[index]} {count}/{graph.vote.voters}" for index, count in enumerate(graph.vote.counts))

@@ -5,12 +5,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 
+import dspy
+
 from rexgot.cli import options as flags
+from rexgot.cli import terminal
 from rexgot.cli.reading import read_beside
 from rexgot.errors import InputError
 from rexgot.eval.cluster import Cluster
-from rexgot.lm.config import name_for_base
-from rexgot.lm.model import NamedLM, load_lm
+from rexgot.lm.config import destinations, name_for_base
+from rexgot.lm.load import load_lm
+from rexgot.lm.model import NamedLM
 from rexgot.lm.usage import Meter
 from rexgot.programs.catalog import PROGRAM_FILE, open_program
 from rexgot.programs.few_shot import few_shot
@@ -52,7 +56,12 @@ def make_lm(model: flags.Model, program: Program | None = None) -> NamedLM:
     if name is None and program and program.origin and program.origin.lm:
         name, weights = program.origin.lm["name"], program.settings.weights
         name = name_for_base(weights.base, [name], model.config) if weights else name
-    return load_lm(name, config=model.config, cache=not model.no_cache)
+    # The disk has every reply too, and a second copy in memory would grow with the data.
+    dspy.cache.enable_memory_cache &= not dspy.cache.enable_disk_cache
+    lm = load_lm(name, config=model.config, cache=not model.no_cache)
+    if places := destinations(lm.spec):
+        terminal.say(f"the model {lm.name} sends the dialogues to {' and '.join(places)}")
+    return lm
 
 
 @contextmanager

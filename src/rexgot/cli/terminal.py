@@ -6,7 +6,8 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
 
 from rich import box, progress
 from rich.console import Console, RenderableType
@@ -63,9 +64,23 @@ def show_warnings_as_lines() -> None:
 
 
 @contextmanager
+def logging_to(path: Path) -> Iterator[None]:
+    """Adds what is written to standard error to a file that only its owner can read. Our warnings still show."""
+    path.touch(mode=0o600)
+    with (
+        warnings.catch_warnings(record=True) as caught,
+        path.open("a", encoding="utf-8") as log,
+        redirect_stderr(log),
+    ):
+        yield
+    for each in caught:
+        warnings.showwarning(each.message, each.category, each.filename, each.lineno)
+
+
+@contextmanager
 def progress_bar(label: str) -> Iterator[Callable[..., None]]:
     """Yields `update(done, total, label=None)`. A log that is no terminal gets a line a minute instead."""
-    console = Console(stderr=True)
+    console = Console(file=sys.stderr)
     columns = (
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -87,6 +102,7 @@ def progress_bar(label: str) -> Iterator[Callable[..., None]]:
             bar.update(task, completed=done, total=total, description=label and plain(label).plain)
             if not console.is_terminal and time.monotonic() - logged > _LOG_SECONDS:
                 logged, left = time.monotonic(), bar.tasks[0].time_remaining
-                say(f"{bar.tasks[0].description}: {done}/{total}" + (f", {left / 60:.0f} min left" if left else ""))
+                line = f"{bar.tasks[0].description}: {done}/{total}" + (f", {left / 60:.0f} min left" if left else "")
+                print(line, file=console.file, flush=True)
 
         yield update

@@ -1,7 +1,8 @@
-"""Flan-T5 as a DSPy back end: any signature becomes plain prose, and a choice is read from the logits."""
+"""Any signature on a local model: it becomes plain prose, and a choice is read from the logits."""
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal, get_args, get_origin
 
 import dspy
@@ -11,75 +12,69 @@ from dspy.utils.exceptions import AdapterParseError
 from pydantic_core import to_jsonable_python
 
 from rexgot.errors import QuestionError
-from rexgot.lm import calls, usage
-from rexgot.lm.model import fits, input_budget, is_local
+from rexgot.lm import usage
+from rexgot.lm.backends import Backend, Choice, backend_of, text_of
+from rexgot.threads import fan_out
 
 Signature = type[dspy.Signature]
 Fields = dict[str, Any]
 
 
-class BlockingCall:
-    """Gives an adapter its `acall`, by running `__call__` in a thread."""
+class SamplingAdapter:
+    """Gives an adapter that has `complete` its `n` samples, and its `acall`."""
 
-    __call__: Callable[..., list[Fields]]
+    def complete(self, config: Fields, signature: Signature, demos: list[Any], inputs: Fields) -> Fields:
+        raise NotImplementedError
+
+    def __call__(
+        self, lm: dspy.BaseLM, lm_kwargs: Fields, signature: Signature, demos: list[Any], inputs: Fields
+    ) -> list[Fields]:
+        count, seed = lm_kwargs.get("n") or lm.kwargs.get("n") or 1, lm_kwargs.get("seed") or 0
+        configs = [lm_kwargs | {"n": 1, "seed": seed + index} for index in range(count)] if count > 1 else [lm_kwargs]
+        with backend_of(lm).forgetting_on(AdapterParseError):
+            return fan_out(lambda config: self.complete(config, signature, demos, inputs), configs)
 
     async def acall(self, *arguments: Any, **named: Any) -> list[Fields]:
         return await asyncio.to_thread(self, *arguments, **named)
 
 
-class PlainAdapter(BlockingCall, dspy.Adapter):
+class PlainAdapter(SamplingAdapter, dspy.Adapter):
     """For models that cannot tokenize the tags and braces of DSPy's own adapters.
 
     Each output takes one request, which shows the outputs before it. A `bool` or `Literal` is the likeliest of its
     values, so it cannot fail to parse. Any other type is written.
     """
 
-    def __call__(
-        self, lm: dspy.BaseLM, lm_kwargs: Fields, signature: Signature, demos: list[Any], inputs: Fields
-    ) -> list[Fields]:
-        count, seed = lm_kwargs.get("n") or 1, lm_kwargs.get("seed") or 0
-        configs = [lm_kwargs | {"n": 1, "seed": seed + index} for index in range(count)] if count > 1 else [lm_kwargs]
-        return [self._complete(lm, config, signature, demos, inputs) for config in configs]
+    def __init__(self, backend: Backend) -> None:
+        super().__init__()
+        self.backend = backend
 
     def format(self, signature: Signature, demos: list[Any], inputs: Fields) -> Prompt:
         """Asks for the first output that `inputs` does not hold yet."""
         name = next(name for name in signature.output_fields if name not in inputs)
         shown = [demo for demo in demos if demo.get(name) is not None]
         examples = [(_request(signature, name, demo), as_prose(demo[name])) for demo in shown]
-        return calls.plain_prompt(_request(signature, name, inputs), _instructions(signature), examples)
+        return self.backend.prompt(_request(signature, name, inputs), _instructions(signature), examples)
 
     def parse(self, signature: Signature, completion: str, name: str = "") -> Fields:
         """Reads the output `name`, by default the first."""
         name = name or next(iter(signature.output_fields))
         annotation = signature.output_fields[name].annotation
-        try:
-            return {name: _choices(annotation)[completion]}
-        except KeyError:
-            pass
+        if completion in (choices := _choices(annotation)):
+            return {name: choices[completion]}
         try:
             return {name: parse_value(completion, annotation)}
         except ValueError as error:
             raise AdapterParseError(type(self).__name__, signature, completion) from error
 
-    def _complete(
-        self, lm: dspy.BaseLM, config: Fields, signature: Signature, demos: list[Any], inputs: Fields
-    ) -> Fields:
-        given, outputs = {name: inputs[name] for name in signature.input_fields if name in inputs}, Fields()
+    def complete(self, config: Fields, signature: Signature, demos: list[Any], inputs: Fields) -> Fields:
+        backend, known = self.backend, {name: inputs[name] for name in signature.input_fields if name in inputs}
         for name, field in signature.output_fields.items():
-            prompt = self._within_budget(lm, signature, demos, given | outputs)
-            if labels := list(_choices(field.annotation)):
-                (logprobs,) = calls.score(lm, prompt, labels, [""], config)
-                text = labels[logprobs.index(max(logprobs))]
-            else:
-                text = calls.write(lm, prompt, config).text
-            outputs |= self.parse(signature, text, name)
-        return outputs
-
-    def _within_budget(self, lm: dspy.BaseLM, signature: Signature, demos: list[Any], inputs: Fields) -> Prompt:
-        shown = fitting_demos(lm, lambda some: calls.text_of(self.format(signature, some, inputs)), demos)
-        if shown is None:
-            raise QuestionError(f"the inputs alone exceed {input_budget(lm)} tokens; raise max_input_tokens")
-        return self.format(signature, shown, inputs)
+            prompt = fitting_prompt(backend, partial(self.format, signature, inputs=known), demos)
+            labels = list(_choices(field.annotation))
+            text = likeliest(backend, prompt, labels) if labels else backend.write(prompt, config).text
+            known |= self.parse(signature, text, name)
+        return {name: known[name] for name in signature.output_fields}
 
 
 class DefaultAdapter(dspy.XMLAdapter):
@@ -89,27 +84,43 @@ class DefaultAdapter(dspy.XMLAdapter):
         super().__init__(use_native_function_calling=True)
 
     def __call__(self, lm: dspy.BaseLM, *arguments: Any, **named: Any) -> list[Fields]:
-        call = PlainAdapter().__call__ if is_local(lm) else super().__call__
+        call = super().__call__ if backend_of(lm).follows_formats else PlainAdapter(backend_of(lm)).__call__
         return call(lm, *arguments, **named)
 
     async def acall(self, lm: dspy.BaseLM, *arguments: Any, **named: Any) -> list[Fields]:
-        call = PlainAdapter().acall if is_local(lm) else super().acall
+        call = super().acall if backend_of(lm).follows_formats else PlainAdapter(backend_of(lm)).acall
         return await call(lm, *arguments, **named)
 
 
-def fitting_demos(lm: dspy.BaseLM, render: Callable[[list[Any]], str], demos: list[Any]) -> list[Any] | None:
-    """The first demonstrations that fit the input budget; None if the prompt is too long without any."""
+class StandIn(dspy.Adapter):
+    """An adapter that answers in place of the model. A step that finds one set asks it `for_step`."""
+
+    replaced: dspy.Adapter | None
+
+    def for_step(self, step: str, adapter: dspy.Adapter) -> dspy.Adapter:
+        raise NotImplementedError
+
+
+def fitting_prompt(backend: Backend, render: Callable[[list[Any]], Prompt], demos: list[Any], rest: str = "") -> Prompt:
+    """The prompt with the first demonstrations that fit the input budget, beside the `rest` of the input."""
     for shown in range(len(demos), -1, -1):
-        if fits(lm, render(demos[:shown])):
-            return demos[:shown]
+        if backend.fits(text_of(prompt := render(demos[:shown])) + rest):
+            return prompt
         if shown:
-            usage.warn(f"demonstrations were left out to fit {input_budget(lm)} tokens")
-    return None
+            usage.warn(f"demonstrations were left out to fit {backend.input_budget} tokens")
+    raise QuestionError(f"the inputs alone exceed {backend.input_budget} tokens; raise max_input_tokens")
+
+
+def likeliest(backend: Backend, prompt: Prompt, labels: list[str]) -> str:
+    logprobs = backend.choose(Choice(prompt, labels), {})[0].logprobs or []
+    return labels[logprobs.index(max(logprobs))]
 
 
 def callers_adapter() -> dspy.Adapter | None:
     """The adapter that the caller has set, if any."""
-    return None if isinstance(dspy.settings.adapter, DefaultAdapter) else dspy.settings.adapter
+    adapter = dspy.settings.adapter
+    adapter = adapter.replaced if isinstance(adapter, StandIn) else adapter
+    return None if isinstance(adapter, DefaultAdapter) else adapter
 
 
 def as_prose(value: Any) -> str:

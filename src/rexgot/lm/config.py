@@ -15,6 +15,7 @@ from rexgot.errors import InputError, ModelError
 from rexgot.storage import read_toml, validated
 
 DEFAULT_LM = "flan-t5-base"
+DEFAULT_INPUT_TOKENS = 2048
 CONFIG_FILE = Path("rexgot.toml")
 _OPENAI_PREFIX = "openai/"
 # The hub's `openai` account also has open weights; only these names mean the hosted API.
@@ -112,6 +113,11 @@ class ModelSpec(BaseModel):
     @property
     def is_api(self) -> bool:
         return bool(self.api_base or self.provider or self.native_route or _OPENAI_MODEL.match(self.model))
+
+    @property
+    def usual_family(self) -> str:
+        """The family that can be assumed without reading the model's files."""
+        return "api" if self.is_api else "seq2seq"
 
     @property
     def native_route(self) -> tuple[str, str] | None:

@@ -1,4 +1,4 @@
-"""Counting every call of any `dspy.LM`, and bounding what is remembered of them."""
+"""Counting every call of any `dspy.LM`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,8 +6,6 @@ from contextvars import ContextVar
 from typing import Any
 
 import dspy
-from cachetools import LRUCache
-from dspy.clients.base_lm import GLOBAL_HISTORY
 from dspy.lm15 import Request, Response
 from dspy.utils.callback import BaseCallback
 
@@ -15,22 +13,6 @@ from rexgot.lm import transcript, usage
 
 Memo = dict[str, Response]
 memo: ContextVar[Memo | None] = ContextVar("rexgot_memo", default=None)
-# DSPy keeps 10,000 calls in each of its logs, and a million replies in memory.
-_DSPY_LOGGED, _DSPY_CACHED = 10_000, 1_000_000
-_LOGGED, _TRACED, _CACHED = 256, 1024, 2048
-
-
-@contextmanager
-def short_logs() -> Iterator[None]:
-    """Keeps DSPy's history, trace and cache in memory small, unless the caller has chosen their sizes."""
-    if getattr(dspy.cache.memory_cache, "maxsize", None) == _DSPY_CACHED:
-        dspy.cache.memory_cache = LRUCache(_CACHED)
-    sizes = {"max_history_size": _LOGGED, "max_trace_size": _TRACED}
-    sizes = {name: size for name, size in sizes.items() if dspy.settings.get(name) == _DSPY_LOGGED}
-    if "max_history_size" in sizes:
-        del GLOBAL_HISTORY[:-_LOGGED]
-    with dspy.context(**sizes):
-        yield
 
 
 @contextmanager

@@ -1,23 +1,19 @@
-"""`load_lm`, and the `dspy.LM` that it returns."""
+"""The `dspy.LM` that `load_lm` returns, and what can be learned of any `dspy.LM`."""
 
 import asyncio
-import threading
-from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import dspy
-from dspy.lm15 import Response
+from dspy.lm15 import Request, Response
 from dspy.utils.exceptions import LMError
 
 from rexgot.errors import InputError, ModelError, RexgotError
 from rexgot.lm import metering, usage
-from rexgot.lm.config import ModelSpec, resolve
-from rexgot.lm.remote.engine import ApiEngine
+from rexgot.lm.backends import Backend, backend_of
+from rexgot.lm.config import ModelSpec
 from rexgot.lm.weights import Weights
-
-_LOCAL_INPUT_TOKENS = 2048
-_API_INPUT_TOKENS = 12_000
+from rexgot.question import digest
 
 
 class NamedLM(dspy.LM):
@@ -25,17 +21,22 @@ class NamedLM(dspy.LM):
 
     counts_itself = True
 
-    def __init__(self, name: str, spec: ModelSpec, engine: Any, cache: bool = True) -> None:
+    def __init__(self, name: str, spec: ModelSpec, engine: Any, backend: type[Backend], cache: bool = True) -> None:
         super().__init__(engine.identity, engine=engine, cache=cache, num_retries=0)
         # Set afterwards, since DSPy guesses from the name which limits a model takes.
         self.kwargs = {"temperature": None, "max_tokens": spec.max_tokens}
         self.name = name
         self.spec = spec
+        self.backend = backend
         self.base: NamedLM | None = None
         self.tuned: dict[str, NamedLM] = {}
-        self.steps = {step: build_lm(*other, cache) for step, other in spec.steps.items() if isinstance(other, tuple)}
+        self.steps: dict[str, NamedLM] = {}
 
     def __call__(self, prompt: Any = None, **options: Any) -> Any:
+        rollout = options.get("rollout_id", self.kwargs.get("rollout_id"))
+        if rollout is not None and isinstance(prompt, Request) and prompt.config.seed is not None:
+            # DSPy shows a rollout only to its cache, so under one seed every rollout would be the same.
+            prompt = replace(prompt, config=replace(prompt.config, seed=seed_of(prompt.config.seed, rollout)))
         remembered = None if options else (metering.memo.get() or {}).get(repr(prompt))
         try:
             response = remembered or super().__call__(prompt, **options)
@@ -61,74 +62,25 @@ class NamedLM(dspy.LM):
         """A saved program names no model to load and no address to call."""
 
 
-def load_lm(
-    name: str | None = None,
-    *,
-    config: str | Path | None = None,
-    cache: bool = True,
-    model: str | None = None,
-    max_input_tokens: int | None = None,
-    max_tokens: int | None = None,
-    steps: dict[str, str] | None = None,
-    revision: str | None = None,
-    device: str | None = None,
-    precision: str | None = None,
-    provider: str | None = None,
-    api_base: str | None = None,
-    api_key_env: str | None = None,
-    concurrency: int | None = None,
-    timeout: float | None = None,
-    retries: int | None = None,
-    logprobs: bool | None = None,
-    reasoning_effort: str | None = None,
-    extra_body: dict[str, Any] | None = None,
-    input_price: float | None = None,
-    output_price: float | None = None,
-    cached_input_price: float | None = None,
-) -> NamedLM:
-    """Load a model for `dspy.context(lm=...)` or `set_lm`.
-
-    Args:
-        name: A preset, a name in `rexgot.toml`, a hub id or a folder. Default: flan-t5-base.
-        config: The configuration file, if not `./rexgot.toml`.
-        cache: Whether to reuse and store the model's replies.
-
-    The other arguments replace the keys of the model's `[lm.NAME]` table.
-    """
-    keys = {key: value for key, value in locals().items() if key in ModelSpec.model_fields and value is not None}
-    lm = build_lm(*resolve(name, config, **keys), cache)
-    if is_local(lm):
-        _set_default_adapter()
-    return lm
-
-
-def _set_default_adapter() -> None:
-    """DSPy has no adapter per model, so a bare `dspy.Predict` reaches a local one only through the global setting."""
-    from rexgot.lm.adapter import DefaultAdapter
-
-    # DSPy lets only the first thread that configures it do so again.
-    if dspy.settings.adapter is None and threading.current_thread() is threading.main_thread():
-        with suppress(RuntimeError):
-            dspy.configure(adapter=DefaultAdapter())
-
-
-def build_lm(name: str, spec: ModelSpec, cache: bool) -> NamedLM:
-    if spec.is_api:
-        return NamedLM(name, spec, ApiEngine(spec), cache)
-    from rexgot.lm.local.engine import LocalEngine
-
-    return NamedLM(name, spec, LocalEngine(spec), cache)
+def seed_of(*parts: Any) -> int:
+    return int(digest(parts), 16) % 2**31
 
 
 def with_weights(lm: dspy.BaseLM, weights: Weights) -> NamedLM:
-    """The fine-tuned form of `lm`, which lives as long as `lm` does."""
-    if is_local(lm) and weights.checksum in lm.tuned:
-        return lm.tuned[weights.checksum]
-    if not is_local(lm) or lm.spec.source != weights.base:
-        raise InputError(f"this program holds weights for {weights.base}, not {describe(lm)['name']}; use that model")
-    tuned = NamedLM(lm.name, lm.spec, lm.engine.with_weights(weights), lm.cache)
-    tuned.base = lm
-    return lm.tuned.setdefault(weights.checksum, tuned)
+    """`lm` on other weights. Their engine lives as long as that of `lm` does."""
+    if weights.checksum not in getattr(lm, "tuned", ()):
+        if (
+            not isinstance(lm, NamedLM)
+            or weights.base not in (lm.spec.source, *backend_of(lm).profile_keys)
+            or lm.spec.is_api
+        ):
+            raise InputError(
+                f"this program holds weights for {weights.base}, not {describe(lm)['name']}; use that model"
+            )
+        tuned = NamedLM(lm.name, lm.spec, lm.engine.with_weights(weights), lm.backend, lm.cache)
+        tuned.base, tuned.history = lm, lm.history
+        lm.tuned.setdefault(weights.checksum, tuned)
+    return lm.tuned[weights.checksum]
 
 
 def untuned(lm: dspy.BaseLM) -> dspy.BaseLM:
@@ -142,43 +94,18 @@ def current_lm(predictor: dspy.Predict | None = None, step: str = "") -> dspy.Ba
     return lm.steps.get(step, lm) if isinstance(lm, NamedLM) else lm
 
 
-def is_local(lm: dspy.BaseLM) -> bool:
-    """Whether the model takes plain text and can score labels, rather than chat."""
-    return isinstance(lm, NamedLM) and not lm.spec.is_api
-
-
 def check_usable(lm: dspy.BaseLM | None) -> None:
     """Raise the fault that stopped a model, which DSPy's optimizers log and pass over."""
     if fatal := getattr(getattr(lm, "engine", None), "fatal", None):
         raise ModelError(fatal)
 
 
-def source_of(lm: dspy.BaseLM) -> str:
-    """A local model's hub id or folder; empty for an API."""
-    return lm.spec.model if is_local(lm) else ""
-
-
 def describe(lm: dspy.BaseLM) -> dict[str, Any]:
     """What decides the model's answers. Never holds a key."""
     if isinstance(lm, NamedLM):
-        return {"name": lm.name, **lm.engine.describe(), "max_input_tokens": input_budget(lm)}
+        return {"name": lm.name, **lm.engine.describe(), "max_input_tokens": backend_of(lm).input_budget}
     return {"name": lm.model, "model": lm.model}
 
 
 def questions_at_once(lm: dspy.BaseLM) -> int:
-    if is_local(lm):
-        return lm.engine.questions_at_once()
-    return lm.spec.concurrency if isinstance(lm, NamedLM) else 8
-
-
-def input_budget(lm: dspy.BaseLM) -> int:
-    chosen = lm.spec.max_input_tokens if isinstance(lm, NamedLM) else None
-    return chosen or (_LOCAL_INPUT_TOKENS if is_local(lm) else _API_INPUT_TOKENS)
-
-
-def fits(lm: dspy.BaseLM, text: str) -> bool:
-    """Whether `text` is within the input budget. An API's tokens are taken as four bytes each."""
-    size, budget = len(text.encode()), input_budget(lm)
-    if not is_local(lm):
-        return size <= 4 * budget
-    return size < budget or lm.engine.count_tokens(text) <= budget
+    return backend_of(lm).questions_at_once

@@ -7,16 +7,16 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rexgot.errors import InputError
 from rexgot.question import digest
-from rexgot.storage import added_field
 
 ADAPTER_CONFIG = "adapter_config.json"
-_FILES = ("*.safetensors", "*.index.json", ADAPTER_CONFIG, "config.json")
+WEIGHT_FILES = ("*.safetensors", "*.index.json", ADAPTER_CONFIG, "config.json")
 
 
 class Weights(BaseModel):
     """`base` is the model that was fine-tuned, `checksum` covers the weight files, and `steps` names who uses them.
 
-    `order` is the list of options that they were trained on, if it was never shuffled.
+    `order` is the list of options that they were trained on, if it was never shuffled. `shipped` ones are
+    those of a profile.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -25,7 +25,8 @@ class Weights(BaseModel):
     base: str
     checksum: str
     steps: list[str] = Field(min_length=1)
-    order: list[str] | None = added_field()
+    order: list[str] | None = None
+    shipped: bool = Field(False, exclude=True)
 
     def verify(self) -> None:
         if checksum(Path(self.folder)) != self.checksum:
@@ -34,7 +35,7 @@ class Weights(BaseModel):
 
 def checksum(folder: Path) -> str:
     hashes = {}
-    for path in (path for pattern in _FILES for path in folder.glob(pattern)):
+    for path in (path for pattern in WEIGHT_FILES for path in folder.glob(pattern)):
         with path.open("rb") as file:
             hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
     return digest(hashes)

@@ -10,9 +10,7 @@ from weakref import WeakSet
 import torch
 
 from rexgot.lm.local.hardware import is_out_of_memory
-from rexgot.lm.local.jobs import GenerateJob, Runner, ScoreJob
-
-Job = ScoreJob | GenerateJob
+from rexgot.lm.local.jobs import GenerateJob, Job, ScoreJob, run_jobs
 
 # Decoding reads every weight once a token, so it gains from wider batches than scoring does.
 _GENERATION_WIDENING = 4
@@ -28,7 +26,7 @@ class Batcher:
     Workers start on demand and end when idle, so that a model which is no longer used can be freed.
     """
 
-    def __init__(self, runner: Runner, batch_tokens: int, workers: int = 1, threads: int | None = None) -> None:
+    def __init__(self, runner: Any, batch_tokens: int, workers: int = 1, threads: int | None = None) -> None:
         self._runner = runner
         self._batch_tokens = batch_tokens
         self._most_workers, self._threads = workers, threads
@@ -71,8 +69,9 @@ class Batcher:
                 self._workers -= 1
                 return []
             oldest = self._waiting[0]
-            alike = [job for job in self._waiting if type(job) is type(oldest)]
-            alike.sort(key=lambda job: (job.prompt != oldest.prompt, abs(len(job.prompt) - len(oldest.prompt))))
+            alike: list[Any] = [job for job in self._waiting if type(job) is type(oldest)]
+            if isinstance(oldest, ScoreJob | GenerateJob):
+                alike.sort(key=lambda job: (job.prompt != oldest.prompt, abs(len(job.prompt) - len(oldest.prompt))))
             room = self._batch_tokens * (_GENERATION_WIDENING if isinstance(oldest, GenerateJob) else 1)
             batch: list[Job] = []
             for job in alike:
@@ -88,7 +87,7 @@ class Batcher:
         outcomes: Sequence[Any]
         try:
             with torch.inference_mode():
-                outcomes = self._runner.score(batch) if isinstance(batch[0], ScoreJob) else self._runner.generate(batch)
+                outcomes = run_jobs(self._runner, batch)
         except Exception as error:
             if is_out_of_memory(error):
                 self._batch_tokens = max(1, min(self._batch_tokens, sum(job.size for job in batch)) // 2)

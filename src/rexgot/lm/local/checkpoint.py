@@ -1,4 +1,4 @@
-"""Loading a seq2seq checkpoint from the hub or a folder. transformers is imported only if it is needed."""
+"""Loading a checkpoint from the hub or a folder. transformers is imported only if it is needed."""
 
 import copy
 import warnings
@@ -61,11 +61,12 @@ def _without_weight_bar(factory: Any, args: Any, kwargs: Any) -> Any:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A model that has been found, but whose weights are not yet in memory."""
+    """A model that has been found, but whose weights are not yet in memory. `auto_class` loads them."""
 
     source: str
     revision: str
     config_source: str
+    auto_class: str = "AutoModelForSeq2SeqLM"
 
     @classmethod
     def find(cls, spec: ModelSpec) -> Self:
@@ -81,10 +82,7 @@ class Checkpoint:
     @cached_property
     def config(self) -> Any:
         with loading(self.config_source) as transformers:
-            config = transformers.AutoConfig.from_pretrained(self.config_source, revision=self.revision)
-        if not config.is_encoder_decoder:
-            raise ModelError(f"{self.source} is not a seq2seq model; serve it and give its api_base in rexgot.toml")
-        return config
+            return transformers.AutoConfig.from_pretrained(self.config_source, revision=self.revision)
 
     def load_tokenizer(self) -> Any:
         with loading(self.source) as transformers:
@@ -98,10 +96,11 @@ class Checkpoint:
 
     def count_parameters(self) -> int:
         with loading(self.source) as transformers, torch.device("meta"):
-            return int(transformers.AutoModelForSeq2SeqLM.from_config(self.config).num_parameters())
+            return int(getattr(transformers, self.auto_class).from_config(self.config).num_parameters())
 
     def load_tuned(self, folder: str, dtype: torch.dtype, device: str) -> Any:
         """LoRA is merged into the weights, so that it costs no time."""
+        hardware.check_room(self.source, self.count_parameters, dtype, device)
         if not (Path(folder) / ADAPTER_CONFIG).exists():
             # It keeps the base model's configuration: a saved Flan-T5 one reloads with other output scaling.
             return replace(self, source=folder).load_model(dtype, device)
@@ -109,18 +108,30 @@ class Checkpoint:
 
         # PEFT warns that Flan-T5's embeddings are not tied, which they never were.
         with loading(folder), warnings.catch_warnings(action="ignore"):
-            return peft.PeftModel.from_pretrained(self.load_model(dtype, device), folder).merge_and_unload().eval()
+            # Added to bfloat16 weights, much of a small update would be rounded away.
+            merged = peft.PeftModel.from_pretrained(self.load_model(torch.float32, "cpu"), folder).merge_and_unload()
+        return self._placed(merged.to(dtype).eval(), device)
 
     def load_model(self, dtype: torch.dtype, device: str) -> Any:
-        """A bare `cuda` spreads a model that is too large for the first GPU over the others."""
-        placement = {"cpu": None, "cuda": "sequential"}.get(device, device)
+        hardware.check_room(self.source, self.count_parameters, dtype, device)
         with loading(self.source) as transformers:
-            return transformers.AutoModelForSeq2SeqLM.from_pretrained(
+            model = getattr(transformers, self.auto_class).from_pretrained(
                 self.source,
                 config=copy.deepcopy(self.config),
                 revision=self.revision,
                 dtype=dtype,
-                device_map=placement,
-                max_memory=hardware.room_for_weights() if placement == "sequential" else None,
                 use_safetensors=True,
-            ).eval()
+            )
+        return self._placed(model.eval(), device)
+
+    def _placed(self, model: Any, device: str) -> Any:
+        """A bare `cuda` spreads a model that is too large for the first GPU over the others."""
+        if device != "cuda":
+            return model.to(device)
+        import accelerate
+
+        room, blocks = hardware.room_for_weights(), list(model._no_split_modules or ())
+        places = accelerate.infer_auto_device_map(model, room, no_split_module_classes=blocks)
+        if not set(places.values()) <= set(room):
+            raise hardware.too_large(self.source, model.num_parameters(), model.dtype, sum(room.values()))
+        return accelerate.dispatch_model(model, places)

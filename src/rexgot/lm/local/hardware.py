@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 
 from rexgot.errors import ModelError
 
+PRESET_PARAMETERS = {"xxl": 11.3e9, "xl": 2.85e9, "large": 783e6, "base": 248e6, "small": 77e6}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _MOST_CPU_WORKERS = 4
 _WEIGHTS_SHARE = 0.8
@@ -58,6 +60,25 @@ def room_for_weights() -> dict[int, int]:
     return {index: int(each * _WEIGHTS_SHARE) for index, each in free.items()}
 
 
+def check_room(name: str, count_parameters: Callable[[], int], dtype: torch.dtype, device: str) -> None:
+    """Refuse a model that its GPUs cannot hold, before any weight is read."""
+    if device.startswith("cuda"):
+        rooms, index = room_for_weights(), device.partition(":")[2]
+        room = rooms[int(index)] if index else sum(rooms.values())
+        if (parameters := count_parameters()) * dtype.itemsize > room:
+            raise too_large(name, parameters, dtype, room)
+
+
+def too_large(name: str, parameters: int, dtype: torch.dtype, room: int) -> ModelError:
+    fitting = [
+        size for size, count in PRESET_PARAMETERS.items() if count * dtype.itemsize <= room and count < parameters
+    ]
+    fix = f"flan-t5-{fitting[0]} would fit" if fitting else 'free some, or set device = "cpu"'
+    return ModelError(
+        f"{name} needs {parameters * dtype.itemsize / 1e9:.1f} GB, and the GPU has room for {room / 1e9:.1f}; {fix}"
+    )
+
+
 def batch_tokens(device: str, config: Any, training: bool = False) -> int:
     """The tokens of one pass on an accelerator, from the memory that is free once the weights are loaded."""
     # Scoring holds one layer's activations, and training every layer's.
@@ -90,8 +111,11 @@ def float_precision(device: str) -> str:
     """bfloat16 where the hardware computes in it, and otherwise float32. Never float16, which overflows in T5."""
     if device.startswith("cuda"):
         native = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif device == "mps":
+        native = torch.backends.mps.is_macos_or_newer(14, 0)
     else:
-        native = device == "cpu" and cpu_has("avx512_bf16", "amx_bf16")
+        # The last is ARM's name for it.
+        native = cpu_has("avx512_bf16", "amx_bf16", "bf16")
     return "bfloat16" if native else "float32"
 
 

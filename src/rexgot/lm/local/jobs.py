@@ -1,8 +1,8 @@
 """What the engine asks of a runner, in token ids."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -58,6 +58,34 @@ class ScoreJob:
 
 
 @dataclass(frozen=True)
+class OptionsJob:
+    """Encode `prompt` once, and each option as if it alone came next. Score `labels` as the reply to each.
+
+    The prompt attends only to itself.
+    """
+
+    prompt: Tokens
+    options: tuple[Tokens, ...]
+    labels: Tokens
+
+    @property
+    def size(self) -> int:
+        return len(self.prompt) + sum(map(len, self.options))
+
+
+@dataclass(frozen=True)
+class PairsJob:
+    """Classify each pair of texts. `segments` says which text each token is of, if the model asks."""
+
+    pairs: tuple[Tokens, ...]
+    segments: tuple[Tokens, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.pairs))
+
+
+@dataclass(frozen=True)
 class GenerateJob:
     """Write up to `max_tokens` after `prompt`; greedily when `temperature` is zero."""
 
@@ -65,6 +93,7 @@ class GenerateJob:
     max_tokens: int
     temperature: float
     seed: int
+    top_p: float = 1.0
 
     @property
     def size(self) -> int:
@@ -81,15 +110,15 @@ def distinct_prompts(jobs: Sequence[ScoreJob] | Sequence[GenerateJob]) -> tuple[
 class Sampler:
     """Picks one job's tokens from its own random stream, so that the batch it lands in does not matter."""
 
-    def __init__(self, job: GenerateJob, end_token: int) -> None:
+    def __init__(self, job: GenerateJob, end_tokens: Collection[int]) -> None:
         self.tokens: list[int] = []
         self._job = job
-        self._end_token = end_token
+        self._end_tokens = end_tokens
         self._generator = torch.Generator().manual_seed(job.seed)
 
     @property
     def done(self) -> bool:
-        return len(self.tokens) >= self._job.max_tokens or self.tokens[-1:] == [self._end_token]
+        return len(self.tokens) >= self._job.max_tokens or any(each in self._end_tokens for each in self.tokens[-1:])
 
     def pick(self, logits: Tensor) -> int:
         logits = logits.float()
@@ -98,6 +127,7 @@ class Sampler:
         if self._job.temperature > 0:
             best = logits.topk(min(_TOP_K, len(logits)))
             weights = (best.values / self._job.temperature).softmax(dim=-1)
+            weights[1:] *= weights.cumsum(0)[:-1] < self._job.top_p
             token = int(best.indices[torch.multinomial(weights, 1, generator=self._generator)])
         else:
             token = int(logits.argmax())
@@ -105,7 +135,11 @@ class Sampler:
         return token
 
 
-class Runner(Protocol):
-    def score(self, jobs: Sequence[ScoreJob]) -> list[Tensor]: ...
+Job = ScoreJob | OptionsJob | PairsJob | GenerateJob
+_METHODS = {ScoreJob: "score", OptionsJob: "read_once", PairsJob: "classify", GenerateJob: "generate"}
 
-    def generate(self, jobs: Sequence[GenerateJob]) -> list[list[int]]: ...
+
+def run_jobs(runner: Any, jobs: Sequence[Any]) -> list[Any]:
+    """Jobs of one kind, through the runner's method for that kind."""
+    method = next(name for kind, name in _METHODS.items() if isinstance(jobs[0], kind))
+    return list(getattr(runner, method)(jobs))

@@ -8,7 +8,21 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import BaseModelOutput
 
-from rexgot.lm.local.jobs import GenerateJob, Sampler, ScoreJob, Tokens, distinct_prompts
+from rexgot.lm.local.jobs import GenerateJob, OptionsJob, Sampler, ScoreJob, Tokens, distinct_prompts
+from rexgot.lm.local.kernels import Linear
+from rexgot.lm.local.read_once import read_once
+from rexgot.lm.local.t5 import T5Layers, supports
+
+
+def end_tokens(model: Any) -> list[int]:
+    ends = model.generation_config.eos_token_id
+    return list(ends) if isinstance(ends, list) else [ends]
+
+
+def on_host(scores: Sequence[Tensor]) -> list[Tensor]:
+    """One copy for a whole batch."""
+    parts = torch.cat([each.flatten() for each in scores]).cpu().split([each.numel() for each in scores])
+    return [part.view_as(each) for part, each in zip(parts, scores, strict=True)]
 
 
 class PaddedSeq2Seq:
@@ -19,7 +33,23 @@ class PaddedSeq2Seq:
         generation = model.generation_config
         forced = generation.forced_bos_token_id
         self._start: Tokens = (generation.decoder_start_token_id, *([] if forced is None else [forced]))
-        self._end = model.config.eos_token_id
+        self._end = end_tokens(model)
+
+    def read_once(self, jobs: Sequence[OptionsJob]) -> list[Tensor]:
+        """On Flan-T5's own layers, so that no weight is copied. Any other model reads the prompt with each option."""
+        if not supports(self._model.config) or len(set(getattr(self._model, "hf_device_map", {}).values())) > 1:
+            labels = [tuple((label,) for label in job.labels) for job in jobs]
+            return [
+                torch.cat(self.score([ScoreJob(job.prompt + option, ((),), own) for option in job.options]))
+                for job, own in zip(jobs, labels, strict=True)
+            ]
+        layer, dtype = self._model.get_submodule, self._model.dtype
+
+        def linear(names: Sequence[str]) -> Linear:
+            return lambda x: torch.cat([layer(name)(x) for name in names], dim=-1).to(dtype)
+
+        scores = read_once(T5Layers(self._model.config, lambda name: layer(name).weight, linear, dtype), jobs)
+        return on_host(scores)
 
     def score(self, jobs: Sequence[ScoreJob]) -> list[Tensor]:
         states, mask = self._encode(jobs)
@@ -32,7 +62,7 @@ class PaddedSeq2Seq:
             use_cache=False,
         ).logits
         unpadded = (row_logits[: len(row)] for row_logits, row in zip(logits, rows, strict=True))
-        return [job.read([next(unpadded) for _ in job.rows]).cpu() for job in jobs]
+        return on_host([job.read([next(unpadded) for _ in job.rows]) for job in jobs])
 
     def generate(self, jobs: Sequence[GenerateJob]) -> list[list[int]]:
         states, mask = self._encode(jobs)

@@ -1,5 +1,7 @@
 """A model's int8 weights and tokenizer, kept on disk so that later loads need neither quantising nor transformers."""
 
+import copy
+import glob
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -40,11 +42,13 @@ class _SavedTokenizer:
 
 
 class Prepared:
-    """The file of one revision of a model. It is false while that is missing or damaged."""
+    """The file of one revision of a model, with any adapter merged in. It is false while missing or damaged."""
 
-    def __init__(self, source: str, revision: str) -> None:
+    def __init__(self, source: str, revision: str, adapter: str = "") -> None:
         name = digest([source, revision, hardware.largest_int8_weight(), _VERSION])
-        self._path = cache_folder() / "int8" / f"{Path(source).name}-{name}.safetensors"
+        self._path = (
+            cache_folder() / "int8" / ("-".join(filter(None, [Path(source).name, name, adapter])) + ".safetensors")
+        )
 
     @cached_property
     def _header(self) -> dict[str, str]:
@@ -54,6 +58,12 @@ class Prepared:
 
     def __bool__(self) -> bool:
         return bool(self._header)
+
+    def or_sibling(self) -> "Prepared":
+        """This file or, for its configuration and tokenizer, that of the same model with an adapter."""
+        found = copy.copy(self)
+        found._path = min(self._path.parent.glob(f"{glob.escape(self._path.stem)}*.safetensors"), default=self._path)
+        return found
 
     @property
     def config(self) -> Any:

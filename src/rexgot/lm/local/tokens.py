@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from itertools import takewhile
 from typing import Any
 
-from rexgot.lm.local.jobs import ScoreJob, Tokens
+from rexgot.lm.local.jobs import OptionsJob, ScoreJob, Tokens
+
+# Some checkpoints were trained on these, unknown tokens and all.
+_SEPARATORS = re.compile(r" (?:\\n|<utt>) ")
 
 
 class Vocabulary:
@@ -15,29 +19,42 @@ class Vocabulary:
         self.tokenizer = tokenizer
         controls = "|".join(re.escape(token) for token in tokenizer.all_special_tokens)
         self._controls = re.compile(controls)
+        self._is_unknown = cache(lambda character: tokenizer.unk_token_id in self.encode(character))
 
     def encode(self, text: str, *, whole: bool = False) -> Tokens:
         """`whole` adds the tokens that open and close an input."""
-        return tuple(self.tokenizer(self._defuse(text), add_special_tokens=whole, verbose=False).input_ids)
+        return tuple(self.tokenizer(self.defuse(text), add_special_tokens=whole, verbose=False).input_ids)
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
 
-    def score_job(self, prompt: str, prefixes: Sequence[str], labels: Sequence[str]) -> ScoreJob:
+    def score_job(self, prompt: Tokens, prefixes: Sequence[str], labels: Sequence[str]) -> ScoreJob:
         """Tokens that all labels start with, such as a bracket, become part of each prefix."""
         encoded = [self.encode(label) for label in labels]
         columns = zip(*(label[:-1] for label in encoded), strict=False)
         shared = tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
         return ScoreJob(
-            self.encode(prompt, whole=True),
+            prompt,
             tuple(self.encode(prefix) + shared for prefix in prefixes),
             tuple(label[len(shared) :] for label in encoded),
         )
 
-    def unreadable(self, text: str) -> str:
-        """The distinct characters of `text` that the model sees as unknown."""
-        unknown = self.tokenizer.unk_token_id
-        return "".join(character for character in dict.fromkeys(text) if unknown in self.encode(character))
+    def choice_job(
+        self, prompt: str, parts: Sequence[str], labels: Sequence[str], ends_prompt: bool
+    ) -> ScoreJob | OptionsJob:
+        """The job of a seq2seq model for a `Choice`."""
+        if not ends_prompt:
+            return self.score_job(self.encode(prompt, whole=True), parts, labels)
+        start, endings = self.encode(prompt), tuple(self.encode(part, whole=True) for part in parts)
+        first_tokens = tuple(self.encode(label)[0] for label in labels)
+        return OptionsJob(start, endings, first_tokens)
 
-    def _defuse(self, text: str) -> str:
+    def warnings(self, text: str) -> list[str]:
+        """Names the characters of `text` that the model sees as unknown."""
+        characters = dict.fromkeys(_SEPARATORS.sub(" ", text))
+        unreadable = "".join(filter(self._is_unknown, characters))[:40]
+        return [f"the model's tokenizer cannot represent these characters: {unreadable}"] if unreadable else []
+
+    def defuse(self, text: str) -> str:
+        """The text, with each control token broken by a space."""
         return self._controls.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)

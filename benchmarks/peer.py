@@ -1,0 +1,31 @@
+"""The peer: transformers' zero-shot pipeline, with the dialogue as its premise and each option as a hypothesis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+import rexgot
+from rexgot.eval.metrics import Outcome
+
+MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+
+
+def load(precision: str = "float32") -> Any:
+    return transformers.pipeline("zero-shot-classification", model=MODEL, dtype=getattr(torch, precision))
+
+
+def outcomes(pipeline: Any, questions: Sequence[rexgot.Question]) -> list[Outcome]:
+    """An option is selected above one half. A target is the premise's last line."""
+    found = []
+    for question in questions:
+        target = [f"Target: {question.target}"] if question.target and len(question.dialogue) > 1 else []
+        options = [str(option) for option in question.options]
+        result = pipeline(
+            "\n".join(question.dialogue + target), options, hypothesis_template="{}", multi_label=True, batch_size=10
+        )
+        probabilities = dict(zip(result["labels"], result["scores"], strict=True))
+        answer = [index for index, option in enumerate(options) if probabilities[option] > 0.5]
+        found.append(Outcome(question.gold, answer, len(options)))
+    return found

@@ -1,0 +1,1 @@
+"""The decision rule: from scores and a prior to a set. It knows nothing of prompts."""

@@ -1,0 +1,108 @@
+"""A model's prompts, its fit and its adapter, as data."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from rexgot.errors import InputError, ModelError
+from rexgot.lm.weights import Weights
+from rexgot.programs.decision.fit import Constants
+from rexgot.programs.settings import Effort
+from rexgot.programs.templates import StepTemplates
+from rexgot.storage import validated
+
+FOLDER = Path(__file__).with_name("profiles")
+Layers = dict[str, dict[str, Any]]
+
+
+class Plan(NamedTuple):
+    """The settings of the same names."""
+
+    paths: int
+    early_stop: float | None = None
+    focus: float | None = None
+    doubt: float | None = None
+
+
+class Profile(BaseModel):
+    """How one model, or any of a family, is asked.
+
+    Attributes:
+        typed: Whether it writes DSPy's typed outputs. It then reasons in writing by default, and is always sampled.
+        english_only: Whether it is refused dialogues in other languages.
+        plans: What each effort means, for `scored`, `reasoned` and `written` templates.
+        longest_list: A scored step shows more options than this in several lists.
+        options_per_call: Of a longer list than that, a written yes-or-no step judges this many at once.
+        window_tokens: A longer dialogue is read in several windows, even if the model could take it whole.
+        adapter: Shipped weights, in a folder beside the profiles.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str
+    typed: bool = False
+    english_only: bool = False
+    steps: dict[str, StepTemplates]
+    plans: dict[Literal["scored", "reasoned", "written"], dict[Effort, Plan]]
+    longest_list: int
+    options_per_call: int | None = None
+    window_tokens: int | None = None
+    constants: Constants = Constants()
+    adapter: Weights | None = None
+
+    def templates(self, step: str) -> StepTemplates:
+        if step not in self.steps:
+            raise ModelError(f"a model of the kind {self.name} cannot run the step {step}; use flan-t5-base")
+        return self.steps[step]
+
+    @cached_property
+    def adapter_weights(self) -> Weights | None:
+        if self.adapter is None:
+            return None
+        weights = self.adapter.model_copy(update={"folder": str(FOLDER / self.adapter.folder), "shipped": True})
+        weights.verify()
+        return weights
+
+
+class Profiles:
+    """Profiles by what a model is. Each layer holds its changes to the one that it `extends`.
+
+    `hashed` stands for the layers in a run's hash, so that a run can go on after its program was migrated.
+    """
+
+    def __init__(self, layers: Layers, hashed: Mapping[str, Any] | None = None) -> None:
+        self.layers, self.hashed = layers, hashed or {"templates": layers}
+        self._built: dict[str, Profile] = {}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def of(self, keys: Sequence[str]) -> Profile:
+        """That of the first key that has one. A family that a stored program does not know gets the shipped one."""
+        if (key := next((key for key in keys if key in self.layers), None)) is None:
+            return shipped().of(keys)
+        if key not in self._built:
+            self._built[key] = validated(f"profile {key}", Profile, self._flattened(key) | {"name": key})
+        return self._built[key]
+
+    def _flattened(self, key: str, children: tuple[str, ...] = ()) -> dict[str, Any]:
+        layers = shipped().layers | self.layers
+        if key in children or key not in layers:
+            raise InputError(f"profile {children[-1]}: cannot extend {key}; restore or recompile the program")
+        layer = dict(layers[key])
+        return merged(self._flattened(layer.pop("extends"), (*children, key)), layer) if "extends" in layer else layer
+
+
+def merged(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    nested = (name for name, value in changes.items() if isinstance(value, dict) and isinstance(base.get(name), dict))
+    return base | dict(changes) | {name: merged(base[name], changes[name]) for name in nested}
+
+
+@cache
+def shipped() -> Profiles:
+    files = (json.loads(path.read_bytes()) for path in sorted(FOLDER.glob("*.json")))
+    return Profiles({key: layer for file in files for key, layer in file.items()})

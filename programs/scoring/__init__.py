@@ -1,0 +1,1 @@
+"""Scored reasoning: verdicts that are read from a model's probabilities."""

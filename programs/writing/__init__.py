@@ -1,0 +1,1 @@
+"""Written reasoning: verdicts that a model writes, with its reasons."""

@@ -1,1 +1,0 @@
-"""DSPy adapters for questions with options: how a signature becomes a prompt, and a reply becomes verdicts."""

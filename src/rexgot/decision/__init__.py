@@ -1,1 +1,0 @@
-"""The decision rule: from readings to scores, and from scores and a prior to a set. It knows nothing of prompts."""
