@@ -17,7 +17,7 @@ from rexgot.eval.metrics import score
 from rexgot.lm.backends import backend_of
 from rexgot.lm.local import hardware, kernels
 from rexgot.lm.local.batcher import Batcher
-from rexgot.lm.local.jobs import GenerateJob, Job, OptionsJob
+from rexgot.lm.local.jobs import Job, OptionsJob, ScoreJob
 from rexgot.lm.model import with_weights
 from rexgot.programs.profile import Profiles, merged, shipped
 from rexgot.threads import stream
@@ -106,13 +106,23 @@ class _OneAtATime(Batcher):
     def __init__(self, model: Any) -> None:
         self._model, self._turn = model, threading.Lock()
 
-    def run(self, job: Any) -> list[int]:
-        assert isinstance(job, GenerateJob)
+    @torch.inference_mode()
+    def run(self, job: Any) -> Any:
+        if isinstance(job, ScoreJob):
+            return self._likeliest(job)
         sampling = {"do_sample": True, "temperature": job.temperature} if job.temperature else {}
         with self._turn:
             torch.manual_seed(job.seed)
             tokens = self._model.generate(torch.tensor([job.prompt]), max_new_tokens=job.max_tokens, **sampling)
         return list(tokens[0, 1:].tolist())
+
+    def _likeliest(self, job: ScoreJob) -> torch.Tensor:
+        """A reply that gave no verdict is asked for one, which takes a single encoding."""
+        start = self._model.config.decoder_start_token_id
+        with self._turn:
+            encoded = self._model.get_encoder()(torch.tensor([job.prompt]))
+            rows = (torch.tensor([[start, *row]]) for row in job.rows)
+            return job.read([self._model(encoder_outputs=encoded, decoder_input_ids=row).logits[0] for row in rows])
 
 
 def paper_pattern(task: Task) -> Measurement:

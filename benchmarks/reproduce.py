@@ -27,8 +27,9 @@ TABLES = {
         f"kinds.py {UNSEEN} {CICERO} meetings={{unseen/meetings.test}}",
         "kinds.py v2={test-a} --select 2+",
         "kinds.py few={test-a-few} --select 1",
+        "position.py {test-a} {banking/test}",
     ],
-    "peer": [f"kinds.py {UNSEEN} --peer --lm none"],
+    "peer": [f"kinds.py {UNSEEN} --peer bfloat16 --lm none"],
     "programs": [
         f"kinds.py {TAGS} {OTHERS} {CICERO} --limit 100 {' '.join(f'--program {each}' for each in ABLATIONS)}"
     ],

@@ -47,8 +47,8 @@ def _row(name: str, measurement: Measurement, reference: Measurement) -> None:
 
 def main(
     data: str,
-    sample: int = 40,
-    slow_sample: Annotated[int, typer.Option(help="How many of the questions the slow rows take.")] = 8,
+    sample: int = 30,
+    slow_sample: Annotated[int, typer.Option(help="How many of the questions the slow rows take.")] = 5,
     lm: str = "flan-t5-base",
     saved: Annotated[list[str] | None, typer.Option(help="A compiled file or fine-tuned folder to time too.")] = None,
     tags: Annotated[list[str] | None, typer.Option(help="Data to tag, beside the peer. Repeatable.")] = None,
