@@ -13,6 +13,9 @@ from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin
 from rexgot.question import INPUT_FIELDS, Question, as_questions, fingerprint
 
+# The longest would crowd a prompt, but short ones alone would misjudge how many options are right.
+_DRAWN_FROM = 0.9
+
 
 def as_example(question: Question) -> dspy.Example:
     """A labelled question in the form that DSPy's optimizers and evaluators take."""
@@ -34,8 +37,8 @@ def few_shot(
 ) -> Any:
     """A copy of `program` with `shots` demonstrations, from as many dialogues, none of them in `evaluated`.
 
-    They are drawn from the shorter half, since prompts pay for them. Where the model's profile shows only the nearest,
-    the program also fits its decision rule to all of them, when it first runs.
+    Where the model's profile shows only the nearest, the program also fits its decision rule to all of them, when it
+    first runs.
     """
     given, program = program, as_program(program).deepcopy()
     if not shots:
@@ -49,7 +52,7 @@ def few_shot(
             f"{shots} shots need as many labelled dialogues outside the evaluated data, and there are {len(pool)}; "
             "use other training data or fewer shots"
         )
-    chosen = rng.sample(sorted(pool, key=length)[: max(shots, len(pool) // 2)], shots)
+    chosen = rng.sample(sorted(pool, key=length)[: max(shots, round(len(pool) * _DRAWN_FROM))], shots)
     for predictor in program.predictors():
         predictor.demos = [as_example(question) for question in chosen]
     dialogues = [question.dialogue_key for question in chosen]

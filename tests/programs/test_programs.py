@@ -208,3 +208,10 @@ def test_bad_arguments_are_refused_in_one_line():
         rexgot.ReXGoT(paths=0)
     with pytest.raises(InputError, match="no model is set"):
         ask()
+
+
+def test_shots_are_of_every_length_but_the_longest():
+    train = [question(number=number, dialogue=[f"A: {'la ' * number}la."], target="") for number in range(20)]
+    draws = (rexgot.few_shot(rexgot.ReXGoT(), train, 4, seed=seed) for seed in range(30))
+    drawn = {demo.id for program in draws for demo in program.exclude.predict.demos}
+    assert drawn == {each.id for each in train[:18]}
