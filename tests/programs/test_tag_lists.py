@@ -6,6 +6,8 @@ import pytest
 import rexgot
 from rexgot import Option
 from rexgot.errors import QuestionError
+from rexgot.programs.decision.rule import DecisionRule
+from rexgot.programs.shots import FewShotRule
 from tests.fakes import FakeEngine, fake_lm, field, oracle, question, questions
 from tests.optimize.test_calibration import TAGS, tickets
 
@@ -51,6 +53,13 @@ def test_shots_teach_the_rule_and_cost_a_question_no_tokens(engine):
     before, after = (rexgot.evaluate(each, test).summary for each in (zero, few))
     assert after.em > before.em + 20 and after.usage.tokens == before.usage.tokens
     assert "learned answer count" in after.title
+
+
+def test_shots_select_nothing_only_where_that_is_more_likely_than_not():
+    doubtful, unlikely = [-1.2, -1.0, -1.1, -1.3], [-4.2, -4.0, -4.1, -4.3]
+    likeliest, probabilities = DecisionRule().decide(doubtful)
+    assert likeliest == [] and FewShotRule().decide(doubtful) == ([1], probabilities)
+    assert FewShotRule().decide(unlikely)[0] == []
 
 
 def test_an_english_model_gives_another_language_no_answer():
