@@ -8,8 +8,9 @@ demo: install
 	$(BIN)/rexgot ask --lm flan-t5-base
 	$(BIN)/rexgot eval sample --lm flan-t5-base
 
+# A thread each, or the two processes would fight over the cores.
 test: install
-	$(BIN)/pytest --numprocesses 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Runs against llama.cpp and `transformers serve` on loopback. Needs micromamba.
 test-server: install build/llama/bin/llama-server build/smollm.gguf

@@ -1,3 +1,4 @@
+import gc
 import sys
 import warnings
 from pathlib import Path
@@ -18,6 +19,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+
+
+def pytest_collection_finish():
+    """The libraries' millions of objects stay to the end, so the garbage collector need not walk them."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(autouse=True)
