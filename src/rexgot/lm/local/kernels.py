@@ -65,6 +65,12 @@ def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
     return (weight / scales[:, None]).round().to(torch.int8), scales
 
 
+def _peaks(rows: Tensor) -> Tensor:
+    """Each row's largest magnitude. Magnitudes sort as their bits do, and integers are the quicker to compare."""
+    bits = torch.int16 if rows.dtype.itemsize == 2 else torch.int32
+    return rows.abs().view(bits).amax(dim=-1, keepdim=True).view(rows.dtype)
+
+
 class Int8Linear:
     """8-bit weights and activations, with a scale per output channel and per token.
 
@@ -81,8 +87,9 @@ class Int8Linear:
     def __call__(self, x: Tensor) -> Tensor:
         rotated = (x.reshape(-1, len(self._rotation)) @ self._rotation).view(x.shape)
         # Zero is 128, and the conversion truncates, so a further half rounds. That half must fit below 256 too.
-        scale = (rotated.abs().amax(dim=-1, keepdim=True).clamp_min(1e-12) / 126.5).float()
-        quantised = rotated.float().div_(scale).add_(128.5).to(torch.uint8)
+        scale = (_peaks(rotated).clamp_min(1e-12) / 126.5).float()
+        # torch converts to uint8 four times as fast by way of int16.
+        quantised = rotated.float().div_(scale).add_(128.5).to(torch.int16).to(torch.uint8)
         return self.multiply(quantised, x.dtype).mul_(scale.to(x.dtype))
 
     def multiply(self, quantised: Tensor, dtype: torch.dtype) -> Tensor:
