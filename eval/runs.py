@@ -136,7 +136,7 @@ def run_warnings(program: Program, questions: Iterable[Question]) -> list[str]:
     found = [program.tuned_for_another()]
     trained_on = set(program.origin.dialogues) if program.origin else set()
     if trained_on and (shared := trained_on & {question.dialogue_key for question in questions}):
-        found.append(f"{len(shared)} dialogues are among those that the program learned from")
+        found.append(f"the program learned from {len(shared)} of these dialogues")
     return [message for message in found if message]
 
 

@@ -129,7 +129,7 @@ class Compiler(Teleprompter):
         if not apart:
             raise InputError("every training dialogue is in the validation data too; use separate dialogues")
         if shared := len({each.dialogue_key for each in train} - {each.dialogue_key for each in apart}):
-            message = f"{shared} dialogues are in both the training and the validation data, and were not trained on"
+            message = f"did not train on {shared} of the dialogues, which the validation data has too"
             warnings.warn(message, RexgotWarning, stacklevel=1)
         return apart, held_out
 

@@ -37,7 +37,7 @@ class Batches:
         order = [question for _ in range(epochs) for question in rng.sample(questions, len(questions))]
         taught = self._examples(order, [varied(question, DROP_SHARE, rng) for question in order], rng)
         if untaught := len(order) - len(taught):
-            message = f"{untaught} questions were not trained on: too long, or an earlier step was unparsed"
+            message = f"did not train on {untaught} of the questions: too long, or an earlier step was unparsed"
             warnings.warn(message, RexgotWarning, stacklevel=1)
         starts = range(0, len(taught), _BATCH_QUESTIONS)
         return [list(chain.from_iterable(taught[start : start + _BATCH_QUESTIONS])) for start in starts], untaught

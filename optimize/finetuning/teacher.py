@@ -60,7 +60,7 @@ class Teacher:
                     for place, option in enumerate(question.options)
                 }
         if failed := [record.error for record in records.values() if record.error]:
-            message = f"the teacher failed on {len(failed)} questions, which are left out; the first: {failed[0]}"
+            message = f"left out {len(failed)} of the questions, on which the teacher failed; the first: {failed[0]}"
             if len(by_dialogue(answered)) < 2:
                 raise InputError(f"{message}; use another teacher")
             warnings.warn(message, RexgotWarning, stacklevel=1)

@@ -166,9 +166,9 @@ def test_a_model_that_says_yes_to_everything_is_mended_by_the_rule(engine):
 
 
 def test_overlap_and_another_model_are_warned_of(noisy):
-    with pytest.warns(RexgotWarning, match="2 dialogues are in both"):
+    with pytest.warns(RexgotWarning, match="did not train on 2 of the dialogues"):
         program, _ = compiled(trainset=TRAIN[:12], valset=TRAIN[10:16], trials=1)
-    with pytest.warns(RexgotWarning, match="3 dialogues are among those"):
+    with pytest.warns(RexgotWarning, match="learned from 3 of these dialogues"):
         rexgot.evaluate(program, TRAIN[:3] + TEST[:3])
     with (
         dspy.context(lm=fake_lm(FakeEngine(name="other"))),

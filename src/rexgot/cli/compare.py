@@ -56,5 +56,5 @@ def compare(
     else:
         terminal.show_tables([tables.results_table(comparison), *tables.warnings_table(comparison)])
     if failed := sum(row.failed for row in comparison.rows):
-        terminal.say(f"{failed} questions failed; the same command tries them again")
+        terminal.say(f"{failed} of the questions failed; the same command tries them again")
         raise Exit(1)

@@ -43,11 +43,11 @@ class Troubles:
         for warning, questions in unsaid[:_MOST_SHOWN]:
             terminal.say(f"warning: {warning} ({questions} of the questions)")
         if self._unparsed:
-            terminal.say(f"warning: {self._unparsed} paths cast no vote, because a reply could not be parsed")
+            terminal.say(f"warning: {self._unparsed} of the paths cast no vote, because a reply could not be parsed")
         for error in self._first_errors:
             terminal.say(error)
         if self.failed:
-            terminal.say(f"{self.failed} questions failed")
+            terminal.say(f"{self.failed} of the questions failed")
 
 
 class TagCounts:
