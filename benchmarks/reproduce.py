@@ -20,6 +20,7 @@ OTHERS = "meld={unseen/meld.test} dream={unseen/dream.test}"
 CICERO = "v2={test-a} few={test-a-few}"
 UNSEEN = f"{TAGS} services={{services/test}} {OTHERS}"
 ABLATIONS = ["rexgot", "rexgot-no-rex", "rexgot-no-got", "rexgot-no-ci", "team"]
+TUNED = ["rexgot", "team", "prompt"]
 SHOTS = "v2={test-a},{val} few={test-a-few},{val-few} banking={banking/test},{banking/dev}"
 # {NAME} is a data file, and `rexgot` is the command line.
 TABLES = {
@@ -44,8 +45,9 @@ TABLES = {
         "label_curve.py {val} {test-a} --sizes 50:1 300:1 --limit 400",
     ],
     "fine-tuned": [
-        "rexgot finetune {val} --out runs/paper/tuned-rexgot",
-        "kinds.py v2={test-a} varied={test-a-varied} --limit 400 --program runs/paper/tuned-rexgot",
+        *(f"rexgot finetune {{val}} --program {each} --out runs/paper/tuned-{each}" for each in TUNED),
+        "kinds.py varied={test-a-varied} --limit 400 --program runs/paper/tuned-rexgot",
+        f"kinds.py v2={{test-a}} --limit 400 {' '.join(f'--program runs/paper/tuned-{each}' for each in TUNED)}",
         "rexgot finetune {banking/dev} --out runs/tuned-tags",
         "kinds.py banking={banking/test} --program runs/tuned-tags",
     ],
