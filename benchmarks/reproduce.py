@@ -20,7 +20,10 @@ OTHERS = "meld={unseen/meld.test} dream={unseen/dream.test}"
 CICERO = "v2={test-a} few={test-a-few}"
 UNSEEN = f"{TAGS} services={{services/test}} {OTHERS}"
 ABLATIONS = ["rexgot", "rexgot-no-rex", "rexgot-no-got", "rexgot-no-ci", "team"]
-TUNED = ["rexgot", "team", "prompt"]
+TUNINGS = {
+    each: f"rexgot finetune {{val}} --program {each} --out runs/paper/tuned-{each}"
+    for each in ("rexgot", "team", "prompt")
+}
 SHOTS = "v2={test-a},{val} few={test-a-few},{val-few} banking={banking/test},{banking/dev}"
 # {NAME} is a data file, and `rexgot` is the command line.
 TABLES = {
@@ -45,9 +48,9 @@ TABLES = {
         "label_curve.py {val} {test-a} --sizes 50:1 300:1 --limit 400",
     ],
     "fine-tuned": [
-        *(f"rexgot finetune {{val}} --program {each} --out runs/paper/tuned-{each}" for each in TUNED),
+        *TUNINGS.values(),
         "kinds.py varied={test-a-varied} --limit 400 --program runs/paper/tuned-rexgot",
-        f"kinds.py v2={{test-a}} --limit 400 {' '.join(f'--program runs/paper/tuned-{each}' for each in TUNED)}",
+        f"kinds.py v2={{test-a}} --limit 400 {' '.join(f'--program runs/paper/tuned-{each}' for each in TUNINGS)}",
         "rexgot finetune {banking/dev} --out runs/tuned-tags",
         "kinds.py banking={banking/test} --program runs/tuned-tags",
     ],
@@ -60,7 +63,8 @@ TABLES = {
             f"rexgot compile {{val}} --sample 50 --program {each} --out runs/paper/compiled-{each}.json"
             for each in ABLATIONS
         ),
-        *(f"rexgot finetune {{val}} --program {each} --out runs/paper/tuned-{each}" for each in ("rexgot", "team")),
+        TUNINGS["rexgot"],
+        TUNINGS["team"],
         "rexgot compare configs/paper.toml --data {test-a} --out runs/paper/grid",
     ],
     "speed": [
