@@ -121,7 +121,7 @@ def test_compile_then_run_and_report(cli, local, rows):
     outcome = cli("compile", rows, "--out", "out/tuned.json", "--trials", 2, "--limit", 12)
     assert outcome.code == 0 and "cross-validated" in outcome.out and Path("out/tuned.study.db").exists()
     evaluation = cli("eval", rows, "--program", "out/tuned.json", "--limit", 5)
-    assert "compiled" in evaluation.out and "warning: the program learned from 5 of these" in evaluation.err
+    assert "compiled" in evaluation.out and "warning: the program learned from 5 of these dialogues" in evaluation.err
     page = Path(cli("report", "out/tuned.json").out.strip()).read_text()
     assert all(part in page for part in ("History", "Accuracy against cost", "Chosen settings"))
 

@@ -166,7 +166,7 @@ def test_a_model_that_says_yes_to_everything_is_mended_by_the_rule(engine):
 
 
 def test_overlap_and_another_model_are_warned_of(noisy):
-    with pytest.warns(RexgotWarning, match="did not train on 2 of the dialogues"):
+    with pytest.warns(RexgotWarning, match="did not train on 2 of the dialogues, which the validation data has too"):
         program, _ = compiled(trainset=TRAIN[:12], valset=TRAIN[10:16], trials=1)
     with pytest.warns(RexgotWarning, match="learned from 3 of these dialogues"):
         rexgot.evaluate(program, TRAIN[:3] + TEST[:3])

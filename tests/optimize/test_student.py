@@ -44,7 +44,8 @@ def test_a_budget_stops_the_teacher_and_the_same_command_goes_on(cli, server, ti
     stopped = cli(*command, "--teacher", "t.json", "--max-cost", 0.00045)
     assert (stopped.code, len(server.bodies)) == (1, 5) and "--max-cost" in stopped.err
     done = cli(*command, "--teacher", "t.json", "--max-cost", 0.00045)
-    assert json.loads(done.out)["teacher_failed"] == 1 and "left out 1 of the questions" in done.err
+    assert json.loads(done.out)["teacher_failed"] == 1
+    assert "left out 1 of the questions, on which the teacher failed" in done.err
     assert cli(*command, "--teacher", "t.json").code == 0 and len(server.bodies) == 8
     assert cli(*command, "--teacher", "api").is_one_line_error("another teacher")
 
