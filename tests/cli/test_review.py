@@ -104,6 +104,26 @@ def test_rounds_compile_together_and_other_data_needs_overwrite(cli, local):
     assert len(rexgot.load_program("p.json").origin.dialogues) == 8
 
 
+@pytest.mark.parametrize(
+    ("flag", "value", "named"),
+    [
+        ("--lm", "other", "model"),
+        ("--program", "team", "program"),
+        ("--optimizer", "labeled", "optimizer"),
+        ("--metric", "f1", "metric"),
+    ],
+)
+def test_a_program_compiled_otherwise_on_the_same_data_is_kept(cli, local, flag, value, named):
+    rows = write_questions(Path("rows.jsonl"), questions(6))
+    command = ["compile", rows, "--out", "p.json", "--program", "prompt"]
+    assert cli(*command, "--trials", 1).code == 0
+    before = Path("p.json").read_bytes()
+    if flag == "--lm":
+        local.name = value
+    assert cli(*command, flag, value).is_one_line_error(f"another {named}", "--overwrite")
+    assert Path("p.json").read_bytes() == before
+
+
 @pytest.mark.parametrize("name", ["a%20b", "why?"])
 def test_the_study_is_private_and_lies_beside_the_program_whatever_its_name(cli, local, name):
     rows = write_questions(Path("rows.jsonl"), questions(6))

@@ -16,7 +16,7 @@ def compile_program(
         list[str], Argument(metavar="TRAIN...", help=f"{flags.DATA_HELP} Of several, the last to label a row counts.")
     ],
     out: Annotated[Path, Option(metavar="FILE.json", help="Where to write the program.")],
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a program compiled on other data.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a program that was compiled otherwise.")] = False,
     val: Annotated[str | None, Option(metavar="DATA", help="Measure the gain here, not on TRAIN.")] = None,
     optimizer: Annotated[
         Literal["search", "labeled", "bootstrap", "mipro", "gepa"], Option(help="Our search, or one of DSPy's.")
@@ -86,14 +86,17 @@ def compile_program(
             progress=progress,
             **{name: value for name, value in given.items() if value is not None},
         )
-        if not overwrite and out.exists() and not _is_compiled_on(out, compiler, questions, held_out):
-            raise InputError(f"{out}: was made from other data; choose another --out, or pass --overwrite")
+        lm = startup.make_lm(model, student)
+        if not overwrite and out.exists():
+            setup = {"model": lm.name, "program": student.name, "optimizer": optimizer, "metric": metric}
+            if other := _difference(out, setup, compiler, questions, held_out):
+                raise InputError(f"{out}: was made with {other}; choose another --out, or pass --overwrite")
         if not storage and searching:
             check_output(study, overwrite=True)
             study.touch(mode=0o600)
         if not searching:
             check_output(log, overwrite=True)
-        with dspy.context(lm=startup.make_lm(model, student)), nullcontext() if searching else terminal.logging_to(log):
+        with dspy.context(lm=lm), nullcontext() if searching else terminal.logging_to(log):
             compiled = compiler.compile(student, trainset=questions, valset=held_out)
     save_program(compiled, out)
     record = CompileRecord.model_validate(compiled.origin.report)
@@ -104,12 +107,23 @@ def compile_program(
     terminal.show(*map(terminal.plain, [*record.notes, f"Wrote {out} after {record.seconds:.0f} s."]))
 
 
-def _is_compiled_on(path: Path, compiler: Any, questions: list[Any], held_out: list[Any] | None) -> bool:
+def _difference(
+    path: Path, setup: dict[str, Any], compiler: Any, questions: list[Any], held_out: list[Any] | None
+) -> str | None:
+    """What sets the program at `path` apart from the one to be compiled; None if this search resumes it."""
     from rexgot.programs.saving import ProgramFile
     from rexgot.question import fingerprint
 
-    if not (origin := ProgramFile.read(path).origin):
-        return False
-    if held_out is None and origin.data_hash == fingerprint(questions):
-        return True
-    return origin.data_hash == fingerprint(chain(*compiler.partition(questions, held_out)))
+    file = ProgramFile.read(path)
+    if not (origin := file.origin):
+        return "other data"
+    whole = held_out is None and origin.data_hash == fingerprint(questions)
+    if not whole and origin.data_hash != fingerprint(chain(*compiler.partition(questions, held_out))):
+        return "other data"
+    stored = {
+        "model": (origin.lm or {}).get("name"),
+        "program": file.program,
+        "optimizer": origin.method,
+        "metric": (origin.report or {}).get("metric"),
+    }
+    return next((f"another {key}" for key, value in setup.items() if stored[key] != value), None)
