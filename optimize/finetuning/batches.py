@@ -4,7 +4,7 @@ import random
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.lm.local.tokens import Vocabulary
@@ -34,9 +34,11 @@ class Batches:
     def for_training(self, questions: Sequence[Question], recipe: Recipe) -> tuple[list[list[EncodedExample]], int]:
         """Every batch of every epoch, and how many questions gave no example."""
         rng, epochs = random.Random(recipe.seed), recipe.epochs_for(len(questions))
-        order = [question for _ in range(epochs) for question in rng.sample(questions, len(questions))]
-        taught = self._examples(order, [varied(question, DROP_SHARE, rng) for question in order], rng)
-        if untaught := len(order) - len(taught):
+        places = [place for _ in range(epochs) for place in rng.sample(range(len(questions)), len(questions))]
+        order = [questions[place] for place in places]
+        examples = self._examples(order, [varied(question, DROP_SHARE, rng) for question in order], rng)
+        taught = [each for each in examples if each]
+        if untaught := len(questions) - len(set(compress(places, examples))):
             message = f"did not train on {untaught} of the questions: too long, or an earlier step was unparsed"
             warnings.warn(message, RexgotWarning, stacklevel=1)
         starts = range(0, len(taught), _BATCH_QUESTIONS)
@@ -54,7 +56,7 @@ class Batches:
             if step is not first and self.program.reasoning().name == "scored":
                 asked = [narrowed(each, _ALONE if step.form.kind == "yes/no" else _LISTED, rng) for each in asked]
             parts.append(training_examples(self.program, step.name, asked, self.soft))
-        found = [examples for each in zip(*parts, strict=True) if (examples := list(chain.from_iterable(each)))]
-        if not found:
+        found = [list(chain.from_iterable(each)) for each in zip(*parts, strict=True)]
+        if not any(found):
             raise InputError("no question gave a training example; raise max_input_tokens, or use --reasoning scored")
         return [[EncodedExample.of(example, self.vocabulary) for example in each] for each in found]

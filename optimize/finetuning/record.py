@@ -34,7 +34,7 @@ class History(BaseModel):
 class TrainingRecord(Stored):
     """`setup` is all that decides the weights. `checksum` is set once they are written, and `scores` last.
 
-    `untaught` counts the questions that gave no training example, over all epochs. With a teacher, `scores` are the
+    `untaught` counts the questions that gave no training example in any epoch. With a teacher, `scores` are the
     agreement with its answers.
     """
 

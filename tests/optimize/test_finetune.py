@@ -14,10 +14,11 @@ import transformers
 from safetensors.torch import load_file
 
 import rexgot
-from rexgot.errors import InputError, ModelError
+from rexgot.errors import InputError, ModelError, RexgotWarning
 from rexgot.lm.backends import backend_of
 from rexgot.lm.local.tokens import Vocabulary
 from rexgot.optimize.finetuning import finetune, memory, trainer
+from rexgot.optimize.finetuning.batches import Batches
 from rexgot.optimize.finetuning.examples import training_examples, varied
 from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.recipe import Recipe, trainable_steps
@@ -94,6 +95,14 @@ def test_shuffling_and_dropping_keep_the_labels_and_vary_the_count():
 def flat(gradients, weights):
     pairs = zip(gradients, weights, strict=True)
     return torch.cat([(torch.zeros_like(weight) if each is None else each).flatten() for each, weight in pairs])
+
+
+def test_a_question_that_teaches_nothing_is_counted_once_whatever_the_epochs(engine, flan):
+    long = question().model_copy(update={"question": "Why? " * 5000})
+    program = rexgot.load_program("prompt")
+    batches = Batches(program, [program.steps[0].name], flan.engine.vocabulary, False, {})
+    with pytest.warns(RexgotWarning, match="did not train on 1 of the questions"):
+        assert batches.for_training([*ROWS, long], Recipe(epochs=3))[1] == 1
 
 
 def test_the_fast_kernels_give_the_gradients_of_peft_itself(flan):
