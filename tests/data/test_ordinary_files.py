@@ -153,6 +153,13 @@ def test_a_file_with_two_readings_is_refused(name, layout, complaint):
         case(name, **layout)
 
 
+def test_an_open_quote_never_merges_the_short_rows_of_a_tsv():
+    with pytest.raises(InputError, match="line 2: a quote here may be text"):
+        written("open.tsv", 'id\ttext\tnote\n1\t"Where is it\n2\tIt cracked.\tnew\n3\tIt is 27"\n')
+    quoted = written("quoted.tsv", 'id\ttext\tnote\n1\t"A: Where?\nB: In\tthe van."\tnew\n2\tIt cracked.\n')
+    assert [len(each.dialogue) for each in quoted] == [2, 1]
+
+
 def test_turns_are_never_joined_across_a_column_that_could_name_their_dialogue():
     assert len(case("log-callid-turns.csv", rows="turns")) == 2
     log = (CASES / "log-callid-turns.csv").read_text().replace("call_id", "contact")
@@ -173,6 +180,12 @@ def test_turns_are_never_joined_across_a_column_that_could_name_their_dialogue()
         (["09:01", "", "09:02"], "abc"),
         (["01/02/2026", "02/01/2026", "02/01/2026"], None),
         (["23:58", "23:59", "00:01"], None),
+        (["2026-03-02 9:05 AM PST", "2026-03-02 9:00 AM PST", "2026-03-02 1:00 PM PST"], "bac"),
+        (["2026-03-09 09:00 PDT", "2026-03-06 09:00 PST", "2026-03-09 10:00 PDT"], "bac"),
+        (["2026-03-02 09:00 UTC", "2026-03-02 08:00 GMT", "2026-03-02T10:00Z"], "bac"),
+        (["2026-03-02 11:00 EST", "2026-03-02 09:00 PST", "2026-03-02 12:30 EST"], None),
+        (["2026-03-02 11:00 UTC", "2026-03-02 09:00 PST", "2026-03-02 18:00 UTC"], None),
+        (["2026-11-01 1:50 AM PDT", "2026-11-01 1:05 AM PST", "2026-11-01 1:10 AM PST"], None),
     ],
 )
 def test_turns_are_put_in_order_of_time_unless_that_has_two_readings(times, order):

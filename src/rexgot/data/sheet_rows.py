@@ -19,6 +19,7 @@ from rexgot.text_files import TextFile
 _HEADER_WITHIN, _TITLE_ROWS = 50, 8
 _NO_DELIMITER = "\x1f"
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_LIKE_ROWS = re.compile(r".*+(\n[^\t\n]*+\t.*+|\n(?=\n))++")
 _GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 
 Line = tuple[int, Sequence[Any]]
@@ -78,15 +79,22 @@ def delimited_rows(file: TextFile, layout: Layout) -> Iterator[limits.Row]:
     delimiter, header = delimited_header(file, layout)
     if not header:
         raise layout.no_header(file.name)
-    records = _records(file, delimiter if header[1][1:] else _NO_DELIMITER, strict=True)
-    below = (cells for _, cells in islice(_tabbed(file), header[0], None) if _width(cells))
-    if delimiter == "\t" and header[1][1:] and all(len(cells) == len(header[1]) for cells in below):
-        records = _tabbed(file)
+    unquoted = delimiter == "\t" and header[1][1:] and _has_a_row_a_line(file, header[0], len(header[1]))
+    records = _tabbed(file) if unquoted else _records(file, delimiter if header[1][1:] else _NO_DELIMITER, strict=True)
     if "checked" in header[1]:
         # A review sheet, whose apostrophes only keep a spreadsheet from running the text.
         lines = ((number, [_GUARD.sub("", cell) for cell in cells]) for number, cells in chain([header], records))
         header, records = next(lines), lines
     return _below(header, records, f"{file.name}, line", may_overflow=False)
+
+
+def _has_a_row_a_line(file: TextFile, start: int, width: int) -> bool:
+    widths = {len(cells) for _, cells in islice(_tabbed(file), start, None) if _width(cells)} or {width}
+    for number, cells in _records(file, "\t", strict=False) if min(widths) < width >= max(widths) else ():
+        if any(cell.count("\t") >= width - 1 and _LIKE_ROWS.fullmatch(cell) for cell in cells):
+            fix = "give each line as many tabs as the header, or save the file as CSV"
+            raise InputError(f"{file.name}, line {number}: a quote here may be text or may join the next lines; {fix}")
+    return widths == {width}
 
 
 def _tabbed(file: TextFile) -> Iterator[Line]:

@@ -93,8 +93,7 @@ def _file_rows(name: str, path: Path, layout: Layout) -> Iterator[limits.Row]:
 
 
 def _numbered(name: str, rows: Iterable[Any]) -> Iterator[limits.Row]:
-    for number, row in enumerate(rows, start=1):
-        yield f"{name}, row {number}", row.toDict() if hasattr(row, "toDict") else row
+    return ((f"{name}, row {at}", row.toDict() if hasattr(row, "toDict") else row) for at, row in enumerate(rows, 1))
 
 
 def _parquet_rows(name: str, path: Path) -> Iterator[Any]:

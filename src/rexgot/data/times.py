@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 from dateutil import parser
@@ -18,6 +18,7 @@ _WHEN = ("at", "on", "datetime", "timestamp", "time", "date")
 _TIMED = (*map("".join, product((*_EVENTS, "message"), _WHEN)), "timestamp", "datetime", "ts", *_EVENTS)
 TIME_KEYS = tuple(map("".join, product(_TIMED, ("", "utc", "ms"))))
 _UNDATED, _HALF_A_DAY = datetime(1970, 1, 1), 12 * 3600
+_ZONE = re.compile(r"(?<![-+]\d\d):\d\d(?:\.\d+)?(?:\s*[AaPp][Mm])?\s+(?!UTC|GMT|[AP]M)([A-Z]{2,5})\b(?!\s*[-+]\d)")
 
 
 def order_of(turns: Sequence[Any], chosen: list[str] | None) -> list[int]:
@@ -31,7 +32,7 @@ def order_of(turns: Sequence[Any], chosen: list[str] | None) -> list[int]:
         if chosen and not max(read):
             raise ValueError(f"{chosen[0]} holds no time; pass another --column time=NAME")
         if max(read) and len(set(texts)) > 1:
-            orders = [_order(times) for times, count in zip(readings, read, strict=True) if count == max(read)]
+            orders = [_order(times, texts) for times, count in zip(readings, read, strict=True) if count == max(read)]
             if orders[0] is None or orders[0] != orders[-1]:
                 fix = "write each as 2026-03-31 09:00, or pass --column time= to keep the file's order"
                 raise ValueError(f"{paths[0]} does not settle the order of the turns; {fix}")
@@ -52,7 +53,11 @@ def _seconds(text: str, day_first: bool) -> float | None:
     return None
 
 
-def _order(times: Sequence[float | None]) -> list[int] | None:
+def _order(times: Sequence[float | None], texts: Sequence[str]) -> list[int] | None:
+    # A name such as CST stands for several zones, so it cannot be compared with another name.
+    zoned = sorted((time, _ZONE.findall(text)) for time, text in zip(times, texts, strict=True) if time is not None)
+    if any(one != other and later - time < 2 * _HALF_A_DAY for (time, one), (later, other) in pairwise(zoned)):
+        return None
     known, places = [time for time in times if time is not None], list(range(len(times)))
     if known == sorted(known):
         return places

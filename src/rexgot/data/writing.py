@@ -100,13 +100,9 @@ def _appender(path: Path, columns: Sequence[Column], stack: ExitStack) -> WriteR
     file = stack.enter_context(path.open("w", encoding="utf-8-sig", errors="replace", newline="", buffering=1))
     writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
     writer.writerow(inert(column.heading) for column in columns)
-    return lambda row: writer.writerow(inert(_shown(row.get(column.name))) for column in columns)
+    return lambda row: writer.writerow(inert(_flat(row.get(column.name))) for column in columns)
 
 
 def _flat(value: Any) -> Any:
-    value = _as_json(value)
+    value = _as_json(value.shown if isinstance(value, Styled) else value)
     return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value
-
-
-def _shown(value: Any) -> Any:
-    return _flat(value.shown if isinstance(value, Styled) else value)
