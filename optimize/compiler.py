@@ -21,6 +21,7 @@ from rexgot.optimize.cross_validation import cross_validate
 from rexgot.optimize.gain import Answers, choose
 from rexgot.optimize.options import CompileOptions, Optimizer
 from rexgot.optimize.search.demonstrations import predictors_by_name
+from rexgot.optimize.search.forecast import WHOLE
 from rexgot.optimize.search.search import Proposal, search
 from rexgot.optimize.split import by_dialogue, split
 from rexgot.optimize.stock import check_stock_options, is_chat, run_stock
@@ -42,7 +43,7 @@ class Compiler(Teleprompter):
 
     Args:
         teacher: A model to bootstrap demonstrations with and, for `mipro` and `gepa`, to write instructions.
-        progress: Called with the trials done and wanted; under one of DSPy's optimizers, the answers.
+        progress: Called with the work done and the whole: in percent or, under DSPy's optimizers, in answers.
 
     The other arguments are the fields of `CompileOptions`.
     """
@@ -94,6 +95,8 @@ class Compiler(Teleprompter):
                 proposal = Proposal(run_stock(baseline, train, self.options, self._teacher, self._progress))
             validated_on = self._learn_rule(proposal, train) if learns_rule else None
             result, scores = choose(self.options, baseline, proposal, held_out, None if held_out else validated_on)
+        if self.options.optimizer == "search":
+            self._progress(WHOLE, WHOLE)
         rule, task = result.settings.rule, Task.of(train + held_out)
         record = CompileRecord(
             metric=self.options.metric,

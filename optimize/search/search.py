@@ -18,6 +18,7 @@ from rexgot.lm.usage import Meter
 from rexgot.optimize.cross_validation import assured_gain
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.search.demonstrations import bootstrap
+from rexgot.optimize.search.forecast import Forecast
 from rexgot.optimize.search.objective import Objective, OutOfTimeError, cost_in_points
 from rexgot.optimize.search.space import Space
 from rexgot.optimize.search.study import Study
@@ -62,10 +63,11 @@ def search(
     trials = options.trials or min(max(len(train) // _LABELS_PER_TRIAL, _FEWEST_TRIALS), _MOST_TRIALS)
     study = Study(*_study_name(program, train, options, teacher), options.storage)
     proposal, baseline = Proposal(notes=study.notes()), list[Record]()
+    forecast = Forecast(progress, options.passes * (len(pool) + len(questions)), trials, len(train) - len(questions))
     try:
         with Meter(max_cost=options.max_cost).running():
             demos = bootstrap(program, pool, teacher) if options.max_demos else {}
-            baseline = list(answer_all(program, enumerate(questions)))
+            baseline = _baseline(program, questions, forecast, len(pool) if demos else 0)
             if empty := [name for name, found in demos.items() if not found]:
                 proposal.notes.append(f"No demonstration was found for {', '.join(empty)}: no call matched the labels.")
             ever_right = any(record.answer == each.gold for record, each in zip(baseline, questions, strict=True))
@@ -74,11 +76,12 @@ def search(
                 proposal.notes.append("The model was never right, so there was nothing to learn from.")
                 return proposal
             sampled = program.with_settings(temperature=1.0).samples_at_random()
-            allowance = options.passes * (len(pool) + len(questions)) * fmean(each.usage.tokens for each in baseline)
+            tokens = fmean(each.usage.tokens for each in baseline)
+            allowance = forecast.allowance * tokens
             objective = Objective(
                 Space(program, demos, options.max_demos, sampled), questions, options, memo, allowance, deadline
             )
-            study.run(objective, trials, progress)
+            study.run(objective, trials, lambda done: forecast.report(objective.spent / (tokens or 1), done))
     except BudgetError as error:
         proposal.notes.append(f"The search ended early: {error}.")
     except OutOfTimeError:
@@ -89,6 +92,14 @@ def search(
         proposal.program = program.deepcopy() if proposal.chosen is None else study.program(proposal.chosen, program)
         proposal.shown = pool if proposal.chosen is not None and most_demos(proposal.program) else ()
     return proposal
+
+
+def _baseline(program: Program, questions: Sequence[Question], forecast: Forecast, spent: int) -> list[Record]:
+    records = []
+    for record in answer_all(program, enumerate(questions)):
+        records.append(record)
+        forecast.report(spent + len(records), 0)
+    return records
 
 
 def _choose(

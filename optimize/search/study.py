@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import optuna
@@ -13,7 +13,6 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from rexgot.errors import InputError
 from rexgot.eval.compile_record import TrialResult
-from rexgot.eval.runs import Progress
 from rexgot.optimize.search.objective import Objective
 from rexgot.programs.program import Program
 from rexgot.programs.saving import ProgramFile
@@ -45,12 +44,12 @@ class Study:
         note = "The storage has this search on another device or precision. Scores differ there, so no trial is shared."
         return [note] if self._elsewhere else []
 
-    def run(self, objective: Objective, trials: int, progress: Progress) -> None:
+    def run(self, objective: Objective, trials: int, finished: Callable[[int], None]) -> None:
         """Run trials until enough have finished, here or in any process that shares the storage."""
         options = objective.options
         self._enqueue_starts(objective)
         while (done := len(self._finished(TrialState.RUNNING))) < trials:
-            progress(done, trials)
+            finished(done)
             # Seeded by the trial, so that a resumed search does not draw the same parameters again.
             sampler = TPESampler(seed=options.seed + len(self._study.get_trials(deepcopy=False)), n_startup_trials=8)
             exploring = done < _EXPLORING_TRIALS * trials
@@ -62,7 +61,7 @@ class Study:
                 else:
                     self._study.sampler = PartialFixedSampler(objective.space.costly(self._study.best_params), sampler)
             self._study.optimize(objective, n_trials=1)
-        progress(trials, trials)
+        finished(trials)
 
     def results(self) -> list[TrialResult]:
         return [

@@ -27,6 +27,12 @@ def noisy(engine):
     return engine
 
 
+def trials_started(monkeypatch):
+    started, call = [], Objective.__call__
+    monkeypatch.setattr(Objective, "__call__", lambda self, trial: started.append(trial.number) or call(self, trial))
+    return started
+
+
 def lists():
     """A program of few calls, where the steps do not matter."""
     return rexgot.load_program("rexgot-no-got")
@@ -84,10 +90,19 @@ def test_the_search_tries_demonstrations_for_each_step_and_leaving_a_step_out(en
     assert tried == {"exclude.demos", "analyse.demos", "combine.demos"}
 
 
+def test_progress_foretells_the_work_left_within_a_factor_of_two(noisy):
+    seen = []
+    compiled(trials=8, progress=lambda done, total: seen.append((done / total, sum(map(len, noisy.prompts)))))
+    shares, whole = [share for share, _ in seen], seen[-1][1]
+    assert shares == sorted(shares) and shares[0] < 0.1 and shares[-1] == 1
+    errors = [read * (1 / share - 1) / (whole - read) for share, read in seen if 0.2 < share < 0.5]
+    assert errors and 0.5 < min(errors) <= max(errors) < 2
+
+
 def test_the_search_never_sees_the_held_out_questions(noisy):
     seen_at_last_trial = []
     compiled(lists(), TRAIN[:9], TEST[:3], progress=lambda done, total: seen_at_last_trial.append(len(noisy.requests)))
-    searching, afterwards = noisy.prompts[: seen_at_last_trial[-1]], noisy.prompts[seen_at_last_trial[-1] :]
+    searching, afterwards = noisy.prompts[: seen_at_last_trial[-2]], noisy.prompts[seen_at_last_trial[-2] :]
     assert not any("number 500" in prompt for prompt in searching)
     assert any("number 500" in prompt for prompt in afterwards)
 
@@ -179,7 +194,7 @@ def test_overlap_and_another_model_are_warned_of(noisy):
 
 def test_an_interrupted_search_resumes_without_repeating_finished_trials(noisy, monkeypatch):
     options = {"storage": "sqlite:///study.db", "trials": 4, "trainset": TRAIN[:9], "passes": 50}
-    started, judge = [], Objective.judge
+    started, judge = trials_started(monkeypatch), Objective.judge
 
     def interrupting(*arguments):
         if started[-1:] == [2]:
@@ -188,9 +203,9 @@ def test_an_interrupted_search_resumes_without_repeating_finished_trials(noisy, 
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Objective, "judge", interrupting)
-        compiled(**options, progress=lambda done, total: started.append(done))
-    _, record = compiled(**options, progress=lambda done, total: started.append(done))
-    assert started == [0, 1, 2, 2, 3, 4]
+        compiled(**options)
+    _, record = compiled(**options)
+    assert started == [0, 1, 2, 3, 4]
     assert [trial.number for trial in record.trials] == [0, 1, 3, 4]
     assert compiled(**options)[1].trials == record.trials
 
@@ -225,7 +240,7 @@ def test_a_least_score_chooses_the_cheapest_trial_that_reaches_it(noisy):
 
 def test_two_workers_on_one_storage_run_each_trial_once(noisy, monkeypatch):
     options = {"storage": "sqlite:///study.db", "trials": 3, "trainset": TRAIN[:9], "passes": 50}
-    started, once, others, judge = [], threading.Lock(), [], Objective.judge
+    started, once, others, judge = trials_started(monkeypatch), threading.Lock(), [], Objective.judge
 
     def joined_by_another(*arguments):
         if started[-1:] == [2] and once.acquire(blocking=False):
@@ -234,7 +249,7 @@ def test_two_workers_on_one_storage_run_each_trial_once(noisy, monkeypatch):
         return judge(*arguments)
 
     monkeypatch.setattr(Objective, "judge", joined_by_another)
-    _, record = compiled(lists(), **options, progress=lambda done, total: started.append(done))
+    _, record = compiled(lists(), **options)
     assert [[trial.number for trial in each.trials] for each in (*others, record)] == [[0, 1], [0, 1, 2]]
 
 

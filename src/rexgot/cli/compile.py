@@ -80,7 +80,7 @@ def compile_program(
         "storage": storage or str(URL.create("sqlite", database=str(study))),
         "seed": reading.seed,
     }
-    with terminal.progress_bar("trials" if searching else "answers") as progress:
+    with terminal.progress_bar("percent" if searching else "answers") as progress:
         compiler = Compiler(
             teacher=startup.make_lm(replace(model, lm=teacher)) if teacher else None,
             progress=progress,
