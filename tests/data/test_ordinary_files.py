@@ -350,3 +350,33 @@ def test_check_shows_speakers_order_and_gold(cli):
     log = facts("time-order.csv", "--option", "Late")
     assert log["turns_by_speaker"] == {"customer": 3, "agent": 2} and "teapot" in log["its_dialogue"][0]
     assert facts("answer-2.csv")["questions_by_gold"] == {"Home": 1, "Avoid waiting": 1}
+
+
+def newest_first(key, place):
+    """Two chats of three turns, with a field left out of one turn, as JSON exports do where it is empty."""
+    turns = [
+        {"chat_id": f"c{n // 3}", "speaker": "AB"[n % 2], "text": f"Line {n}.", "time": f"2026-03-02 10:0{n}"}
+        for n in reversed(range(6))
+    ]
+    del turns[place][key]
+    return turns
+
+
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("key", ["time", "speaker", "text"])
+def test_a_field_left_out_of_any_turn_is_blank(key, place):
+    turns, expected = newest_first(key, place), ["B: Line 3.", "A: Line 4.", "B: Line 5."]
+    expected[2 - place] = {"time": expected[2 - place], "speaker": f"Line {5 - place}.", "text": None}[key]
+    assert written("a.json", json.dumps(turns))[0].dialogue == list(filter(None, expected))
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_messages_are_ordered_whichever_of_them_lacks_its_time(place):
+    (chat,) = written("a.json", json.dumps([{"messages": newest_first("time", place)[:3]}]))
+    assert chat.dialogue == ["B: Line 3.", "A: Line 4.", "B: Line 5."]
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_the_turn_that_lacks_its_dialogues_id_is_named(place):
+    with pytest.raises(InputError, match=f"item {place + 1}: chat_id is blank"):
+        written("a.json", json.dumps(newest_first("chat_id", place)))

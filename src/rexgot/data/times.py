@@ -23,7 +23,7 @@ _ZONE = re.compile(r"(?<![-+]\d\d):\d\d(?:\.\d+)?(?:\s*[AaPp][Mm])?\s+(?!UTC|GMT
 
 def order_of(turns: Sequence[Any], chosen: list[str] | None) -> list[int]:
     """The turns' places, earliest first: by the `chosen` fields, or else by the first usual one that varies."""
-    keys = fields_of(turns[0])
+    keys = {key for turn in turns for key in fields_of(turn)}
     usual = [[key] for key in (*ORDER_KEYS, *TIME_KEYS) if key in keys] + [[k for k in ("date", "time") if k in keys]]
     for paths in (paths for paths in (usual if chosen is None else [chosen]) if paths):
         texts = [" ".join(as_text(at(t, path)).removesuffix(" 00:00:00") for path in paths).strip() for t in turns]

@@ -45,8 +45,8 @@ def by_dialogue(rows: Rows, layout: Layout) -> tuple[Rows, Layout]:
 
 def _log(rows: Rows, start: list[Row], layout: Layout) -> Columns | None:
     """A log's columns. Rows are turns if an id comes with several texts that have speakers; less is refused."""
-    (place, first), chosen = start[0], layout.columns
-    found, spelt = find(first, chosen), {cells.plain_name(name): name for name in reversed(first)}
+    place, first = start[0][0], {name: start[0][1].get(name) for _, row in start for name in row}
+    found, spelt = find(first, chosen := layout.columns), {cells.plain_name(name): name for name in reversed(first)}
     texts = [row.get(name) for _, row in start for name in found.get("dialogue", ())]
     if not texts or any(not isinstance(text, str | int | float | None) or _LIST.match(str(text)) for text in texts):
         return None
