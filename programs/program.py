@@ -135,10 +135,17 @@ class Program(BlockingForward, dspy.Module):
 
     def learns_from_shots(self) -> bool:
         """Whether `few_shot`'s questions teach the decision rule, which a compiled program has already."""
-        if not (self.origin and self.origin.shots and self.steps and hasattr(self, "reason")) or self.settings.rule:
-            return False
+        return not self.settings.rule and bool(shown := self._shots_shown()) and None not in shown
+
+    def ignores_shots(self) -> bool:
+        """Whether `few_shot`'s questions reach neither the rule nor a prompt."""
+        return bool(self.settings.rule) and self._shots_shown() == {0}
+
+    def _shots_shown(self) -> set[int | None]:
+        if not (self.origin and self.origin.shots and hasattr(self, "reason")):
+            return set()
         samples = (step.reasoning(self.settings.reasoning).samples(StepSettings(), 0) for step in self.steps)
-        return all(own[0].template.shots is not None for own in samples)
+        return {own[0].template.shots for own in samples}
 
     def _rule_of_shots(self, settings: Settings) -> DecisionRule | None:
         shots = list(as_questions(self.steps[-1].predictor.demos))

@@ -55,6 +55,14 @@ def test_shots_teach_the_rule_and_cost_a_question_no_tokens(engine):
     assert "learned answer count" in after.title
 
 
+@pytest.mark.filterwarnings("ignore:the shots are unused")
+def test_shots_that_a_compiled_program_cannot_use_are_named_in_the_summary(engine):
+    program, test = compiled(tickets(40)), tickets(5, start=100)
+    for each, shots, unused in [(program, 4, True), (program, 0, False), (rexgot.ReXGoT(), 4, False)]:
+        summary = rexgot.evaluate(rexgot.few_shot(each, tickets(20), shots), test).summary
+        assert ("shots are unused" in summary.model_dump_json()) == unused
+
+
 def test_shots_select_nothing_only_where_that_is_more_likely_than_not():
     doubtful, unlikely = [-1.2, -1.0, -1.1, -1.3], [-4.2, -4.0, -4.1, -4.3]
     likeliest, probabilities = DecisionRule().decide(doubtful)
