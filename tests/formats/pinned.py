@@ -4,6 +4,7 @@ import random
 
 import dspy
 
+from rexgot import Option
 from rexgot.question import digest
 from tests.fakes import FakeEngine, fake_lm, question
 
@@ -15,6 +16,23 @@ QUESTIONS = [
     question("+-+-", 77, options=["an apt thing a", "an odd thing b", "an apt thing c", "an odd thing d"]),
     question("-+" * 8, 5),
 ]
+TAGS = [
+    Option("delivery", "an odd thing delivery"),
+    Option("late", "an odd thing late", parent="delivery"),
+    Option("lost", "an odd thing lost", parent="delivery"),
+    Option("invoice", "an odd thing invoice"),
+]
+
+
+def tagged(count, start=0):
+    """Messages that name their tags. A parent is right whenever one of its children is."""
+    rows = []
+    for number in range(start, start + count):
+        named = [index for index in (1, 2, 3) if random.Random(f"{number} {index}").random() < 0.4]
+        turn = f"A: Number {number}, about " + " ".join(TAGS[index].name for index in named)
+        right = [0, *named] if {1, 2} & set(named) else named
+        rows.append(question(number=number, dialogue=[turn], target="", options=TAGS, answer=right))
+    return rows
 
 
 def noisy(name="fake"):
