@@ -19,7 +19,7 @@ from rexgot.lm.local import hardware, kernels
 from rexgot.lm.local.batcher import Batcher
 from rexgot.lm.local.jobs import Job, OptionsJob, ScoreJob
 from rexgot.lm.model import with_weights
-from rexgot.programs.profile import Profiles, merged, shipped
+from rexgot.programs.asking.profile import Profiles, merged, shipped
 from rexgot.threads import stream
 
 _WARM_UP = {"dialogue": ["A: It is a clear day."], "question": "How is the sky?", "options": ["Blue.", "Grey."]}

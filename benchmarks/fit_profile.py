@@ -21,9 +21,9 @@ from scipy.optimize import minimize
 import rexgot
 from rexgot.lm.backends import backend_of
 from rexgot.lm.model import questions_at_once
-from rexgot.programs import profile
-from rexgot.programs.decision.fit import Column, Constants, Fit, columns, fit_name
-from rexgot.programs.decision.likelihood import padded, with_gradients
+from rexgot.optimize.rule.likelihood import padded, with_gradients
+from rexgot.programs.asking import profile
+from rexgot.programs.decision.calibration import Column, Constants, Fit, columns, fit_name
 from rexgot.programs.decision.priors import Metric, ShippedPrior
 from rexgot.programs.paths import PathContext
 from rexgot.threads import stream

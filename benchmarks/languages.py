@@ -9,9 +9,9 @@ import argparse
 from collections import defaultdict
 from statistics import fmean
 
+from rexgot.data.language import other_language
 from rexgot.data.layout import Layout
 from rexgot.data.loading import Data
-from rexgot.language import other_language
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ import dspy
 import psutil
 
 import rexgot
-from rexgot.eval.records import Record, answer_all
+from rexgot.inference.records import Record, answer_all
 from rexgot.question import Question
 
 MEMORY_READINGS = 10

@@ -13,7 +13,7 @@ from statistics import fmean
 import dspy
 
 import rexgot
-from rexgot.eval.records import answer_all
+from rexgot.inference.records import answer_all
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.recipe import Recipe
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer
-from rexgot.programs import profile
+from rexgot.programs.asking import profile
 from rexgot.question import LETTERS
 from rexgot.signatures import AnalyseOption
 

@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from rexgot.eval.metrics import score
-from rexgot.eval.records import Record, outcome
+from rexgot.eval.statistics import outcome
+from rexgot.inference.records import Record
 from rexgot.option import Option, key_of, name_of
 from rexgot.programs.steps import OptionExclusion
 from rexgot.question import Question

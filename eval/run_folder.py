@@ -9,8 +9,8 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from rexgot.errors import InputError
-from rexgot.eval.records import Record
 from rexgot.eval.summary import Setup, Summary
+from rexgot.inference.records import Record
 from rexgot.outputs import holding, unwritable, write_atomically
 from rexgot.question import Question
 from rexgot.storage import read_json, read_text, write_json

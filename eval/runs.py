@@ -10,12 +10,12 @@ from typing import Any
 
 import dspy
 
-from rexgot.data.cicero import stated_select
 from rexgot.errors import InputError, RexgotWarning
-from rexgot.eval.cluster import Cluster
-from rexgot.eval.records import Record, answer_all
 from rexgot.eval.run_folder import Run, RunFolder, locked
 from rexgot.eval.summary import Setup, summarise
+from rexgot.inference.cluster import Cluster
+from rexgot.inference.preflight import run_warnings, with_stated_select
+from rexgot.inference.records import Record, answer_all
 from rexgot.lm.model import describe
 from rexgot.lm.usage import Usage
 from rexgot.programs.demos import most_demos
@@ -83,14 +83,6 @@ def evaluate(
     return Run(summary, list(questions), ordered)
 
 
-def with_stated_select(program: Program, data: str) -> Program:
-    """A named set's answer count applies, unless the program has its own, or does not use the decision rule."""
-    select = stated_select(data)
-    if select is None or program.settings.select or isinstance(program, OwnModule):
-        return program
-    return program.with_settings(select=select)
-
-
 def _after(failed: Record | None, record: Record) -> Record:
     """What a failed attempt spent stays on the bill."""
     if failed:
@@ -129,17 +121,6 @@ def program_hash(program: Program) -> str:
     hashed = {"program": program.name, "templates": {}, "configs": stored.configs, "constants": None}
     hashed |= program.steps[-1].profiles.hashed if program.steps else {}
     return digest([source, json.dumps(hashed | stored.parameters, default=str)])
-
-
-def run_warnings(program: Program, questions: Iterable[Question]) -> list[str]:
-    """What may mislead about a whole run of `program` on these questions."""
-    found = [program.tuned_for_another()]
-    if program.ignores_shots():
-        found.append("the shots are unused, as the program has its own rule; compile with them among the labels")
-    trained_on = set(program.origin.dialogues) if program.origin else set()
-    if trained_on and (shared := trained_on & {question.dialogue_key for question in questions}):
-        found.append(f"the program learned from {len(shared)} of these dialogues")
-    return [message for message in found if message]
 
 
 def _unfitted(program: Program) -> list[str]:

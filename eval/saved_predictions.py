@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field, StrictInt
 
 from rexgot.data.sources import plain_json_lines
 from rexgot.errors import InputError
-from rexgot.eval.pairing import ByKey, question_key, records_for
-from rexgot.eval.records import Record
 from rexgot.eval.run_folder import Run, stored_setup
+from rexgot.inference.pairing import ByKey, question_key, records_for
+from rexgot.inference.records import Record
 from rexgot.option import key_of
 from rexgot.programs.graph import Graph
 from rexgot.question import Question

@@ -6,13 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from rexgot.eval.metrics import from_sums, tally
-from rexgot.eval.records import Record, answered, outcome
+from rexgot.eval.metrics import Outcome, from_sums, tally
+from rexgot.inference.records import Record, answered
 from rexgot.question import Question, dialogue_numbers
 
 HEADLINE = ("f1", "em")
 _ESTIMATED = (*HEADLINE, "micro_f1")
 _RESAMPLES = 2000
+
+
+def outcome(question: Question, record: Record) -> Outcome:
+    assert record.answer is not None, "a failed question has no outcome"
+    return Outcome(question.gold, record.answer, len(question.options))
 
 
 class Estimate(BaseModel):

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from rexgot.eval.diagnostics import Diagnostics, diagnose
 from rexgot.eval.metrics import score
-from rexgot.eval.records import Record, answered, outcome
-from rexgot.eval.statistics import Estimates, intervals
+from rexgot.eval.statistics import Estimates, intervals, outcome
+from rexgot.inference.records import Record, answered
 from rexgot.lm.usage import Usage
 from rexgot.question import Question
 from rexgot.storage import Stored

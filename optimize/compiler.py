@@ -11,21 +11,21 @@ from dspy.teleprompt import Teleprompter
 from rexgot.data.loading import load_data, without_row_numbers
 from rexgot.errors import InputError, ModelError, RexgotWarning
 from rexgot.eval.compile_record import CompileRecord, StepChoice
-from rexgot.eval.records import answer_all, answered
 from rexgot.eval.runs import Progress
+from rexgot.inference.records import answer_all, answered
 from rexgot.lm.embedding import DEFAULT_ENCODER, embed
 from rexgot.lm.metering import Memo, remembering
 from rexgot.lm.model import describe
 from rexgot.lm.usage import Meter
-from rexgot.optimize.cross_validation import cross_validate
 from rexgot.optimize.gain import Answers, choose
 from rexgot.optimize.options import CompileOptions, Optimizer
+from rexgot.optimize.rule.cross_validation import cross_validate
+from rexgot.optimize.rule.fitter import Labelled, RuleFitter
 from rexgot.optimize.search.demonstrations import predictors_by_name
 from rexgot.optimize.search.forecast import WHOLE
 from rexgot.optimize.search.search import Proposal, search
 from rexgot.optimize.split import by_dialogue, split
 from rexgot.optimize.stock import check_stock_options, is_chat, run_stock
-from rexgot.programs.decision.calibration import Labelled, RuleFitter
 from rexgot.programs.decision.priors import Metric
 from rexgot.programs.demos import most_demos
 from rexgot.programs.few_shot import from_other_dialogues

@@ -5,12 +5,12 @@ from statistics import fmean
 from typing import NamedTuple
 
 from rexgot.eval.compile_record import HeldOut
-from rexgot.eval.records import Record, answer_all, answered
 from rexgot.eval.statistics import Estimates, intervals, paired_difference
-from rexgot.optimize.cross_validation import FOLDS
+from rexgot.inference.records import Record, answer_all, answered
 from rexgot.optimize.options import CompileOptions
+from rexgot.optimize.rule.cross_validation import FOLDS
+from rexgot.optimize.rule.fitter import Labelled
 from rexgot.optimize.search.search import Proposal
-from rexgot.programs.decision.calibration import Labelled
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.program import Program
 from rexgot.programs.vote import vectors_for

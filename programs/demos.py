@@ -5,8 +5,8 @@ from typing import Any
 
 import dspy
 
+from rexgot.programs.asking.forms import Form
 from rexgot.programs.decision.wording import letter_vectors
-from rexgot.programs.forms import Form
 from rexgot.question import INPUT_FIELDS, Question
 
 

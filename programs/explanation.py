@@ -4,11 +4,11 @@ import dspy
 
 from rexgot.dialogue import one_line
 from rexgot.lm.backends import backend_of
+from rexgot.programs.asking.forms import Form
+from rexgot.programs.asking.profile import shipped
 from rexgot.programs.decision.rule import sigmoid
-from rexgot.programs.forms import Form
 from rexgot.programs.graph import Graph, Support
 from rexgot.programs.paths import PathContext
-from rexgot.programs.profile import shipped
 from rexgot.programs.reasoning import reasoning_for
 from rexgot.programs.step_call import StepCall
 from rexgot.question import Question

@@ -9,18 +9,18 @@ from typing import Any, ClassVar, Self
 
 import dspy
 
+from rexgot.data.language import other_language
 from rexgot.errors import InputError, QuestionError, RexgotWarning
-from rexgot.language import other_language
 from rexgot.lm.adapter import DefaultAdapter
 from rexgot.lm.backends import backend_of, sharing_choices
 from rexgot.lm.metering import counting_plain_models
 from rexgot.lm.model import NamedLM, current_lm, describe
 from rexgot.lm.usage import Meter, warn
 from rexgot.programs import paths as drawing
+from rexgot.programs.asking.profile import Plan, shipped
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.explanation import explained
 from rexgot.programs.graph import Path
-from rexgot.programs.profile import Plan, shipped
 from rexgot.programs.reasoning import Scored, Written, reasoning_for
 from rexgot.programs.saving import ProgramFile, Tuning
 from rexgot.programs.settings import Origin, Settings, StepSettings

@@ -11,15 +11,15 @@ from rexgot.errors import ModelError
 from rexgot.lm import usage
 from rexgot.lm.adapter import callers_adapter
 from rexgot.lm.backends import Backend
-from rexgot.programs.decision.fit import Score
+from rexgot.programs.asking.profile import Plan, Profile
+from rexgot.programs.asking.scorers import Scorer
+from rexgot.programs.asking.templates import StepTemplates, Template
+from rexgot.programs.asking.writers import ProseAdapter, TypedAdapter
+from rexgot.programs.decision.calibration import Score
 from rexgot.programs.decision.rule import unlearned_rule
 from rexgot.programs.graph import Reasoning
-from rexgot.programs.profile import Plan, Profile
-from rexgot.programs.scoring.scorer import Scorer
 from rexgot.programs.settings import Effort, Settings, StepSettings
-from rexgot.programs.templates import StepTemplates, Template
 from rexgot.programs.verdicts import Weighed
-from rexgot.programs.writing.adapters import ProseAdapter, TypedAdapter
 from rexgot.question import LONGEST_LIST
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from rexgot import migrations
 from rexgot.errors import InputError, RexgotWarning
-from rexgot.programs.profile import Layers, Profiles
+from rexgot.programs.asking.profile import Layers, Profiles
 from rexgot.programs.settings import Origin, Settings
 from rexgot.storage import Stored, parse_json, validated, versioned
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from rexgot.errors import QuestionError
 from rexgot.lm import usage
 from rexgot.lm.embedding import DEFAULT_ENCODER, embed
-from rexgot.programs.decision.calibration import Labelled, RuleFitter
+from rexgot.optimize.rule.fitter import Labelled, RuleFitter
 from rexgot.programs.decision.priors import ANY, Select, ShippedPrior
 from rexgot.programs.decision.rule import DecisionRule, Scores
 from rexgot.programs.decision.similar import texts_to_encode

@@ -10,11 +10,11 @@ from rexgot.errors import InputError
 from rexgot.lm.backends import backend_of, sharing_choices
 from rexgot.lm.model import current_lm
 from rexgot.lm.transcript import transcribing
-from rexgot.programs.decision.fit import Score
-from rexgot.programs.forms import Form, form_of
+from rexgot.programs.asking.forms import Form, form_of
+from rexgot.programs.asking.profile import Profile, shipped
+from rexgot.programs.decision.calibration import Score
 from rexgot.programs.graph import Node, Reasoning, StepResult
 from rexgot.programs.paths import PathContext, UnparsedReplyError, current_path
-from rexgot.programs.profile import Profile, shipped
 from rexgot.programs.reasoning import Scored, Written, reasoning_for
 from rexgot.programs.step_call import EARLIER, Judgement, Judgements, StepCall
 from rexgot.programs.verdicts import Trail, Weighed, WeighedVerdict, steps_behind, trail_of

@@ -12,14 +12,14 @@ from rexgot.errors import QuestionError
 from rexgot.lm.adapter import Fields, Signature, StandIn
 from rexgot.lm.backends import Backend, backend_of, text_of
 from rexgot.lm.model import seed_of, with_weights
-from rexgot.programs import windows
+from rexgot.programs.asking import windows
+from rexgot.programs.asking.forms import Form, form_of
+from rexgot.programs.asking.templates import Template
+from rexgot.programs.asking.windows import Window
 from rexgot.programs.demos import nearest, step_demos
-from rexgot.programs.forms import Form, form_of
 from rexgot.programs.paths import PathContext, UnparsedReplyError
 from rexgot.programs.reasoning import Sample, Scored, Written
 from rexgot.programs.settings import StepSettings
-from rexgot.programs.templates import Template
-from rexgot.programs.windows import Window
 from rexgot.question import Question, digest
 from rexgot.signatures import Verdict, for_several
 from rexgot.threads import fan_out

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from pydantic import Field, SkipValidation
 
-from rexgot.programs.decision.fit import Score
+from rexgot.programs.asking.windows import Window
+from rexgot.programs.decision.calibration import Score
 from rexgot.programs.decision.priors import ShippedPrior
 from rexgot.programs.decision.rule import Scores
 from rexgot.programs.graph import StepResult
 from rexgot.programs.settings import Settings
-from rexgot.programs.windows import Window
 from rexgot.signatures import Verdict
 
 

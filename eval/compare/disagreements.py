@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rexgot.eval.compare.grid import shared_questions
-from rexgot.eval.exports import joined, labels
 from rexgot.eval.run_folder import Run
 from rexgot.eval.tables import to_csv
+from rexgot.export.columns import joined, labels
 from rexgot.outputs import regenerate
 from rexgot.question import LETTERS, Question
 

@@ -11,15 +11,15 @@ import dspy
 from pydantic import BaseModel
 
 from rexgot.errors import InputError
-from rexgot.eval.cluster import Cluster
 from rexgot.eval.compare.experiment import Cell, Experiment, reference_of, shots_label
 from rexgot.eval.compare.published import PublishedSet
 from rexgot.eval.diagnostics import Diagnostics, diagnose
-from rexgot.eval.pairing import records_for
-from rexgot.eval.records import Record, answered
 from rexgot.eval.run_folder import Run, locked
 from rexgot.eval.runs import evaluate
 from rexgot.eval.statistics import Estimates, intervals, paired_difference
+from rexgot.inference.cluster import Cluster
+from rexgot.inference.pairing import records_for
+from rexgot.inference.records import Record, answered
 from rexgot.lm.usage import Usage
 from rexgot.outputs import check_output
 from rexgot.storage import Stored, read_json, write_json

@@ -6,10 +6,10 @@ from typing import Any
 from markdown_it import MarkdownIt
 
 from rexgot.dialogue import target_turn
-from rexgot.eval.exports import labels
-from rexgot.eval.records import Record
 from rexgot.eval.report.labels import step_title, verdict_word, vote_title
 from rexgot.eval.run_folder import Run
+from rexgot.export.columns import labels
+from rexgot.inference.records import Record
 from rexgot.programs.graph import Graph, Node, StepResult
 
 # Raw HTML, links and images stay text.

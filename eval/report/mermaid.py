@@ -2,8 +2,8 @@
 
 import re
 
-from rexgot.eval.exports import labels
 from rexgot.eval.report.labels import step_title, verdict_word, vote_title
+from rexgot.export.columns import labels
 from rexgot.programs.graph import Graph
 
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from rexgot.errors import QuestionError
-from rexgot.eval.rehearsal import Call, rehearse
+from rexgot.inference.rehearsal import Call, rehearse
 from rexgot.lm.backends import text_of
 from rexgot.lm.model import questions_at_once
-from rexgot.programs.forms import form_of, options_in
-from rexgot.programs.profile import Profiles, merged
+from rexgot.programs.asking import replies
+from rexgot.programs.asking.forms import form_of, options_in
+from rexgot.programs.asking.profile import Profiles, merged
+from rexgot.programs.asking.scorers import Scorer
+from rexgot.programs.asking.templates import Template
 from rexgot.programs.program import Program
-from rexgot.programs.scoring.scorer import Scorer
 from rexgot.programs.step import Step
-from rexgot.programs.templates import Template
-from rexgot.programs.writing import replies
 from rexgot.question import MAX_OPTIONS, Question, digest
 from rexgot.threads import stream
 

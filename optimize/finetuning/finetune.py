@@ -13,10 +13,10 @@ from accelerate import Accelerator, InitProcessGroupKwargs
 
 from rexgot.data.loading import load_data
 from rexgot.errors import InputError
-from rexgot.eval.records import answer_all, answered
 from rexgot.eval.run_folder import locked
 from rexgot.eval.runs import describe_setup
 from rexgot.eval.statistics import intervals
+from rexgot.inference.records import answer_all, answered
 from rexgot.lm.backends import backend_of
 from rexgot.lm.model import describe
 from rexgot.lm.usage import Meter
@@ -30,10 +30,10 @@ from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord, res
 from rexgot.optimize.finetuning.teacher import ANSWERS_FILE, Teacher
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer
+from rexgot.optimize.rule.fitter import Labelled, RuleFitter
 from rexgot.optimize.split import split
 from rexgot.outputs import adopt, draft_of, write_atomically
 from rexgot.programs.catalog import PROGRAM_FILE, load_program, save_program
-from rexgot.programs.decision.calibration import Labelled, RuleFitter
 from rexgot.programs.decision.priors import Metric
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.own import as_program

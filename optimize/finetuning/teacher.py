@@ -8,9 +8,9 @@ from pathlib import Path
 import dspy
 
 from rexgot.errors import InputError, RexgotWarning
-from rexgot.eval.records import answer_all
 from rexgot.eval.run_folder import append_record, read_records
 from rexgot.eval.runs import describe_setup
+from rexgot.inference.records import answer_all
 from rexgot.optimize.finetuning.examples import SoftLabels, asked_key
 from rexgot.optimize.split import by_dialogue
 from rexgot.programs.own import as_program

@@ -10,8 +10,8 @@ from dspy.utils.exceptions import AdapterParseError
 
 from rexgot.errors import QuestionError
 from rexgot.lm.model import questions_at_once
+from rexgot.programs.asking.forms import Form, options_in
 from rexgot.programs.few_shot import length
-from rexgot.programs.forms import Form, options_in
 from rexgot.programs.program import Program
 from rexgot.programs.step_call import EARLIER
 from rexgot.question import Question, digest

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from optuna import Trial, TrialPruned
 
 from rexgot.eval.metrics import Outcome, score
-from rexgot.eval.records import Record, answer_all, answered
+from rexgot.inference.records import Record, answer_all, answered
 from rexgot.lm.metering import Memo
 from rexgot.optimize.options import CompileOptions
+from rexgot.optimize.rule.fitter import Labelled, RuleFitter
 from rexgot.optimize.search.space import Space
-from rexgot.programs.decision.calibration import Labelled, RuleFitter
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.saving import ProgramFile
 from rexgot.question import Question

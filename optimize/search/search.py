@@ -10,13 +10,13 @@ import dspy
 
 from rexgot.errors import BudgetError, InputError
 from rexgot.eval.compile_record import TrialResult
-from rexgot.eval.records import Record, answer_all
 from rexgot.eval.runs import Progress, describe_setup
+from rexgot.inference.records import Record, answer_all
 from rexgot.lm.metering import Memo
 from rexgot.lm.model import describe
 from rexgot.lm.usage import Meter
-from rexgot.optimize.cross_validation import assured_gain
 from rexgot.optimize.options import CompileOptions
+from rexgot.optimize.rule.cross_validation import assured_gain
 from rexgot.optimize.search.demonstrations import bootstrap
 from rexgot.optimize.search.forecast import Forecast
 from rexgot.optimize.search.objective import Objective, OutOfTimeError, cost_in_points

@@ -7,12 +7,12 @@ from typing import Any
 from optuna import Trial
 
 from rexgot.optimize.search.demonstrations import Demo, predictors_by_name
+from rexgot.programs.asking.templates import Template
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
 from rexgot.programs.reasoning import Scored
 from rexgot.programs.settings import StepSettings
 from rexgot.programs.step import Step
-from rexgot.programs.templates import Template
 
 _MOST_SAMPLES = 2
 _MOST_PATHS = {"scored": 3, "written": 5}

@@ -1,193 +1,148 @@
-"""Fitting the decision rule to labelled questions.
+"""A profile's fitted numbers, and how they turn the steps' scores into one per option."""
 
-Every parameter has a normal prior around "change nothing", so the rule moves only as far as the labels justify.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
-from scipy.optimize import minimize
+from pydantic import BaseModel, ConfigDict
 
-from rexgot.option import matching, name_of
-from rexgot.programs.decision.likelihood import padded, with_gradients
-from rexgot.programs.decision.priors import ANY, CountShift, Metric, Select
-from rexgot.programs.decision.rule import DecisionRule
-from rexgot.programs.decision.similar import SimilarExamples, lines_to_read, packed
-from rexgot.programs.decision.wording import EXCLUDED_SCORE, Trait, traits
-from rexgot.programs.graph import Graph
-from rexgot.question import Question, shared_options
-
-# The priors' standard deviations, in log-odds. Closeness is a cosine, whose values differ by about a tenth.
-_SPREADS = {"slope": 0.3, "intercept": 1.0, "excluded": 1.5, "closeness": 10.0, "bias": 1.0, "right": 1.0, "wrong": 2.0}
-# Where options vary, that of each trait and of closeness.
-_TRAIT_SPREAD = 1.3
-_RIGHT_COUNTS, _WRONG_COUNTS = 5, 4
-# A rule may soften a program's ranking, but never reverse it.
-_LEAST_SLOPE = 0.05
-# Sets far larger than any gold one add nothing to the likelihood but time.
-_SPARE_SIZES = 8
+from rexgot.programs.decision.priors import ShippedPrior
+from rexgot.programs.decision.rule import Scores
 
 
-class Labelled(NamedTuple):
-    """A labelled question, what a program made of it, and the sentence vectors of its dialogue and options."""
+class Score(NamedTuple):
+    """What a model, known by its `profile`, made of one option under one template.
 
-    question: Question
-    graph: Graph
-    vectors: np.ndarray | None = None
-
-    def decided(self, rule: DecisionRule, select: Select) -> tuple[list[int], float]:
-        """The rule's answer, and the probability that it gives the gold set."""
-        scores, prior = rule.adjusted(self.graph.scores or [], self.question, self.vectors), self.graph.prior
-        return rule.decide(scores, prior, select)[0], rule.chance(scores, self.question.gold, prior, select)
-
-
-@dataclass(frozen=True)
-class RuleFitter:
-    """Without `count_prior` nothing shifts all the scores alike, since that would learn how many are right.
-
-    `trust` is the prior's spread for the directions of similar examples. At zero, they are not read.
+    `log_odds` are those of yes, or in a list the log-probability less the list's mean or its anchor's. `raw` is not
+    centred. If fine-tuned weights gave it, `trained` is the number of steps that run on them and share its `weight`.
+    One that `refines` corrects the option's first score, and need not cover the other options.
     """
 
-    metric: Metric
-    count_prior: bool
-    encoder: str = ""
-    trust: float = 0.0
+    step: str
+    template: str
+    log_odds: float
+    raw: float
+    weight: float
+    yes_no: bool
+    trained: int
+    profile: str
+    anchored: bool = False
+    refines: bool = False
 
-    def fit(self, rows: Sequence[Labelled]) -> DecisionRule:
-        problem = _Problem(self, rows)
-        bounds = [((_LEAST_SLOPE - 1) / _SPREADS["slope"], None)] + [(None, None)] * (problem.size - 1)
-        best = minimize(problem.loss, np.zeros(problem.size), jac=True, bounds=bounds, options={"ftol": 1e-6})
-        return problem.rule(best.x)
+    @property
+    def has_zero(self) -> bool:
+        return self.yes_no or self.anchored
 
 
-class _Problem:
-    """The labelled questions as arrays, and the rule as a point whose coordinates have unit priors."""
+class Column(NamedTuple):
+    """One template's scores, by option, averaged over its samples. `score` is any one of them."""
 
-    def __init__(self, fitter: RuleFitter, rows: Sequence[Labelled]) -> None:
-        self._fitter, self._tags = fitter, shared_options([row.question for row in rows])
-        # Shared options are put in one order, so that a column is a tag. A row that lacks a tag has -1.
-        orders = [
-            np.array(
-                [-1 if at is None else at for at in matching(self._tags, row.question.options)]
-                or range(len(row.question.options))
-            )
-            for row in rows
-        ]
-        pairs, judged = list(zip(rows, orders, strict=True)), padded([order >= 0 for order in orders], 0.0) > 0
-        scores = padded([np.array(row.graph.scores, dtype=float)[order] for row, order in pairs], np.nan)
-        self._excluded = np.isnan(scores) & judged & bool(self._tags and fitter.trust)
-        self._left = (~np.isnan(scores) & judged) | self._excluded
-        self._scores = np.nan_to_num(scores)
-        self._gold = (padded([np.isin(order, row.question.gold) for row, order in pairs], 0.0) > 0) & self._left
-        self._set_sizes(rows)
-        self._closeness, self._mean_closeness = np.zeros(scores.shape), np.zeros(1)
-        self._lines, self._mean_line = np.zeros((len(rows) if self._tags else self._left.sum(), 0)), np.zeros(0)
-        self._traits: dict[Trait, np.ndarray] = {}
-        if fitter.trust:
-            self._set_texts(rows, orders)
-        counts, width = float(fitter.count_prior), self._lines.shape[1]
-        self._spreads = {name: np.full(1, _SPREADS[name]) for name in ("slope", "excluded")} | {
-            "closeness": np.full(1, _SPREADS["closeness"] if self._tags else _TRAIT_SPREAD),
-            "traits": np.full(len(self._traits), _TRAIT_SPREAD),
-            "intercept": np.full(1, counts * _SPREADS["intercept"]),
-            "right": np.full(_RIGHT_COUNTS, counts * _SPREADS["right"]),
-            "wrong": np.full(_WRONG_COUNTS, counts * _SPREADS["wrong"]),
-            "bias": np.full(len(self._tags), _SPREADS["bias"]),
-            "directions": np.full(width * max(1, len(self._tags)), fitter.trust),
-        }
-        self._spread = np.concatenate(list(self._spreads.values()))
-        self.size = len(self._spread)
+    score: Score
+    raw: dict[int, float]
+    log_odds: dict[int, float]
 
-    def _set_sizes(self, rows: Sequence[Labelled]) -> None:
-        weights = [
-            DecisionRule().terms(
-                [0.0 if at < left.sum() else None for at in range(len(row.question.options))], row.graph.prior, ANY
-            )[2]
-            for row, left in zip(rows, self._left, strict=True)
-        ]
-        self._weights = padded(weights, -np.inf)[:, : self._gold.sum(axis=1).max() + _SPARE_SIZES]
-        sizes, options = np.arange(self._weights.shape[1]), np.array([len(row.question.options) for row in rows])
-        self._right = np.eye(_RIGHT_COUNTS)[np.minimum(sizes, _RIGHT_COUNTS - 1)]
-        self._wrong = np.eye(_WRONG_COUNTS)[np.clip(options[:, None] - sizes, 0, _WRONG_COUNTS - 1)]
+    def centred(self, index: int) -> float:
+        return self.raw[index] - sum(self.raw.values()) / len(self.raw)
 
-    def _set_texts(self, rows: Sequence[Labelled], orders: Sequence[np.ndarray]) -> None:
-        """All is centred, so that it says nothing of how often an option is right."""
-        texts = [(row.question, np.asarray(row.vectors), row.graph.scores or []) for row in rows]
-        near = [vectors[1:] @ vectors[0] for _, vectors, _ in texts]
-        closeness = padded([own[order] for own, order in zip(near, orders, strict=True)], 0.0)
-        judged = padded([order >= 0 for order in orders], 0.0)
-        self._mean_closeness = (
-            (closeness * judged).sum(axis=0) / judged.sum(axis=0) if self._tags else closeness[self._left].mean()
+    def features(self, index: int, first: "Column") -> tuple[float, float]:
+        """What a fit weighs: the raw and the centred score or, for a refinement, it and the `first` score."""
+        if not self.score.refines:
+            return self.raw[index], self.centred(index)
+        if index not in self.raw:
+            return 0.0, 0.0
+        if self.score.yes_no:
+            return self.raw[index], first.raw[index]
+        return self.centred(index), first.raw[index] - fmean(first.raw[each] for each in self.raw)
+
+    def weighed(self, index: int, first: "Column", weights: Mapping[str, tuple[float, float]]) -> float:
+        pairs = zip(weights.get(self.score.template, (0, 0)), self.features(index, first), strict=True)
+        return self.score.weight * sum(weight * value for weight, value in pairs)
+
+
+class Fit(BaseModel):
+    """The weights of one set of templates."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    bias: float
+    weights: dict[str, tuple[float, float]]
+    prior: ShippedPrior
+
+
+class Constants(BaseModel):
+    """`benchmarks/fit_profile.py` writes the shipped ones. Without a fit, a score is the model's own log-odds of yes.
+
+    Attributes:
+        exclusion: A one-pass step I excludes the options below this probability, which keep their scores.
+        keep: A step I that ranks a list keeps this many options, and any within `margin` of the best.
+        fits: By `fit_name`.
+        refinements: The weights of the templates that refine.
+        plain_list_weight: Without a fit, what a list's ranking adds.
+        plain_list_margin: With lists alone, an option is selected within this log-probability of the best.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    exclusion: float = 0.05
+    keep: int = 6
+    margin: float = 4.0
+    fits: dict[str, Fit] = {}
+    refinements: dict[str, tuple[float, float]] = {}
+    plain_list_weight: float = 0.25
+    plain_list_margin: float = 1.0
+
+    def kept(self, logprobs: Mapping[int, float], at_least: int) -> list[int]:
+        ranked = sorted(logprobs, key=lambda index: -logprobs[index])
+        close = sum(logprobs[index] >= logprobs[ranked[0]] - self.margin for index in ranked)
+        return sorted(ranked[: max(self.keep, at_least, close)])
+
+    def scores(self, found: Sequence[Sequence[Score]], left: Collection[int]) -> tuple[Scores, ShippedPrior | None]:
+        """From each option's scores so far, one for each of the options `left`, and the prior that goes with them."""
+        every = columns({index: found[index] for index in left})
+        refining = [column for column in every if column.score.refines]
+        trained = [column for column in every if column.score.trained and not column.score.refines]
+        frozen = [column for column in every if not (column.score.trained or column.score.refines)]
+        # The weights were fitted on options that have others to be ranked against.
+        fitted = len(found) > 1 and len({column.score.profile for column in frozen}) == 1
+        fit = self.fits.get(fit_name(column.score.template for column in frozen)) if fitted else None
+        # The trained steps that were not needed leave their weight to those that were.
+        share = trained[0].score.trained / len({column.score.step for column in trained}) if trained else 0
+        scores: list[float | None] = [None] * len(found)
+        for index in left:
+            score = share * sum(column.score.weight * column.log_odds[index] for column in trained)
+            if fit:
+                score += fit.bias * (not trained) + sum(each.weighed(index, each, fit.weights) for each in frozen)
+            else:
+                score += self._plain_score(index, frozen, anchored=bool(trained))
+            scores[index] = score + sum(column.weighed(index, every[0], self.refinements) for column in refining)
+        return scores, fit.prior if fit and not trained else None
+
+    def _plain_score(self, index: int, frozen: Sequence[Column], anchored: bool) -> float:
+        answers = [each.score.weight * each.raw[index] for each in frozen if each.score.yes_no]
+        lists = [each for each in frozen if not each.score.yes_no]
+        if answers or anchored:
+            ranking = sum(each.score.weight * each.centred(index) for each in lists) / max(1, len(lists))
+            return sum(answers) / max(1, len(answers)) + self.plain_list_weight * ranking
+        return self.plain_list_margin + fmean(each.raw[index] - max(each.raw.values()) for each in lists)
+
+
+def columns(scores: Mapping[int, Sequence[Score]]) -> list[Column]:
+    """A column for each template that has read all of these options, or that refines some."""
+    found: defaultdict[tuple[str, str], defaultdict[int, list[Score]]] = defaultdict(lambda: defaultdict(list))
+    for index, own in scores.items():
+        for score in own:
+            found[score.step, score.template][index].append(score)
+    return [
+        Column(
+            first,
+            {index: fmean(each.raw for each in own) for index, own in by_option.items()},
+            {index: fmean(each.log_odds for each in own) for index, own in by_option.items()},
         )
-        self._closeness = closeness - self._mean_closeness
-        lines = [lines_to_read(question, vectors, bool(self._tags)) for question, vectors, _ in texts]
-        if not self._tags:
-            lines = [own[left[: len(own)]] for own, left in zip(lines, self._left, strict=True)]
-            found = [traits(question.options, vectors[1:], scores) for question, vectors, scores in texts]
-            self._traits = {name: padded([own[name] for own in found], 0.0) for name in found[0]}
-        self._lines = np.concatenate(lines, dtype=float)
-        self._mean_line = self._lines.mean(axis=0)
-        self._lines -= self._mean_line
+        for by_option in found.values()
+        if (first := next(iter(by_option.values()))[0]).refines or len(by_option) == len(scores)
+    ]
 
-    def _named(self, point: np.ndarray) -> dict[str, np.ndarray]:
-        parts = np.split(point * self._spread, np.cumsum([len(each) for each in self._spreads.values()])[:-1])
-        named = dict(zip(self._spreads, parts, strict=True))
-        if self._tags:
-            named["directions"] = named["directions"].reshape(len(self._tags), -1)
-        return named | {"bias": self._levelled(named["bias"])}
 
-    def _levelled(self, bias: np.ndarray) -> np.ndarray:
-        return bias if self._fitter.count_prior or not self._tags else bias - bias.mean()
-
-    def loss(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        """The negative log-posterior, and its gradient."""
-        named = self._named(point)
-        scores = (1 + named["slope"]) * self._scores + self._excluded * (EXCLUDED_SCORE + named["excluded"])
-        scores = scores + named["intercept"] + named["closeness"] * self._closeness
-        if self._tags:
-            scores += named["bias"] + self._lines @ named["directions"].T
-        else:
-            scores += sum(weight * each for weight, each in zip(named["traits"], self._traits.values(), strict=True))
-            scores[self._left] += self._lines @ named["directions"]
-        weights = self._weights + self._right @ named["right"] + self._wrong @ named["wrong"]
-        likelihood, by_score, by_size = with_gradients(np.where(self._left, scores, -np.inf), weights, self._gold)
-        gradients = {
-            "slope": np.sum(by_score * self._scores),
-            "excluded": np.sum(by_score * self._excluded),
-            "closeness": np.sum(by_score * self._closeness),
-            "intercept": np.sum(by_score),
-            "right": by_size.sum(axis=0) @ self._right,
-            "wrong": np.tensordot(by_size, self._wrong),
-            "bias": self._levelled(by_score.sum(axis=0)[: len(self._tags)]),
-            "directions": (by_score.T if self._tags else by_score[self._left]) @ self._lines,
-            "traits": [np.sum(by_score * each) for each in self._traits.values()],
-        }
-        gradient = np.concatenate([np.ravel(gradients[name]) for name in self._spreads]) * self._spread
-        return float(point @ point / 2 - likelihood), point - gradient
-
-    def rule(self, point: np.ndarray) -> DecisionRule:
-        named, fitter, similar = self._named(point), self._fitter, None
-        slope, closeness, bias = 1 + named["slope"].item(), named["closeness"].item(), named["bias"]
-        if fitter.trust:
-            centre = closeness * self._mean_closeness + named["directions"] @ self._mean_line
-            similar = SimilarExamples(
-                encoder=fitter.encoder,
-                closeness=closeness,
-                offset=0.0 if self._tags else -centre,
-                by_option=dict(zip(map(name_of, self._tags), map(packed, named["directions"]), strict=False)),
-                any_option="" if self._tags else packed(named["directions"]),
-                traits=dict(zip(self._traits, named["traits"].tolist(), strict=True)),
-            )
-            bias = bias - centre
-        counts = CountShift(right=named["right"].tolist(), wrong=named["wrong"].tolist())
-        return DecisionRule(
-            metric=fitter.metric,
-            slope=slope,
-            intercept=named["intercept"].item(),
-            count_prior=counts if fitter.count_prior else None,
-            option_bias=dict(zip(map(name_of, self._tags), bias.tolist(), strict=True)),
-            similar=similar,
-            excluded_score=(EXCLUDED_SCORE + named["excluded"].item()) / slope if self._tags and fitter.trust else None,
-        )
+def fit_name(templates: Iterable[str]) -> str:
+    return " + ".join(sorted(templates))

@@ -3,12 +3,12 @@ from .errors import QuestionError as QuestionError
 from .errors import RexgotError as RexgotError
 from .eval.metrics import exact_match as exact_match
 from .eval.metrics import macro_f1 as macro_f1
-from .eval.predictions import predict as predict
 from .eval.runs import evaluate as evaluate
 from .lm.load import load_lm as load_lm
 from .optimize.compiler import Compiler as Compiler
 from .optimize.finetuning.finetune import finetune as finetune
 from .option import Option as Option
+from .predictions import predict as predict
 from .programs.catalog import load_program as load_program
 from .programs.catalog import save_program as save_program
 from .programs.few_shot import as_example as as_example

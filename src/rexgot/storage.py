@@ -8,10 +8,10 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from rexgot.data.text_files import TextFile, unreadable
 from rexgot.errors import InputError, describe_invalid, first_line
 from rexgot.migrations import FORMAT_VERSION, upgraded
 from rexgot.outputs import write_atomically
-from rexgot.text_files import TextFile, unreadable
 
 Model = TypeVar("Model", bound=BaseModel)
 

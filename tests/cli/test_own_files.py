@@ -7,7 +7,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from rexgot.eval import exports
+from rexgot.export import columns as exports
 from rexgot.lm.config import resolve
 from tests.fakes import oracle, questions, write_questions
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rexgot import workbook
 from rexgot.cli import startup
+from rexgot.export import workbook
 from tests.fakes import oracle, questions, write_questions
 
 ASK = ["--question", "Why?", "--option", "an odd thing a", "--option", "an apt thing b", "--program", "prompt"]

@@ -8,7 +8,7 @@ import pytest
 
 from rexgot import Option
 from rexgot.eval.diagnostics import diagnose
-from rexgot.eval.records import Record
+from rexgot.inference.records import Record
 from tests.fakes import question, questions, write_questions
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from rexgot import load_data
+from rexgot.data.tags import read_tags
 from rexgot.errors import InputError
 from rexgot.eval.compare.experiment import Experiment
 from rexgot.question import Task
-from rexgot.tags import read_tags
 from tests.data.test_formats import as_csv, saved, workbook
 from tests.data.test_ordinary_files import CASES, gold
 

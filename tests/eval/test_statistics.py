@@ -2,9 +2,9 @@ import pytest
 
 import rexgot
 from rexgot.eval.diagnostics import diagnose
-from rexgot.eval.records import Record
 from rexgot.eval.statistics import intervals, paired_difference
 from rexgot.eval.summary import scorecard
+from rexgot.inference.records import Record
 from tests.fakes import question, questions
 
 

@@ -10,10 +10,10 @@ import rexgot
 from rexgot.errors import ModelError
 from rexgot.lm import embedding
 from rexgot.lm.embedding import load_encoder
+from rexgot.optimize.rule import fitter as calibration
+from rexgot.optimize.rule.fitter import Labelled, RuleFitter
 from rexgot.optimize.search.demonstrations import bootstrap
 from rexgot.optimize.split import folds
-from rexgot.programs.decision import calibration
-from rexgot.programs.decision.calibration import Labelled, RuleFitter
 from rexgot.programs.decision.priors import ANY
 from rexgot.programs.decision.similar import texts_to_encode
 from tests.fakes import question, questions

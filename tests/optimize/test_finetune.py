@@ -24,7 +24,7 @@ from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.recipe import Recipe, trainable_steps
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.split import split
-from rexgot.programs.profile import shipped
+from rexgot.programs.asking.profile import shipped
 from tests.fakes import OPTION, question, questions, write_questions
 
 ROWS = questions(12)

@@ -8,8 +8,8 @@ import pytest
 
 import rexgot
 from rexgot.errors import QuestionError
+from rexgot.programs.asking.profile import Profiles, shipped
 from rexgot.programs.catalog import PROGRAMS
-from rexgot.programs.profile import Profiles, shipped
 from tests.fakes import LISTED, OPTION, FakeEngine, fake_lm, question, questions, write_questions
 
 BASE = "google/flan-t5-base"

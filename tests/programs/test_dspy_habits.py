@@ -14,7 +14,7 @@ from rexgot.errors import InputError
 from rexgot.eval.runs import program_hash
 from rexgot.lm.adapter import PlainAdapter
 from rexgot.lm.backends import backend_of
-from rexgot.programs.profile import Profiles, shipped
+from rexgot.programs.asking.profile import Profiles, shipped
 from rexgot.signatures import ExcludeOptions
 from tests.fakes import FakeEngine, fake_lm, field, question, questions
 

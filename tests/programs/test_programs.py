@@ -7,8 +7,8 @@ import pytest
 
 import rexgot
 from rexgot.errors import InputError, QuestionError
+from rexgot.programs.asking.profile import Profiles, merged
 from rexgot.programs.catalog import PROGRAMS
-from rexgot.programs.profile import Profiles, merged
 from tests.fakes import LISTED, OPTION, FakeEngine, fake_lm, oracle, question, questions
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rexgot
-from rexgot.programs.forms import Form
-from rexgot.programs.writing import replies
+from rexgot.programs.asking import replies
+from rexgot.programs.asking.forms import Form
 from tests.fakes import question
 
 OPTIONS = ["She missed the bus.", "A friend gave her a lift.", "She overslept.", "It was raining."]

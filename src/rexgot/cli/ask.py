@@ -25,8 +25,8 @@ def ask(
     from rexgot.cli import graph_view, startup, terminal
     from rexgot.data.loading import load_data
     from rexgot.errors import InputError, QuestionError
-    from rexgot.eval.records import answer_one
     from rexgot.eval.report.mermaid import to_mermaid
+    from rexgot.inference.records import answer_one
     from rexgot.question import Question
 
     chosen = startup.open_method(method)

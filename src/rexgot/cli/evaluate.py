@@ -30,8 +30,8 @@ def evaluate(
     from rexgot.cli.reading import read
     from rexgot.eval import runs
     from rexgot.eval.diagnostics import by_value
-    from rexgot.eval.own_columns import column_values
     from rexgot.eval.run_folder import SETUP, SUMMARY
+    from rexgot.export.own_columns import column_values
     from rexgot.outputs import adopt, draft_of
     from rexgot.storage import write_json
 

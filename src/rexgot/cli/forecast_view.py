@@ -7,9 +7,9 @@ from dataclasses import asdict
 from rexgot.cli import options as flags
 from rexgot.cli import terminal
 from rexgot.errors import InputError
-from rexgot.eval.compare.estimate import Forecast, forecast, forecast_of
 from rexgot.eval.compare.experiment import Cell
 from rexgot.eval.tables import Table
+from rexgot.inference.forecast import Forecast, forecast_of
 from rexgot.lm.config import resolve
 from rexgot.programs.program import Program
 from rexgot.question import Question
@@ -19,7 +19,7 @@ _SPENT = ("Calls", "Tokens", "Minutes", "Cost")
 
 
 def show(cells: Sequence[Cell], as_json: bool) -> None:
-    parts = [forecast(cell) for cell in cells]
+    parts = [_forecast_of_cell(cell) for cell in cells]
     costs = [part.cost for part in parts]
     total = Forecast(
         calls=sum(part.calls for part in parts),
@@ -47,6 +47,11 @@ def show_run(program: Program, model: flags.Model, questions: Sequence[Question]
     name, spec = resolve(model.lm or tuned_for, model.config)
     row = [program.name, name, f"{len(questions):,}", *_cells(forecast_of(program, name, spec, questions))]
     terminal.show_tables([Table(_CAPTION, ["Program", "Model", "Questions", *_SPENT], [row])])
+
+
+def _forecast_of_cell(cell: Cell) -> Forecast:
+    program = next(iter(cell.programs.values()))
+    return forecast_of(program, cell.lm, cell.spec, cell.questions, runs=len(cell.programs))
 
 
 def _cells(part: Forecast) -> list[str]:

@@ -35,12 +35,12 @@ def predict(
     from rexgot.cli import forecast_view, startup, summary_view, terminal
     from rexgot.cli.reading import read
     from rexgot.data.writing import check_suffix
-    from rexgot.eval.destinations import Destinations
-    from rexgot.eval.exports import Export
-    from rexgot.eval.predictions import Predictions
-    from rexgot.eval.records import answer_all
-    from rexgot.eval.runs import with_stated_select
+    from rexgot.export.columns import Export
+    from rexgot.export.destinations import Destinations
+    from rexgot.inference.preflight import with_stated_select
+    from rexgot.inference.records import answer_all
     from rexgot.outputs import check_output
+    from rexgot.predictions import Predictions
 
     inputs = ["/dev/stdin" if data == "-" else data, method.train, method.program, getattr(reading, "tags", None)]
     for path, flag, others in ((out, "--out", inputs), (review_out, "--review-out", [*inputs, out])):

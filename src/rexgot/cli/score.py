@@ -22,10 +22,10 @@ def score(
     from rexgot.cli import summary_view
     from rexgot.cli.reading import read
     from rexgot.eval.diagnostics import by_value
-    from rexgot.eval.own_columns import column_values
     from rexgot.eval.saved_predictions import read_predictions
     from rexgot.eval.statistics import paired_difference
     from rexgot.eval.summary import scorecard
+    from rexgot.export.own_columns import column_values
 
     rows = read(data, reading, labelled=True)
     questions, columns = rows.questions(), column_values(rows, by or ())

@@ -31,14 +31,14 @@ def serve(
     import dspy
 
     from rexgot.cli import startup, terminal
+    from rexgot.data.tags import read_tags
     from rexgot.errors import InputError
-    from rexgot.eval.exports import Export
+    from rexgot.export.columns import Export
     from rexgot.question import Task
     from rexgot.server.app import Service
     from rexgot.server.listening import Listener
     from rexgot.server.workers import Workers
     from rexgot.storage import validated
-    from rexgot.tags import read_tags
 
     if tags and option:
         raise InputError("--tags and --option both give the options; leave one out")

@@ -11,7 +11,7 @@ from rexgot.cli import options as flags
 from rexgot.cli import terminal
 from rexgot.cli.reading import read_beside
 from rexgot.errors import InputError
-from rexgot.eval.cluster import Cluster
+from rexgot.inference.cluster import Cluster
 from rexgot.lm.config import destinations, name_for_base
 from rexgot.lm.load import load_lm
 from rexgot.lm.model import NamedLM

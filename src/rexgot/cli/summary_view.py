@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 
 from rexgot.cli import terminal
-from rexgot.eval.exports import Prediction
-from rexgot.eval.records import Record
 from rexgot.eval.statistics import Estimates
 from rexgot.eval.summary import Scorecard, Summary
 from rexgot.eval.tables import cautions, column_tables, tag_table
+from rexgot.export.columns import Prediction
+from rexgot.inference.records import Record
 
 _MOST_SHOWN = 5
 _REVIEWED_SHARES = (0.1, 0.2, 0.5)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from rexgot.data import limits
+from rexgot.data.text_files import TextFile
 from rexgot.errors import InputError, first_line
-from rexgot.text_files import TextFile
 
 _WRAPPERS = ("data", "rows", "items", "records", "examples", "questions", "tickets", "results")
 _GAP = re.compile("[\\s,\ufeff]*")

@@ -14,11 +14,11 @@ from rexgot.data.limits import Row, check_row
 from rexgot.data.numbering import settled
 from rexgot.data.rows import Draft, reading
 from rexgot.data.sources import Source, is_name, open_source
+from rexgot.data.tags import with_tags
 from rexgot.data.turn_rows import by_dialogue
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.question import Question
 from rexgot.storage import validated
-from rexgot.tags import with_tags
 
 _PROBLEMS_KEPT = 20
 

@@ -13,8 +13,8 @@ from typing import Any
 from rexgot.data import limits
 from rexgot.data.cells import as_text, is_blank
 from rexgot.data.layout import Layout
+from rexgot.data.text_files import TextFile
 from rexgot.errors import InputError, RexgotError, first_line
-from rexgot.text_files import TextFile
 
 _HEADER_WITHIN, _TITLE_ROWS = 50, 8
 _NO_DELIMITER = "\x1f"

@@ -14,9 +14,9 @@ from rexgot.data import cicero, limits
 from rexgot.data.json_rows import json_documents, json_lines
 from rexgot.data.layout import Format, Layout
 from rexgot.data.sheet_rows import delimited_rows, workbook_rows
+from rexgot.data.text_files import TextFile, unreadable
 from rexgot.data.transcripts import subtitle_rows, transcript_rows
 from rexgot.errors import InputError, first_line
-from rexgot.text_files import TextFile, unreadable
 
 Source = str | Path | Iterable[Any]
 

@@ -9,9 +9,9 @@ from rexgot.data import limits
 from rexgot.data.layout import Layout
 from rexgot.data.messages import SPEAKER
 from rexgot.data.sheet_rows import delimited_header, delimited_rows
+from rexgot.data.text_files import TextFile
 from rexgot.errors import InputError, first_line
 from rexgot.question import MAX_TURNS
-from rexgot.text_files import TextFile
 
 _CLOCK = r"\d\d?[:.]\d\d(?::\d\d)?(?:[.,]\d+)?(?:\s?[ap]\.?m\.?)?"
 _TIME = rf"(?:\d{{1,4}}[/.-]\d\d?[/.-]\d{{1,4}},?[ T]+)?{_CLOCK}"

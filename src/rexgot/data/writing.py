@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from rexgot.errors import InputError, RexgotError
+from rexgot.export.workbook import Column, Styled, Workbook
 from rexgot.outputs import Partial, holding_file, unwritable
-from rexgot.workbook import Column, Styled, Workbook
 
 WriteRow = Callable[[Mapping[str, Any]], object]
 

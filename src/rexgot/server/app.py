@@ -20,8 +20,8 @@ from rexgot import __version__
 from rexgot.data.loading import Item
 from rexgot.data.writing import json_line
 from rexgot.errors import InputError, ModelError, RexgotError
-from rexgot.eval.exports import Export
-from rexgot.eval.records import Record
+from rexgot.export.columns import Export
+from rexgot.inference.records import Record
 from rexgot.lm.model import check_usable
 from rexgot.server import bodies
 from rexgot.server.workers import QueueFullError, Workers

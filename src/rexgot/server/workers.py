@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 
-from rexgot.eval.records import Record, answer_all
+from rexgot.inference.records import Record, answer_all
 from rexgot.lm.model import questions_at_once
 from rexgot.programs.program import Program
 from rexgot.question import Question

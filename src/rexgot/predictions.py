@@ -13,10 +13,10 @@ from rexgot.data.layout import Layout
 from rexgot.data.loading import Data, Item
 from rexgot.data.sources import Source
 from rexgot.errors import InputError, RexgotWarning
-from rexgot.eval.exports import Export, Offered, Prediction, PredictionColumns
-from rexgot.eval.own_columns import apart
-from rexgot.eval.records import Record, answer_all
-from rexgot.eval.runs import run_warnings, with_stated_select
+from rexgot.export.columns import Export, Offered, Prediction, PredictionColumns
+from rexgot.export.own_columns import apart
+from rexgot.inference.preflight import run_warnings, with_stated_select
+from rexgot.inference.records import Record, answer_all
 from rexgot.programs.catalog import open_program
 from rexgot.programs.own import as_program
 from rexgot.programs.program import Program

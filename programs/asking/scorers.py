@@ -10,11 +10,11 @@ from rexgot.dialogue import one_line
 from rexgot.lm.adapter import Fields, Signature
 from rexgot.lm.backends import Backend, Choice, Reply, backend_of
 from rexgot.lm.model import untuned
-from rexgot.programs.forms import Form, form_of, options_in
-from rexgot.programs.prompting import TemplateAdapter, with_reason
-from rexgot.programs.templates import filled
-from rexgot.programs.writing import replies
-from rexgot.programs.writing.adapters import ProseAdapter, read_reply
+from rexgot.programs.asking import replies
+from rexgot.programs.asking.forms import Form, form_of, options_in
+from rexgot.programs.asking.prompting import TemplateAdapter, with_reason
+from rexgot.programs.asking.templates import filled
+from rexgot.programs.asking.writers import ProseAdapter, read_reply
 
 
 class Scorer(TemplateAdapter):

@@ -16,10 +16,10 @@ from pydantic_core import to_jsonable_python
 from rexgot.dialogue import one_line
 from rexgot.lm.adapter import Fields, SamplingAdapter, Signature, fitting_prompt, likeliest
 from rexgot.lm.backends import CHAT_TOKENS, Backend, text_of
-from rexgot.programs.forms import Form, form_of, options_in
-from rexgot.programs.prompting import TemplateAdapter, with_reason
-from rexgot.programs.templates import Template
-from rexgot.programs.writing import replies
+from rexgot.programs.asking import replies
+from rexgot.programs.asking.forms import Form, form_of, options_in
+from rexgot.programs.asking.prompting import TemplateAdapter, with_reason
+from rexgot.programs.asking.templates import Template
 
 
 def read_reply(signature: Signature, reply: str, options: Sequence[str], asked: Form | None = None) -> Fields:

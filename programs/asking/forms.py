@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import dspy
 
-from rexgot.programs.writing import replies
+from rexgot.programs.asking import replies
 from rexgot.question import LETTERS
 
 

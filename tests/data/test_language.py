@@ -1,6 +1,6 @@
 import pytest
 
-from rexgot.language import other_language
+from rexgot.data.language import other_language
 
 
 @pytest.mark.parametrize("speaker", ["", "Customer: "])

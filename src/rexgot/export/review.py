@@ -13,11 +13,11 @@ from rexgot.data.columns import find
 from rexgot.data.writing import writing
 from rexgot.dialogue import one_line
 from rexgot.errors import InputError
-from rexgot.eval.exports import Offered, Prediction, joined
-from rexgot.eval.own_columns import OwnColumns
+from rexgot.export.columns import Offered, Prediction, joined
+from rexgot.export.own_columns import OwnColumns
+from rexgot.export.workbook import CELL_UNITS, Column, units
 from rexgot.option import matching, name_of, with_parents
 from rexgot.question import LETTERS, OptionText, Question
-from rexgot.workbook import CELL_UNITS, Column, units
 
 _PARTS = ("dialogue", "target", "question", "options", "answer", "id")
 _OURS = ("row", "checked", "choices offered", "model's answer", "confidence", "warnings", *_PARTS)

@@ -8,8 +8,8 @@ from dspy.adapters import Prompt
 
 from rexgot.lm.adapter import Fields, SamplingAdapter, Signature, fitting_prompt
 from rexgot.lm.backends import Backend
-from rexgot.programs.forms import Form, form_of, options_in
-from rexgot.programs.templates import Template
+from rexgot.programs.asking.forms import Form, form_of, options_in
+from rexgot.programs.asking.templates import Template
 
 
 class TemplateAdapter(SamplingAdapter, dspy.Adapter):

@@ -10,10 +10,10 @@ from typing import Any
 from rexgot.data.loading import Data
 from rexgot.data.writing import SHEETS, writing
 from rexgot.errors import QuestionError
-from rexgot.eval.exports import Export, Offered, Prediction, PredictionColumns
-from rexgot.eval.own_columns import OwnColumns, own_columns
-from rexgot.eval.review import ReviewSheet
-from rexgot.workbook import Column, check_size
+from rexgot.export.columns import Export, Offered, Prediction, PredictionColumns
+from rexgot.export.own_columns import OwnColumns, own_columns
+from rexgot.export.review import ReviewSheet
+from rexgot.export.workbook import Column, check_size
 
 _DIALOGUE_WIDTH = 60
 _WIDTHS = {"tags": 36, "predicted_text": 36, "reasons": 60}

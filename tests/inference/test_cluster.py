@@ -12,8 +12,8 @@ import pytest
 
 import rexgot
 from rexgot.cli.app import _with_ray_address
-from rexgot.eval.cluster import Cluster, plan_workers
 from rexgot.eval.run_folder import Run
+from rexgot.inference.cluster import Cluster, plan_workers
 from rexgot.lm.config import PRESETS
 from tests.fakes import questions, write_questions
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from rexgot.dialogue import one_line, turns_near
 from rexgot.errors import InputError
 from rexgot.lm.adapter import as_prose, describe_field
-from rexgot.programs.forms import options_in
+from rexgot.programs.asking.forms import options_in
 from rexgot.question import INPUT_FIELDS, LETTERS
 from rexgot.signatures import Verdict
 

@@ -4,13 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rexgot.programs.decision.rule import log_sums_by_size
-
-
-def log_likelihoods(scores: np.ndarray, size_weights: np.ndarray, gold: np.ndarray) -> np.ndarray:
-    """Each question's log-probability of its gold set."""
-    return _log_weights(scores, size_weights, gold) - np.logaddexp.reduce(size_weights + log_sums_by_size(scores), 1)
-
 
 def with_gradients(
     scores: np.ndarray, size_weights: np.ndarray, gold: np.ndarray

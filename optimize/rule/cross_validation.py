@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rexgot.lm.embedding import embed
+from rexgot.optimize.rule.fitter import Labelled, RuleFitter
 from rexgot.optimize.split import folds
-from rexgot.programs.decision.calibration import Labelled, RuleFitter
 from rexgot.programs.decision.priors import Select
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.decision.similar import texts_to_encode

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
 
-from rexgot.eval.records import Record
+from rexgot.inference.records import Record
 from rexgot.option import key_of
 from rexgot.question import Question, digest
 

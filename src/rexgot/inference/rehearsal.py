@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 import dspy
 
 from rexgot.lm.adapter import DefaultAdapter, Fields, Signature, StandIn
-from rexgot.programs.forms import form_of, options_in
+from rexgot.programs.asking.forms import form_of, options_in
 from rexgot.programs.program import Program
 from rexgot.question import Question
 

@@ -11,8 +11,8 @@ from openpyxl.utils.escape import unescape
 from rexgot.data.cells import as_text, is_blank
 from rexgot.data.loading import Data
 from rexgot.errors import InputError
+from rexgot.export.workbook import Column, Styled
 from rexgot.option import find
-from rexgot.workbook import Column, Styled
 
 _HEADER_WITHIN = 50
 

@@ -10,12 +10,12 @@ from pydantic import BaseModel, ConfigDict
 
 from rexgot.errors import InputError, ModelError
 from rexgot.lm.weights import Weights
-from rexgot.programs.decision.fit import Constants
+from rexgot.programs.asking.templates import StepTemplates
+from rexgot.programs.decision.calibration import Constants
 from rexgot.programs.settings import Effort
-from rexgot.programs.templates import StepTemplates
 from rexgot.storage import validated
 
-FOLDER = Path(__file__).with_name("profiles")
+FOLDER = Path(__file__).parents[1] / "profiles"
 Layers = dict[str, dict[str, Any]]
 
 

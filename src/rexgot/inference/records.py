@@ -17,7 +17,6 @@ from dspy.utils.exceptions import (
 from pydantic import BaseModel
 
 from rexgot.errors import ModelError, QuestionError
-from rexgot.eval.metrics import Outcome
 from rexgot.lm.model import questions_at_once
 from rexgot.lm.usage import Meter, Usage
 from rexgot.programs.graph import Graph, Path
@@ -123,8 +122,3 @@ def answer_all(
 
 def answered(questions: Iterable[Question], records: Iterable[Record]) -> list[tuple[Question, Record]]:
     return [pair for pair in zip(questions, records, strict=True) if pair[1].answer is not None]
-
-
-def outcome(question: Question, record: Record) -> Outcome:
-    assert record.answer is not None, "a failed question has no outcome"
-    return Outcome(question.gold, record.answer, len(question.options))

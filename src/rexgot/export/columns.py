@@ -9,9 +9,9 @@ from pydantic import Field
 from rexgot.data.loading import Item
 from rexgot.data.writing import json_line
 from rexgot.errors import InputError
-from rexgot.eval.own_columns import apart
-from rexgot.eval.pairing import question_key
-from rexgot.eval.records import Record
+from rexgot.export.own_columns import apart
+from rexgot.inference.pairing import question_key
+from rexgot.inference.records import Record
 from rexgot.option import Option, name_of, with_parents
 from rexgot.programs.graph import Graph
 from rexgot.question import LETTERS, Question

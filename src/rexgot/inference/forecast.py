@@ -7,17 +7,16 @@ from statistics import fmean
 import dspy
 
 from rexgot.errors import QuestionError
-from rexgot.eval.compare.experiment import Cell
-from rexgot.eval.rehearsal import Call, rehearse
+from rexgot.inference.rehearsal import Call, rehearse
 from rexgot.lm.adapter import DefaultAdapter, PlainAdapter
 from rexgot.lm.backends import backend_of, text_of
 from rexgot.lm.config import ModelSpec
 from rexgot.lm.load import unloaded_lm
 from rexgot.lm.remote.providers import prices
+from rexgot.programs.asking.scorers import Scorer
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
 from rexgot.programs.reasoning import Scored
-from rexgot.programs.scoring.scorer import Scorer
 from rexgot.question import Question
 
 _CHARACTERS_PER_TOKEN = 3.5
@@ -37,11 +36,6 @@ class Forecast:
     tokens: int
     seconds: float
     cost: float | None
-
-
-def forecast(cell: Cell) -> Forecast:
-    program = next(iter(cell.programs.values()))
-    return forecast_of(program, cell.lm, cell.spec, cell.questions, runs=len(cell.programs))
 
 
 def forecast_of(program: Program, lm: str, spec: ModelSpec, questions: Sequence[Question], runs: int = 1) -> Forecast:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import dspy
 
 from rexgot.errors import InputError, ModelError, RexgotError, first_line
-from rexgot.eval.records import Record, answer_all
+from rexgot.inference.records import Record, answer_all
 from rexgot.lm import usage
 from rexgot.lm.config import ModelSpec
 from rexgot.lm.load import build_lm

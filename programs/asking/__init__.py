@@ -1,0 +1,1 @@
+"""How a step asks its model: profiles, templates, requests, and reading the replies."""

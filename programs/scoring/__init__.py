@@ -1,1 +1,0 @@
-"""Scored reasoning: verdicts that are read from a model's probabilities."""

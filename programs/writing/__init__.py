@@ -1,1 +1,0 @@
-"""Written reasoning: verdicts that a model writes, with its reasons."""

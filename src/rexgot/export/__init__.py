@@ -1,0 +1,1 @@
+"""Writing predictions as lines, sheets and review sheets."""
