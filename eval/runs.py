@@ -3,7 +3,7 @@
 import inspect
 import json
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,8 @@ from rexgot.inference.preflight import run_warnings, with_stated_select
 from rexgot.inference.records import Record, answer_all
 from rexgot.lm.model import describe
 from rexgot.lm.usage import Usage
-from rexgot.programs.demos import most_demos
-from rexgot.programs.own import OwnModule, as_program
+from rexgot.programs.asking.demonstrations import most_demos
+from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
 from rexgot.programs.saving import ProgramFile
 from rexgot.programs.settings import BULKY
@@ -47,14 +47,15 @@ def evaluate(
     `name` labels the data in the summary; that of a CICERO set, such as `cicero-v2:test`, also brings its `select`.
     `skipped` counts the invalid rows that were left out of the data. `on_record` sees each new record.
     """
-    program, questions = as_program(program), list(as_questions(questions))
+    questions = list(as_questions(questions))
     if not questions or any(question.answer is None for question in questions):
         raise InputError("evaluating needs at least one question, and a gold answer for each")
-    program = with_stated_select(program, name)
+    program = with_stated_select(as_program(program), name)
     setup = describe_setup(program, questions, explain)
     if cluster:
         setup.lm = cluster.describe_lm()
-    for message in (cautions := run_warnings(program, questions)):
+    cautions = run_warnings(program, questions)
+    for message in cautions:
         warnings.warn(message, RexgotWarning, stacklevel=1)
     with ExitStack() as stack:
         folder = None
@@ -63,24 +64,29 @@ def evaluate(
             folder = RunFolder(Path(out), setup, questions)
         records = dict(folder.records) if folder else {}
         missing = [each for each in enumerate(questions) if each[0] not in records or records[each[0]].error]
-        report = progress or (lambda done, total: None)
-        done = len(questions) - len(missing)
-        report(done, len(questions))
         answer = cluster.answer_all if cluster else answer_all
-        for record in answer(program, missing, explain=explain, ordered=False) if missing else ():
+        arriving = answer(program, missing, explain=explain, ordered=False) if missing else []
+        for record in _with_progress(arriving, len(questions) - len(missing), len(questions), progress):
             records[record.index] = _after(records.get(record.index), record)
             if folder:
                 folder.add(record)
             if on_record:
                 on_record(record)
-            done += 1
-            report(done, len(questions))
         ordered = [records[index] for index in range(len(questions))]
         summary = summarise(setup, name, questions, ordered, skipped)
-        summary.warnings = cautions + _unfitted(program)
+        summary.warnings = cautions + _calibration_warnings(program, ordered)
+        summary.learning_usage = program.lesson.usage if program.lesson and program.learns_from_shots() else None
         if folder:
             folder.finish(summary)
     return Run(summary, list(questions), ordered)
+
+
+def _with_progress(records: Iterable[Record], done: int, total: int, progress: Progress | None) -> Iterator[Record]:
+    report = progress or (lambda done, total: None)
+    report(done, total)
+    for count, record in enumerate(records, start=done + 1):
+        yield record
+        report(count, total)
 
 
 def _after(failed: Record | None, record: Record) -> Record:
@@ -102,7 +108,7 @@ def describe_setup(program: Program, questions: Sequence[Question], explain: boo
         shots=most_demos(program),
         tuned_by=program.origin.method if program.origin else None,
         count_prior=bool(settings.rule and settings.rule.count_prior) or program.learns_from_shots(),
-        profile=program.reasoning().profile.name,
+        profile=program.asker().profile.name,
         explain=explain,
         lm=describe(lm),
         other_lms={name: describe(each) for name, each in others.items() if each and each.model != lm.model},
@@ -119,13 +125,13 @@ def program_hash(program: Program) -> str:
         with suppress(OSError):
             source += inspect.getsource(method)
     hashed = {"program": program.name, "templates": {}, "configs": stored.configs, "constants": None}
-    hashed |= program.steps[-1].profiles.hashed if program.steps else {}
+    hashed |= program.steps[0].profiles.hashed if program.steps else {}
     return digest([source, json.dumps(hashed | stored.parameters, default=str)])
 
 
-def _unfitted(program: Program) -> list[str]:
-    reasoning, settings = program.reasoning(), program.settings
-    learned = settings.rule or settings.weights or isinstance(program, OwnModule)
-    if reasoning.name == "written" or reasoning.profile.constants.fits or learned:
+def _calibration_warnings(program: Program, records: Sequence[Record]) -> list[str]:
+    graphs = [record.graph for record in records if record.graph and not record.graph.learned_rule]
+    if not any(path.lacks_calibration for graph in graphs for path in graph.paths):
         return []
-    return [f"{describe(program.main_lm())['name']} has no fitted profile, so its probabilities are not calibrated"]
+    model = describe(program.main_lm())["name"]
+    return [f"{model} has no calibration for the prompts of {program.name}, so its probabilities are the model's own"]

@@ -14,6 +14,7 @@ from rexgot.eval.metrics import score
 from rexgot.eval.statistics import Estimates, intervals, outcome
 from rexgot.inference.records import Record, answered
 from rexgot.lm.usage import Usage
+from rexgot.programs.graph import Graph
 from rexgot.question import Question
 from rexgot.storage import Stored
 
@@ -60,6 +61,7 @@ class Summary(Scorecard, Setup):
 
     `models` names those that were really asked. `prior` is the decision rule's prior over answer counts.
     `warnings` are about the whole run, and `warned` counts the questions that have their own.
+    `learning_usage` is what learning from the shots took, which is no part of `usage`.
     """
 
     data: str
@@ -72,6 +74,7 @@ class Summary(Scorecard, Setup):
     skipped_rows: int
     cost: float | None
     usage: Usage
+    learning_usage: Usage | None = None
     versions: dict[str, str]
 
     @property
@@ -107,16 +110,14 @@ def summarise(
     setup: Setup, data: str, questions: Sequence[Question], records: Sequence[Record], skipped: int
 ) -> Summary:
     usage = sum((record.usage for record in records), Usage())
-    shipped = any(record.graph and record.graph.prior for record in records)
+    graphs = [record.graph for record in records if record.graph]
     if setup.lm.get("logprobs") and setup.settings["reasoning"] == "scored":
-        steps = (step for record in records if record.graph for path in record.graph.paths for step in path.steps)
-        read = any(node and node.evidence is not None for step in steps for node in step.nodes)
-        setup = setup.model_copy(update={"lm": setup.lm | {"logprobs": read}})
+        setup = setup.model_copy(update={"lm": setup.lm | {"logprobs": _any_logprobs(graphs)}})
     return Summary(
         **dict(setup),
         **dict(scorecard(questions, records)),
         data=data,
-        prior="learned" if setup.count_prior else "shipped" if shipped else "none",
+        prior=_prior(setup, graphs),
         models=sorted({name for record in records for name in record.models}),
         seconds=sum(record.seconds for record in records),
         unparsed_paths=sum(record.unparsed for record in records),
@@ -126,6 +127,18 @@ def summarise(
         usage=usage,
         versions=versions(),
     )
+
+
+def _any_logprobs(graphs: Sequence[Graph]) -> bool:
+    """Whether the server really sent any."""
+    steps = (step for graph in graphs for path in graph.paths for step in path.steps)
+    return any(node and node.evidence is not None for step in steps for node in step.nodes)
+
+
+def _prior(setup: Setup, graphs: Sequence[Graph]) -> Literal["shipped", "learned", "none"]:
+    if setup.count_prior:
+        return "learned"
+    return "shipped" if any(graph.prior for graph in graphs) else "none"
 
 
 def versions() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""ReX-GoT with a fourth step, which checks each selected option against a guideline.
+"""ReX-GoT with a fourth step, which checks each option against a guideline.
 
 rexgot eval sample --program examples/own_program.py:Guided
 rexgot compile sample --program examples/own_program.py:Guided --out runs/guided.json
@@ -12,25 +12,27 @@ import rexgot
 
 
 class CheckOption(dspy.Signature):
-    """Decide whether the option follows the guideline."""
+    """Decide whether the option answers the question and follows the guideline."""
 
     guideline: str = dspy.InputField()
     dialogue: list[str] = dspy.InputField()
+    question: str = dspy.InputField()
+    so_far: list[rexgot.Verdict] = dspy.InputField()
     option: str = dspy.InputField()
-    follows: bool = dspy.OutputField(desc="does the option follow the guideline")
+    follows: bool = dspy.OutputField(desc="is it a right answer under the guideline")
+
+
+class Check(rexgot.Step):
+    name = "check"
+    signature = CheckOption
 
 
 class Guided(rexgot.ReXGoT):
     def __init__(self, guideline: str = "An answer must be consistent with the dialogue.") -> None:
         super().__init__()
         self.guideline = guideline
-        self.check = dspy.Predict(CheckOption)
+        self.check = Check()
 
-    def forward(self, dialogue, question, options, target="", explain=False):
-        result = super().forward(dialogue, question, options, target, explain)
-        result.answer = [
-            index
-            for index in result.answer
-            if self.check(guideline=self.guideline, dialogue=dialogue, option=options[index]).follows
-        ]
-        return result
+    def reason(self, **asked):
+        so_far = super().reason(**asked).verdicts
+        return self.check(**asked, guideline=self.guideline, so_far=so_far)

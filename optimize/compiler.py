@@ -20,18 +20,19 @@ from rexgot.lm.usage import Meter
 from rexgot.optimize.gain import Answers, choose
 from rexgot.optimize.options import CompileOptions, Optimizer
 from rexgot.optimize.rule.cross_validation import cross_validate
-from rexgot.optimize.rule.fitter import Labelled, RuleFitter
+from rexgot.optimize.rule.fitter import RuleFitter
+from rexgot.optimize.rule.labelled import labelled_rows
 from rexgot.optimize.search.demonstrations import predictors_by_name
 from rexgot.optimize.search.forecast import WHOLE
 from rexgot.optimize.search.search import Proposal, search
 from rexgot.optimize.split import by_dialogue, split
 from rexgot.optimize.stock import check_stock_options, is_chat, run_stock
+from rexgot.programs.asking.demonstrations import most_demos
 from rexgot.programs.decision.priors import Metric
-from rexgot.programs.demos import most_demos
-from rexgot.programs.few_shot import from_other_dialogues
 from rexgot.programs.own import OwnModule, as_given, as_program
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin
+from rexgot.programs.shots import from_other_dialogues
 from rexgot.question import Question, Task, fingerprint
 from rexgot.storage import validated
 
@@ -141,10 +142,11 @@ class Compiler(Teleprompter):
         rule = student.settings.rule
         if rule and not self.options.count_prior:
             rule = rule.model_copy(update={"count_prior": None})
-        one_kind = len({step.reasoning(student.settings.reasoning).name for step in student.steps}) == 1
-        reasoning = student.reasoning().name if one_kind else student.settings.reasoning
+        one_kind = len({step.asker(student.settings.reasoning).reasoning for step in student.steps}) == 1
+        reasoning = student.asker().reasoning if one_kind else student.settings.reasoning
         baseline = student.with_settings(reasoning=reasoning, rule=rule)
         baseline.origin = None
+        baseline.lesson = None
         baseline.module._compiled = False
         return baseline
 
@@ -159,12 +161,11 @@ class Compiler(Teleprompter):
             proposal.program = None
             return None
         fitter = RuleFitter(self.options.metric, self.options.count_prior, self._encoder(proposal))
-        rows = [Labelled(question, record.graph) for question, record in pairs if record.graph]
-        found = cross_validate(fitter, rows, program.settings.allowed, self.options.seed)
-        proposal.program = program.with_settings(rule=found.rule)
-        for (_, record), answer in zip(pairs, found.answers, strict=True):
+        rule, held_out = cross_validate(fitter, labelled_rows(pairs), program.settings.policy, self.options.seed)
+        proposal.program = program.with_settings(rule=rule)
+        for (_, record), answer in zip(pairs, held_out.answers, strict=True):
             record.answer = answer
-        return Answers(questions, records, found.beliefs)
+        return Answers(questions, records, held_out.gold_probabilities)
 
     def _encoder(self, proposal: Proposal) -> str:
         try:

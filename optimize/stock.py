@@ -18,9 +18,9 @@ from rexgot.lm.backends import backend_of
 from rexgot.lm.model import check_usable, questions_at_once
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.split import split
-from rexgot.programs.few_shot import as_example
 from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
+from rexgot.programs.shots import as_example
 from rexgot.question import Question
 
 _INSTRUCTION_WRITERS = ("mipro", "gepa")

@@ -3,14 +3,12 @@
 import dspy
 
 from rexgot.dialogue import one_line
-from rexgot.lm.backends import backend_of
-from rexgot.programs.asking.forms import Form
-from rexgot.programs.asking.profile import shipped
+from rexgot.programs.asking.call import PathContext
+from rexgot.programs.asking.requests import gather_evidence
 from rexgot.programs.decision.rule import sigmoid
 from rexgot.programs.graph import Graph, Support
-from rexgot.programs.paths import PathContext
-from rexgot.programs.reasoning import reasoning_for
-from rexgot.programs.step_call import StepCall
+from rexgot.programs.settings import Settings
+from rexgot.programs.step import Step
 from rexgot.question import Question
 from rexgot.signatures import ClassifyOption
 from rexgot.threads import fan_out
@@ -23,15 +21,17 @@ _SHARE_OF_BEST = 0.8
 def explained(question: Question, graph: Graph, lm: dspy.BaseLM) -> Graph:
     """Asks, of each turn alone in the window that decided, whether a selected option follows from it.
 
-    The predictor is no part of a program, so optimizers and fine-tuning leave it alone.
+    The step is no part of a program, so optimizers and fine-tuning leave it alone.
     """
-    predict, form = dspy.Predict(ClassifyOption, temperature=0.0), Form("right", "yes/no")
-    reasoning = reasoning_for(shipped().of(backend_of(lm).profile_keys), "classify", "scored")
+    step = Step("classify", ClassifyOption)
+    step.predict.update_config(temperature=0.0)
+    step.set_lm(lm)
+    path = PathContext(Settings(reasoning="scored"))
 
     def read(option: str, turn: int) -> Support:
         alone = Question(dialogue=[question.dialogue[turn]], question=question.question, options=[option])
-        judgements = StepCall("classify", predict, predict, form, lm, reasoning, alone, {}, PathContext()).read([0])
-        return Support(turn=turn, probability=sigmoid(judgements[0][0].evidence))
+        evidence = gather_evidence(step.call(alone, {}, path), [0])
+        return Support(turn=turn, probability=sigmoid(evidence[0][0].score))
 
     def best(index: int) -> list[Support]:
         nodes = (step.nodes[index] for path in graph.paths for step in path.steps if len(step.nodes) > index)

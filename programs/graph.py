@@ -43,6 +43,7 @@ class Path(BaseModel):
     """One pass through the steps. With an `error` it has no probabilities, and casts no vote.
 
     `skipped` names the steps that asked nothing, because those before left them nothing to settle.
+    `lacks_calibration` says that the model's profile has no fitted weights for the prompts that were scored.
     """
 
     steps: list[StepResult] = []
@@ -50,6 +51,7 @@ class Path(BaseModel):
     probabilities: list[float] | None = None
     answer: list[int] | None = None
     error: str | None = None
+    lacks_calibration: bool = False
     scores: list[float | None] | None = Field(None, exclude=True)
     prior: ShippedPrior | None = Field(None, exclude=True)
 

@@ -10,7 +10,7 @@ from typing import Any
 import dspy
 
 from rexgot.errors import InputError, first_line
-from rexgot.programs.paths import PathContext
+from rexgot.programs.asking.call import PathContext, current_path
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin
 
@@ -20,7 +20,8 @@ class OwnModule(Program):
 
     def __init__(self, module: dspy.Module) -> None:
         super().__init__()
-        self.name, self._module = type(module).__name__, module
+        self.name = type(module).__name__
+        self._module = module
         self.origin = module.origin if isinstance(getattr(module, "origin", None), Origin) else None
 
     @property
@@ -36,7 +37,7 @@ class OwnModule(Program):
         return {name: value for name, value in asked.items() if name in takes or (takes_any and name != "explain")}
 
     def forward(self, **asked: Any) -> Any:
-        with dspy.context(rexgot_path=PathContext(self.settings)):
+        with PathContext(self.settings, stand_in=current_path().stand_in).entered():
             return self._module(**self.accepted(asked))
 
 

@@ -1,6 +1,6 @@
-"""What every program has around its steps: settings, paths, the vote, and saving."""
+"""What every program has around its steps: settings, paths, the decision, and saving."""
 
-import threading
+import asyncio
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -17,23 +17,22 @@ from rexgot.lm.metering import counting_plain_models
 from rexgot.lm.model import NamedLM, current_lm, describe
 from rexgot.lm.usage import Meter, warn
 from rexgot.programs import paths as drawing
-from rexgot.programs.asking.profile import Plan, shipped
-from rexgot.programs.decision.rule import DecisionRule
+from rexgot.programs.asking.askers import Asker
+from rexgot.programs.asking.call import PathContext, current_path
+from rexgot.programs.asking.profile import Plan
 from rexgot.programs.explanation import explained
 from rexgot.programs.graph import Path
-from rexgot.programs.reasoning import Scored, Written, reasoning_for
+from rexgot.programs.lesson import Lesson, current_lesson, shots_shown
+from rexgot.programs.outcome import decided_graph
 from rexgot.programs.saving import ProgramFile, Tuning
-from rexgot.programs.settings import Origin, Settings, StepSettings
-from rexgot.programs.shots import rule_of_shots
+from rexgot.programs.settings import Origin, Settings
 from rexgot.programs.step import Step
-from rexgot.programs.vote import decide
-from rexgot.question import Question, Task, as_questions, digest, fingerprint
+from rexgot.question import Question, Task
+from rexgot.signatures import BUILT_IN
 from rexgot.storage import validated
 from rexgot.threads import BlockingForward
 
 _SAMPLING_TEMPERATURE = 0.7
-
-_fitting = threading.Lock()
 
 
 class Program(BlockingForward, dspy.Module):
@@ -51,78 +50,39 @@ class Program(BlockingForward, dspy.Module):
         super().__init__()
         self.settings = Settings()
         self.origin: Origin | None = None
-        self._rules: dict[str, DecisionRule | None] = {}
+        self.lesson: Lesson | None = None
 
     def __call__(self, *arguments: Any, **named: Any) -> dspy.Prediction:
-        with self._answering() as meter:
+        self.learn()
+        with self.answering() as meter:
             return _warned(super().__call__(*arguments, **self._with_task(arguments, named)), meter)
 
     async def acall(self, *arguments: Any, **named: Any) -> dspy.Prediction:
-        with self._answering() as meter:
+        await asyncio.to_thread(self.learn)
+        with self.answering() as meter:
             return _warned(await super().acall(*arguments, **self._with_task(arguments, named)), meter)
 
-    @property
-    def task(self) -> Task | None:
-        return self.origin.task if self.origin else None
-
-    def _with_task(self, arguments: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
-        """The remembered question and options, unless the caller gives their own."""
-        return dict(self.task) | named if self.task and len(arguments) < 2 else named
-
-    @contextmanager
-    def _answering(self) -> Iterator[Meter]:
-        # Any callback slows every DSPy call down, so ours is there only if a plain model may be asked.
-        stock = type(self.module).__module__.startswith("rexgot.")
-        counted = stock and all(isinstance(each.lm or dspy.settings.lm, NamedLM) for each in self.predictors())
-        with (
-            Meter().running() as meter,
-            nullcontext() if counted else counting_plain_models(),
-            sharing_choices(),
-            dspy.context(adapter=dspy.settings.adapter or DefaultAdapter()),
-        ):
-            yield meter
-
     def sample_paths(self, reason: Callable[..., dspy.Prediction], question: Question) -> list[Path]:
-        if self.settings.allowed.fewest > len(question.options):
-            raise QuestionError(
-                f"select {self.settings.select} needs more options than its {len(question.options)}; lower it"
-            )
-        if unknown := getattr(dspy.settings.lm, "steps", {}).keys() - shipped().of(["api"]).steps.keys():
-            raise InputError(
-                f"the model's steps name {min(unknown)!r}, which is no step; use exclude, analyse or combine"
-            )
-        if caution := self.tuned_for_another():
-            warnings.warn(caution, RexgotWarning, stacklevel=1)
-        weights = self.settings.weights
-        if weights and weights.order not in (None, question.options):
-            warn("the model was trained on other options, or on these in another order, and may misread them")
-        english = not weights and all(step.profile().english_only for step in self.steps)
-        if english and (language := other_language(question.dialogue)):
-            raise QuestionError(f"the dialogue is in {language}, and this model reads English; use --lm multilingual")
-        # Each step resolves the reasoning for its own model.
-        settings = self.resolved_settings().model_copy(update={"reasoning": self.settings.reasoning})
-        return drawing.sample_paths(
-            reason,
-            question,
-            drawing.PathContext(settings, self.settings.paths is not None, bool(self.origin and self.origin.shots)),
+        """Call `reason` once for each path."""
+        stand_in = current_path().stand_in
+        self._check_settings(question)
+        if not stand_in:
+            self._check_model(question)
+        start = PathContext(
+            # Each step resolves the reasoning for its own model.
+            settings=self.resolved_settings().model_copy(update={"reasoning": self.settings.reasoning}),
+            exact=self.settings.paths is not None,
+            shots=bool(self.origin and self.origin.shots),
+            stand_in=stand_in,
         )
-
-    def tuned_for_another(self) -> str | None:
-        """What to say if the program was compiled on another model than it runs on."""
-        tuned_for, lm = self.origin and self.origin.lm and self.origin.lm["model"], self.main_lm()
-        if (
-            tuned_for
-            and not self.settings.weights
-            and tuned_for not in (used := describe(lm)["model"], *backend_of(lm).profile_keys)
-        ):
-            return f"this program was tuned for {tuned_for}, not {used}"
-        return None
+        return drawing.sample_paths(reason, question, start)
 
     def vote(self, question: Question, paths: list[Path], explain: bool) -> dspy.Prediction:
+        """Count the paths' vote, and decide."""
         settings = self.resolved_settings()
-        if self.learns_from_shots():
-            settings = settings.model_copy(update={"rule": self._rule_of_shots(settings)})
-        graph = decide(question, paths, settings)
+        if lesson := self.learn():
+            settings = settings.model_copy(update={"rule": lesson.rule})
+        graph = decided_graph(question, paths, settings)
         if explain and graph.reasoning == "scored":
             graph = explained(question, graph, self.main_lm())
         return dspy.Prediction(
@@ -133,29 +93,83 @@ class Program(BlockingForward, dspy.Module):
             warnings=[],
         )
 
+    def prepare(self) -> None:
+        """Do all that comes before the first question, so that no question's time or bill includes it."""
+        path = PathContext(self.settings)
+        question = Question(dialogue=[""], question="?", options=["?"])
+        # Making every call first refuses a model that cannot run a step before any weights are read.
+        calls = [step.call(question, {}, path) for step in self.steps]
+        for call in calls:
+            backend_of(call.model_for(call.template)).load()
+        self.learn()
+
+    def learn(self) -> Lesson | None:
+        """What the shots teach the rule on the models that are set now. It is learned again if anything has changed."""
+        if not self.learns_from_shots() or current_path().stand_in:
+            return None
+        return current_lesson(self)
+
     def learns_from_shots(self) -> bool:
         """Whether `few_shot`'s questions teach the decision rule, which a compiled program has already."""
-        return not self.settings.rule and bool(shown := self._shots_shown()) and None not in shown
+        shown = shots_shown(self)
+        return bool(shown) and None not in shown and not self.settings.rule
 
     def ignores_shots(self) -> bool:
         """Whether `few_shot`'s questions reach neither the rule nor a prompt."""
-        return bool(self.settings.rule) and self._shots_shown() == {0}
+        return bool(self.settings.rule) and shots_shown(self) == {0}
 
-    def _shots_shown(self) -> set[int | None]:
-        if not (self.origin and self.origin.shots and hasattr(self, "reason")):
-            return set()
-        samples = (step.reasoning(self.settings.reasoning).samples(StepSettings(), 0) for step in self.steps)
-        return {own[0].template.shots for own in samples}
+    @property
+    def task(self) -> Task | None:
+        return self.origin.task if self.origin else None
 
-    def _rule_of_shots(self, settings: Settings) -> DecisionRule | None:
-        shots = list(as_questions(self.steps[-1].predictor.demos))
-        key = digest([fingerprint(shots), settings.model_dump_json(), self.main_lm().model])
-        with _fitting:
-            if key not in self._rules:
-                self._rules = {
-                    key: rule_of_shots(shots, lambda each: decide(each, self.sample_paths(self.reason, each), settings))
-                }
-        return self._rules[key]
+    def _with_task(self, arguments: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
+        """The remembered question and options, unless the caller gives their own."""
+        return dict(self.task) | named if self.task and len(arguments) < 2 else named
+
+    @contextmanager
+    def answering(self) -> Iterator[Meter]:
+        """The context of one question, in which its calls are counted and identical ones are sent once."""
+        # Any callback slows every DSPy call down, so ours is there only if a plain model may be asked.
+        is_built_in = type(self.module).__module__.startswith("rexgot.")
+        counted = is_built_in and all(isinstance(each.lm or dspy.settings.lm, NamedLM) for each in self.predictors())
+        with (
+            Meter().running() as meter,
+            nullcontext() if counted else counting_plain_models(),
+            sharing_choices(),
+            dspy.context(adapter=dspy.settings.adapter or DefaultAdapter()),
+        ):
+            yield meter
+
+    def _check_settings(self, question: Question) -> None:
+        options = len(question.options)
+        if self.settings.allowed.fewest > options:
+            raise QuestionError(f"select {self.settings.select} needs more options than its {options}; lower it")
+        names = [step.name for step in self.steps]
+        if unknown := getattr(dspy.settings.lm, "steps", {}).keys() - {*BUILT_IN, *names}:
+            raise InputError(
+                f"the model's steps name {min(unknown)!r}, which is no step; use one of {', '.join(names)}"
+            )
+
+    def _check_model(self, question: Question) -> None:
+        if caution := self.tuned_for_another():
+            warnings.warn(caution, RexgotWarning, stacklevel=1)
+        weights = self.settings.weights
+        if weights and weights.order not in (None, question.options):
+            warn("the model was trained on other options, or on these in another order, and may misread them")
+        english_only = not weights and all(step.profile().english_only for step in self.steps)
+        if english_only and (language := other_language(question.dialogue)):
+            raise QuestionError(f"the dialogue is in {language}, and this model reads English; use --lm multilingual")
+
+    def tuned_for_another(self) -> str | None:
+        """What to say if the program was compiled on another model than it runs on."""
+        if not (self.origin and self.origin.lm) or self.settings.weights:
+            return None
+        tuned_for = self.origin.lm["model"]
+        lm = self.main_lm()
+        used = describe(lm)["model"]
+        if tuned_for in (used, *backend_of(lm).profile_keys):
+            return None
+        return f"this program was tuned for {tuned_for}, not {used}"
 
     @property
     def module(self) -> dspy.Module:
@@ -178,16 +192,18 @@ class Program(BlockingForward, dspy.Module):
         steps = self.steps
         return steps[-1].model() if steps else current_lm(next(reversed(self.predictors()), None))
 
-    def reasoning(self, family: str | None = None) -> Scored | Written:
-        """The last step's way of reasoning: on its model or, given a `family`, on one of that."""
+    def asker(self, family: str | None = None) -> Asker:
+        """The last step's way of asking: on its model or, given a `family`, on one of that."""
         if self.steps:
-            return self.steps[-1].reasoning(self.settings.reasoning, family)
-        profile = shipped().of([family] if family else backend_of(self.main_lm()).profile_keys)
-        return reasoning_for(profile, "classify", self.settings.reasoning)
+            return self.steps[-1].asker(self.settings.reasoning, family)
+        any_step = Step("classify", BUILT_IN["classify"])
+        any_step.set_lm(None if family else self.main_lm())
+        return any_step.asker(self.settings.reasoning, family)
 
     def checked(self, settings: Mapping[str, Any]) -> Settings:
         """Valid settings, which name only this program's steps."""
-        checked, steps = validated("settings", Settings, settings), [step.name for step in self.steps]
+        checked = validated("settings", Settings, settings)
+        steps = [step.name for step in self.steps]
         if unknown := checked.steps.keys() - steps:
             raise InputError(f"settings: {self.name} has no step {min(unknown)!r}; use one of {', '.join(steps)}")
         return checked
@@ -202,11 +218,11 @@ class Program(BlockingForward, dspy.Module):
 
     def resolved_settings(self, family: str | None = None) -> Settings:
         """The settings with the defaults for the model filled in."""
-        reasoning = self.reasoning(family)
-        filled: dict[str, Any] = {"reasoning": reasoning.name}
+        asker = self.asker(family)
+        filled: dict[str, Any] = {"reasoning": asker.reasoning}
         if self.settings.paths is None:
             single = self.settings.effort == "default" and not self.several_paths
-            plan = reasoning.plan("low" if single else self.settings.effort)
+            plan = asker.plan("low" if single else self.settings.effort)
             filled |= plan._asdict() | self.settings.model_dump(include=set(Plan._fields), exclude_none=True)
         if self.settings.temperature is None:
             draws = [self.settings.paths or filled["paths"], *(step.samples for step in self.settings.steps.values())]
@@ -215,14 +231,8 @@ class Program(BlockingForward, dspy.Module):
 
     def samples_at_random(self, family: str | None = None) -> bool:
         """Whether the seed can change an answer."""
-        random = any(step.reasoning(self.settings.reasoning, family).is_random for step in self.steps)
+        random = any(step.asker(self.settings.reasoning, family).is_random for step in self.steps)
         return random and bool(self.resolved_settings(family).temperature)
-
-    def load_weights(self) -> None:
-        """Refuse a model that cannot run a step, and load the others now, so that a run's time leaves that out."""
-        question, path = Question(dialogue=[""], question="?", options=["?"]), drawing.PathContext(self.settings)
-        for call in [step.call(question, {}, path) for step in self.steps]:
-            backend_of(call.weights_for(call.samples[0].template)).load()
 
     def named_parameters(self) -> list[tuple[str, Any]]:
         """The predictors, and then all else that a module around this one must save."""

@@ -15,7 +15,7 @@ from rexgot.question import asked_question
 class ReXGoT(Program):
     """Excludes options, analyses each one, combines the two, and votes over several paths.
 
-    The arguments are the fields of `Settings`.
+    `docs/reference.md` describes the arguments.
 
         with dspy.context(lm=rexgot.load_lm("flan-t5-base")):
             rexgot.ReXGoT()(dialogue=["A: I missed my bus."], question="How is A?", options=["Late.", "Glad."]).answer

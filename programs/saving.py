@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from rexgot import migrations
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.programs.asking.profile import Layers, Profiles
+from rexgot.programs.lesson import Lesson
 from rexgot.programs.settings import Origin, Settings
 from rexgot.storage import Stored, parse_json, validated, versioned
 
@@ -47,6 +48,7 @@ class ProgramFile(Stored):
     program: str | None = None
     settings: Settings = Settings()
     origin: Origin | None = None
+    lesson: Lesson | None = None
     profiles: Layers = {}
     configs: dict[str, dict[str, Any]] = {}
     parameters: dict[str, Any] = {}
@@ -60,7 +62,8 @@ class ProgramFile(Stored):
             program=program.name,
             settings=program.settings,
             origin=program.origin,
-            profiles=program.steps[-1].profiles.layers if program.steps else {},
+            lesson=program.lesson,
+            profiles=program.steps[0].profiles.layers if program.steps else {},
             configs={name: _stored(each.config) for name, each in program.named_predictors() if each.config},
             parameters=parameters,
         )
@@ -94,27 +97,34 @@ class ProgramFile(Stored):
     def apply(self, program: dspy.Module, place: Path | str) -> None:
         """Make `program` the stored one. Its predictors keep the models that they are bound to."""
         for name, step in program.named_steps().items():
-            if self.parameters.get(f"{name}.predict", {}).get("signature", {}).get("fields") == []:
-                step.predictor.signature = step.signature
             if f"{name}.predict.predict" in self.parameters and isinstance(step.predict, dspy.Predict):
                 step.predict = dspy.ChainOfThought(step.predict.signature)
+        self._load_parameters(program, place)
+        if self.profiles:
+            profiles = Profiles(self.profiles, self.hashed)
+            for step in program.steps:
+                step.profiles = profiles
+        for name, predictor in program.named_predictors():
+            predictor.config = predictor.config | _stored(self.configs.get(name, {}))
+        program.settings = program.checked(dict(self.settings))
+        program.origin = self.origin
+        program.lesson = self.lesson
+        if self.notice:
+            warnings.warn(f"{place}: {self.notice}", RexgotWarning, stacklevel=1)
+
+    def _load_parameters(self, program: dspy.Module, place: Path | str) -> None:
         parameters = {name: each for name, each in program.named_parameters() if name != "tuning"}
         if set(parameters) != set(self.parameters):
             raise InputError(f"{place}: its steps are not those of {program.name}; restore or recompile the file")
-        for name, each in parameters.items():
-            if isinstance(each, dspy.Predict):
-                state, lm = validated(f"{place}: {name}", _Predictor, self.parameters[name]).model_dump(), each.lm
-                each.load_state(state | {"lm": None, "fields": self.parameters[name].get("fields", {})}).lm = lm
-            else:
-                each.load_state(self.parameters[name])
-        profiles = Profiles(self.profiles, self.hashed)
-        for step in program.steps if self.profiles else ():
-            step.profiles = profiles
-        for name, predictor in program.named_predictors():
-            predictor.config = predictor.config | _stored(self.configs.get(name, {}))
-        program.settings, program.origin = program.checked(dict(self.settings)), self.origin
-        if self.notice:
-            warnings.warn(f"{place}: {self.notice}", RexgotWarning, stacklevel=1)
+        for name, parameter in parameters.items():
+            stored = self.parameters[name]
+            if not isinstance(parameter, dspy.Predict):
+                parameter.load_state(stored)
+                continue
+            state = validated(f"{place}: {name}", _Predictor, stored).model_dump()
+            bound_lm = parameter.lm
+            parameter.load_state(state | {"lm": None, "fields": stored.get("fields", {})})
+            parameter.lm = bound_lm
 
 
 class Tuning(Parameter):

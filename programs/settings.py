@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator
 
 from rexgot.lm.weights import Weights
+from rexgot.programs.decision.decide import Policy
 from rexgot.programs.decision.priors import Select
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.graph import Reasoning, VoteMethod
@@ -43,7 +44,8 @@ class Settings(BaseModel):
         doubt: A later step is asked only while some calibrated probability is within this of the threshold.
         exclusion: A one-pass step I excludes the options below this probability. None leaves it to the profile.
         temperature: None means greedy for a single sample, and 0.7 for several.
-        rule: What labels taught the decision rule. It replaces the threshold in choosing the answer.
+        threshold: Any other than one half selects the options whose probability is above it.
+        rule: What labels taught the decision rule.
         weights: Fine-tuned weights, which some steps run on in place of the model's own.
     """
 
@@ -74,6 +76,10 @@ class Settings(BaseModel):
     @property
     def allowed(self) -> Select:
         return Select.parse(self.select)
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.allowed, self.threshold, self.rule)
 
 
 class Origin(BaseModel):

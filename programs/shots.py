@@ -1,50 +1,61 @@
-"""What a few labelled questions teach the decision rule."""
+"""Drawing labelled questions as demonstrations, which each step renders in its own form."""
 
-from collections.abc import Callable, Sequence
+import random
+from collections.abc import Iterable
+from typing import Any
 
-from rexgot.errors import QuestionError
-from rexgot.lm import usage
-from rexgot.lm.embedding import DEFAULT_ENCODER, embed
-from rexgot.optimize.rule.fitter import Labelled, RuleFitter
-from rexgot.programs.decision.priors import ANY, Select, ShippedPrior
-from rexgot.programs.decision.rule import DecisionRule, Scores
-from rexgot.programs.decision.similar import texts_to_encode
-from rexgot.programs.graph import Graph
-from rexgot.question import Question, shared_options
-from rexgot.threads import fan_out
+import dspy
 
-# So few labels cannot choose how far to trust similar examples. They help on a fixed list of tags.
-_TRUST_ON_TAGS = 2.0
+from rexgot.data.loading import without_row_numbers
+from rexgot.errors import InputError
+from rexgot.programs.own import as_given, as_program
+from rexgot.programs.program import Program
+from rexgot.programs.settings import Origin
+from rexgot.question import INPUT_FIELDS, Question, as_questions, fingerprint
 
-
-class FewShotRule(DecisionRule):
-    """Selects nothing only where that is more likely than not.
-
-    Few labels leave a hard kind's options about equally likely, and the empty set would then beat each of them.
-    """
-
-    def decide(
-        self, scores: Scores, prior: ShippedPrior | None = None, select: Select = ANY, threshold: float = 0.5
-    ) -> tuple[list[int], list[float]]:
-        answer, probabilities = super().decide(scores, prior, select, threshold)
-        if not answer and self.chance(scores, [], prior, select) < 0.5:
-            answer, _ = super().decide(scores, prior, select._replace(fewest=1), threshold)
-        return answer, probabilities
+# The longest would crowd a prompt, but short ones alone would misjudge how many options are right.
+_DRAWN_FROM = 0.9
 
 
-def rule_of_shots(shots: Sequence[Question], answer: Callable[[Question], Graph]) -> DecisionRule | None:
-    """How many options tend to be right and, on tags, each one's bias and similar examples."""
-    trust = _TRUST_ON_TAGS * bool(shared_options(shots))
+def as_example(question: Question) -> dspy.Example:
+    """A labelled question in the form that DSPy's optimizers and evaluators take."""
+    return dspy.Example(**question.inputs(), answer=question.gold, id=question.id).with_inputs(*INPUT_FIELDS)
 
-    def labelled(question: Question) -> Labelled | None:
-        try:
-            return Labelled(
-                question, answer(question), embed(DEFAULT_ENCODER, texts_to_encode(question)) if trust else None
-            )
-        except QuestionError as error:
-            usage.warn(f"a demonstration taught the rule nothing: {error}")
-            return None
 
-    if not (rows := [row for row in fan_out(labelled, shots) if row]):
-        return None
-    return FewShotRule(**dict(RuleFitter("em", True, DEFAULT_ENCODER, trust if len(rows) > 1 else 0.0).fit(rows)))
+def from_other_dialogues(questions: Iterable[Question], others: Iterable[Question]) -> list[Question]:
+    """The questions that share neither a dialogue nor an id with `others`."""
+    taken = {key for other in others for key in (other.dialogue_key, other.group)}
+    return [question for question in questions if not {question.dialogue_key, question.group} & taken]
+
+
+def length(question: Question) -> int:
+    return sum(map(len, question.dialogue + question.options))
+
+
+def with_shots(
+    program: dspy.Module, train: Iterable[Any], shots: int, *, evaluated: Iterable[Any] = (), seed: int = 0
+) -> Any:
+    """A copy of `program` whose predictors have the shots as demonstrations. It asks no model."""
+    if not shots:
+        return program.deepcopy()
+    chosen = _drawn(train, shots, evaluated, random.Random(seed))
+    copy = as_program(program).deepcopy()
+    for predictor in copy.predictors():
+        predictor.demos = [as_example(question) for question in chosen]
+    origin = copy.origin or Origin(method="few-shot", data_hash=fingerprint(chosen), dialogues=[])
+    dialogues = {*origin.dialogues, *(question.dialogue_key for question in chosen)}
+    copy.origin = origin.model_copy(update={"dialogues": sorted(dialogues), "shots": shots})
+    return copy if isinstance(program, Program) else as_given(copy)
+
+
+def _drawn(train: Iterable[Any], shots: int, evaluated: Iterable[Any], rng: random.Random) -> list[Question]:
+    apart = from_other_dialogues(without_row_numbers(list(as_questions(train))), as_questions(evaluated))
+    labelled = [question for question in apart if question.answer is not None]
+    one_per_dialogue = {question.dialogue_key: question for question in rng.sample(labelled, len(labelled))}
+    pool = sorted(one_per_dialogue.values(), key=length)
+    if len(pool) < shots:
+        raise InputError(
+            f"{shots} shots need as many labelled dialogues outside the evaluated data, and there are {len(pool)}; "
+            "use other training data or fewer shots"
+        )
+    return rng.sample(pool[: max(shots, round(len(pool) * _DRAWN_FROM))], shots)

@@ -1,14 +1,18 @@
 """The three steps of ReX-GoT. Each can be called alone, and returns `verdicts` and `reason`."""
 
 from collections.abc import Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any
 
 import dspy
 
+from rexgot.programs.asking.call import Call
+from rexgot.programs.asking.requests import gather_evidence, lists_of
+from rexgot.programs.conclusion import Examination
+from rexgot.programs.evidence import EvidenceByOption
 from rexgot.programs.step import Step
-from rexgot.programs.step_call import Judgements, StepCall
-from rexgot.programs.verdicts import Weighed
+from rexgot.programs.trail import Standing
 from rexgot.signatures import AnalyseOption, CombineInformation, ExcludeOptions, Verdict
 
 # A round that keeps more than this share ends the rounds, so that their cost stays a multiple of the first.
@@ -21,28 +25,13 @@ class OptionExclusion(Step):
     name = "exclude"
     signature = ExcludeOptions
 
-    def read(self, call: StepCall, options: Sequence[int]) -> tuple[Judgements, Sequence[int] | None]:
-        """Options that are ranked in several lists go through rounds, in which the best of each list meet."""
-        if call.reasoning.name == "written" or call.samples[0].template.ending:
-            return call.read(options), None
-        judgements: Judgements = {}
-        while True:
-            judgements |= call.read(options)
-            groups, kept = call.groups(options), []
-            for group in groups:
-                logprobs = {index: fmean(each.raw for each in judgements[index]) for index in group}
-                kept += call.reasoning.profile.constants.kept(logprobs, call.path.settings.allowed.fewest + 1)
-            if len(groups) == 1 or len(kept) > _WORTH_A_ROUND * len(options):
-                return judgements, kept
-            options = kept
-
-    def verdicts_from(self, call: StepCall, weighed: Weighed) -> Sequence[bool]:
-        """One pass keeps every option that is not clearly wrong."""
-        if not call.samples[0].template.ending:
-            return weighed.right
-        chosen = call.path.settings.exclusion
-        least = call.reasoning.profile.constants.exclusion if chosen is None else chosen
-        return [right or chance >= least for right, chance in zip(weighed.right, weighed.probabilities, strict=True)]
+    def examine(self, call: Call, options: Sequence[int]) -> Examination:
+        """In this step's verdicts, right means kept."""
+        if call.is_one_pass:
+            return Examination(gather_evidence(call, options), judge=partial(_not_clearly_wrong, call))
+        if call.asker.reasoning == "scored":
+            return _ranked_in_rounds(call, options)
+        return super().examine(call, options)
 
 
 class ErrorAnalysis(Step):
@@ -80,3 +69,31 @@ class Combination(Step):
         **added: Any,
     ) -> dspy.Prediction:
         return super().forward(dialogue, question, options, target, exclusions=exclusions, analysis=analysis, **added)
+
+
+def _not_clearly_wrong(call: Call, standing: Standing) -> list[bool]:
+    least = call.path.settings.exclusion
+    if least is None:
+        least = call.asker.profile.calibration.exclusion
+    pairs = zip(standing.right, standing.probabilities, strict=True)
+    return [right or probability >= least for right, probability in pairs]
+
+
+def _ranked_in_rounds(call: Call, options: Sequence[int]) -> Examination:
+    """Options that are ranked in several lists go through rounds, in which the best of each list meet."""
+    evidence = gather_evidence(call, options)
+    kept = _best_of_each_list(call, options, evidence)
+    while len(lists_of(call, options)) > 1 and len(kept) <= _WORTH_A_ROUND * len(options):
+        options = kept
+        evidence |= gather_evidence(call, options)
+        kept = _best_of_each_list(call, options, evidence)
+    return Examination(evidence, judge=lambda _: [index in kept for index in range(len(call.question.options))])
+
+
+def _best_of_each_list(call: Call, options: Sequence[int], evidence: EvidenceByOption) -> list[int]:
+    at_least = call.path.settings.allowed.fewest + 1
+    kept = []
+    for group in lists_of(call, options):
+        logprobs = {index: fmean(reading.uncentred for reading in evidence[index]) for index in group}
+        kept += call.asker.profile.calibration.kept(logprobs, at_least)
+    return kept

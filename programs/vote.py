@@ -1,4 +1,4 @@
-"""The vote over paths."""
+"""The vote over paths, and the tally that it hands to `decide`."""
 
 import math
 from collections import Counter
@@ -6,25 +6,13 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
-
 from rexgot.errors import QuestionError
-from rexgot.lm.embedding import embed
-from rexgot.option import parent_of, with_parents
-from rexgot.programs.decision.priors import Select, ShippedPrior
-from rexgot.programs.decision.rule import DecisionRule, Scores, log_odds, unlearned_rule
-from rexgot.programs.decision.similar import texts_to_encode
-from rexgot.programs.graph import Graph, Path, Vote, VoteMethod
+from rexgot.programs.decision.decide import Majority, Tally
+from rexgot.programs.decision.rule import log_odds
+from rexgot.programs.graph import Path, Vote, VoteMethod
 from rexgot.programs.settings import Settings
-from rexgot.question import Question
 
 Ballot = Sequence[float]
-
-
-class Decision(NamedTuple):
-    answer: list[int]
-    probabilities: list[float]
-    confidence: float
 
 
 class NoVoteError(QuestionError):
@@ -35,62 +23,28 @@ class NoVoteError(QuestionError):
         self.unparsed = len(paths)
 
 
-def decide(question: Question, paths: list[Path], settings: Settings) -> Graph:
-    """Count the vote, and let the decision rule choose the answer from the voters' mean scores."""
-    if not (voters := [path for path in paths if path.error is None]):
+def count_vote(paths: Sequence[Path], settings: Settings) -> Vote:
+    voters = [path for path in paths if path.error is None]
+    if not voters:
         raise NoVoteError(paths)
-    outcome = vote(ballots(voters), settings.vote, settings.threshold, [path.answer or [] for path in voters])
-    answer, probabilities, prior = outcome.answer, list(outcome.probabilities), voters[0].prior
-    counted = [path.scores for path in voters if settings.vote == "option" or path.answer == answer]
-    scored = [scores for scores in counted if scores is not None]
-    scores = list[float | None](log_odds(probabilities))
-    if len(scored) == len(counted):
-        # An option is excluded only if every path excluded it.
-        known = [[score for score in column if score is not None] for column in zip(*scored, strict=True)]
-        scores = [fmean(column) if column else None for column in known]
-    rule, allowed = unlearned_rule(prior), settings.allowed
-    if len(scored) == len(counted) or not allowed.fewest <= len(answer) <= allowed.most:
-        answer, probabilities = rule.decide(scores, prior, allowed, settings.threshold)
-    decision = Decision(answer, probabilities, rule.chance(scores, answer, prior, allowed))
-    if settings.rule:
-        decision = _learned(settings.rule, question, scores, prior, allowed, decision)
-    for index in range(len(scores)):
-        for ancestor in with_parents(question.options, [index]) if parent_of(question.options[index]) else ():
-            decision.probabilities[ancestor] = max(decision.probabilities[ancestor], decision.probabilities[index])
-    return Graph(
-        question=question.question,
-        options=question.options,
-        reasoning=settings.reasoning or "scored",
-        paths=paths,
-        vote=outcome,
-        answer=with_parents(question.options, decision.answer),
-        probabilities=decision.probabilities,
-        scores=scores,
-        prior=prior,
-        learned_rule=settings.rule is not None,
-        confidence=decision.confidence,
-    )
+    return vote(ballots(voters), settings.vote, settings.threshold, [path.answer or [] for path in voters])
 
 
-def _learned(
-    rule: DecisionRule, question: Question, scores: Scores, prior: ShippedPrior | None, allowed: Select, plain: Decision
-) -> Decision:
-    """A tag that was added after the labels were given is decided as it would be with none."""
-    adjusted, names = rule.adjusted(scores, question, vectors_for(rule, question)), rule.learned_names(question.options)
-    known = [index for index, name in enumerate(names) if name or not any(names)]
-    added = [index for index in plain.answer if index not in known]
-    own = [adjusted[index] for index in known]
-    allowed = Select(max(0, allowed.fewest - len(added)), allowed.most)
-    chosen, chances = rule.decide(own, prior, allowed)
-    probabilities = list((dict(enumerate(plain.probabilities)) | dict(zip(known, chances, strict=True))).values())
-    answer = sorted([*added, *(known[place] for place in chosen)], key=lambda index: -probabilities[index])
-    answer = sorted(answer[: int(min(allowed.most, len(answer)))])
-    others = (chance if at in answer else 1 - chance for at, chance in enumerate(probabilities) if at not in known)
-    return Decision(answer, probabilities, rule.chance(own, chosen, prior, allowed) * math.prod(others))
+def tally_of(paths: Sequence[Path], outcome: Vote) -> Tally:
+    """The mean scores of the paths that count: all voters or, in a vote between whole paths, the winners."""
+    voters = [path for path in paths if path.error is None]
+    counted = [path for path in voters if outcome.method == "option" or path.answer == outcome.answer]
+    scored = [path.scores for path in counted if path.scores is not None]
+    prior = voters[0].prior
+    if len(scored) < len(counted):
+        return Tally(log_odds(outcome.probabilities), prior, Majority(outcome.answer, list(outcome.probabilities)))
+    return Tally([_mean_score(scores) for scores in zip(*scored, strict=True)], prior)
 
 
-def vectors_for(rule: DecisionRule, question: Question) -> np.ndarray | None:
-    return embed(rule.similar.encoder, texts_to_encode(question)) if rule.similar else None
+def _mean_score(scores: Sequence[float | None]) -> float | None:
+    """An option is ruled out only if every path ruled it out."""
+    known = [score for score in scores if score is not None]
+    return fmean(known) if known else None
 
 
 def ballots(paths: Sequence[Path]) -> list[list[float]]:
@@ -112,20 +66,33 @@ def vote(
     `option` selects each option whose mean is above the threshold; on the threshold, the first path decides.
     `path` takes the answer that most paths gave; among equals, the one nearest the means, then the earliest.
     """
-    answers = [tuple(each) for each in chosen or (selected(ballot, threshold) for ballot in ballots)]
-    means = _means(ballots)
-    if method == "option":
-        tied = {index for index, mean in enumerate(means) if math.isclose(mean, threshold, abs_tol=1e-12)}
-        answer = sorted((set(selected(means, threshold)) - tied) | (tied & set(answers[0])))
-        probabilities, tie = means, bool(tied)
-    else:
-        tally = Counter(answers)
-        leaders = [candidate for candidate, count in tally.items() if count == max(tally.values())]
-        winner = max(leaders, key=lambda candidate: round(sum(means[index] - threshold for index in candidate), 9))
-        answer, tie = list(winner), len(leaders) > 1
-        probabilities = _means([ballot for ballot, given in zip(ballots, answers, strict=True) if given == winner])
-    counts = [sum(index in given for given in answers) for index in range(len(means))]
+    answers = [list(answer) for answer in chosen] or [selected(ballot, threshold) for ballot in ballots]
+    count = _per_option if method == "option" else _by_whole_path
+    answer, probabilities, tie = count(ballots, answers, threshold)
+    counts = [sum(index in given for given in answers) for index in range(len(probabilities))]
     return Vote(method=method, voters=len(ballots), counts=counts, probabilities=probabilities, answer=answer, tie=tie)
+
+
+class _Count(NamedTuple):
+    answer: list[int]
+    probabilities: list[float]
+    tie: bool
+
+
+def _per_option(ballots: Sequence[Ballot], answers: Sequence[list[int]], threshold: float) -> _Count:
+    means = _means(ballots)
+    tied = {index for index, mean in enumerate(means) if math.isclose(mean, threshold, abs_tol=1e-12)}
+    clear_winners = set(selected(means, threshold)) - tied
+    return _Count(sorted(clear_winners | tied.intersection(answers[0])), means, tie=bool(tied))
+
+
+def _by_whole_path(ballots: Sequence[Ballot], answers: Sequence[list[int]], threshold: float) -> _Count:
+    means = _means(ballots)
+    votes = Counter(map(tuple, answers))
+    leaders = [list(answer) for answer, count in votes.items() if count == max(votes.values())]
+    winner = max(leaders, key=lambda answer: round(sum(means[index] - threshold for index in answer), 9))
+    winning_ballots = [ballot for ballot, answer in zip(ballots, answers, strict=True) if answer == winner]
+    return _Count(winner, _means(winning_ballots), tie=len(leaders) > 1)
 
 
 def settled(ballots: Sequence[Ballot], threshold: float, margin: float) -> bool:

@@ -12,7 +12,22 @@ from rexgot.signatures.baselines import (
 from rexgot.signatures.fields import Verdict
 from rexgot.signatures.steps import AnalyseOption, CombineInformation, ExcludeOptions, for_several
 
+BUILT_IN = {
+    "exclude": ExcludeOptions,
+    "analyse": AnalyseOption,
+    "combine": CombineInformation,
+    "answer": AnswerDirectly,
+    "think": AnswerStepByStep,
+    "take": PickMostPlausible,
+    "remove": PickMostWrong,
+    "classify": ClassifyOption,
+    "write": WriteAnswers,
+    "number": AnswerByNumber,
+}
+"""The signature of each built-in step, by the name under which profiles have its prompts."""
+
 __all__ = [
+    "BUILT_IN",
     "AnalyseOption",
     "AnswerByNumber",
     "AnswerDirectly",

@@ -30,10 +30,10 @@ class CombineInformation(Choices):
     answer: list[str] = dspy.OutputField(desc="the letters of all the right options; may be empty")
 
 
-def for_several(signature: type[dspy.Signature]) -> type[dspy.Signature]:
-    """A yes-or-no signature as one that judges each of its `options` in one call."""
+def for_several(signature: type[dspy.Signature], verdict: str) -> type[dspy.Signature]:
+    """A yes-or-no signature as one that judges each of its `options` in one call. `verdict` is its bool output."""
     fields = {
-        name: (field.annotation, field) for name, field in signature.fields.items() if name not in ("option", "right")
+        name: (field.annotation, field) for name, field in signature.fields.items() if name not in ("option", verdict)
     }
     fields["reason"] = (str, dspy.OutputField(desc="for each option, why it is reasonable or not, in a sentence"))
     fields["answer"] = (list[str], dspy.OutputField(desc="the letters of all the reasonable options; may be empty"))

@@ -15,13 +15,13 @@ from rexgot.data.sources import is_name
 from rexgot.errors import InputError
 from rexgot.eval.compare.published import PublishedSet
 from rexgot.lm.config import DEFAULT_LM, ModelSpec, name_for_base, resolve
+from rexgot.programs.asking.demonstrations import most_demos
 from rexgot.programs.catalog import PROGRAMS, open_program
-from rexgot.programs.demos import most_demos
-from rexgot.programs.few_shot import few_shot
 from rexgot.programs.graph import Reasoning, VoteMethod
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Effort
+from rexgot.programs.shots import with_shots
 from rexgot.question import Question, digest
 from rexgot.storage import read_toml, validated
 
@@ -212,7 +212,7 @@ def _cells_on(source: str, label: str, experiment: Experiment, runs: list[_Pairi
         size = min(entry.sample or len(evaluated), len(evaluated))
         deterministic = not shots and not program.samples_at_random(spec.usual_family)
         programs = {
-            seed: few_shot(program.with_settings(seed=seed), train, shots, evaluated=evaluated, seed=seed)
+            seed: with_shots(program.with_settings(seed=seed), train, shots, evaluated=evaluated, seed=seed)
             for seed in experiment.seeds[: 1 if deterministic else None]
         }
         questions = load_data(everything, sample=size, seed=experiment.sample_seed)

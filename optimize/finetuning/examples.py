@@ -1,23 +1,21 @@
-"""From labelled questions to training examples, by running the program itself with the gold answers."""
+"""From labelled questions to training examples, from the requests that the program's steps make."""
 
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from rexgot.errors import QuestionError
-from rexgot.inference.rehearsal import Call, rehearse
 from rexgot.lm.backends import text_of
 from rexgot.lm.model import questions_at_once
 from rexgot.programs.asking import replies
-from rexgot.programs.asking.forms import form_of, options_in
-from rexgot.programs.asking.profile import Profiles, merged
+from rexgot.programs.asking.requests import Request
 from rexgot.programs.asking.scorers import Scorer
-from rexgot.programs.asking.templates import Template
+from rexgot.programs.asking.stand_in import StandIn
+from rexgot.programs.asking.templates import Listed, Template
 from rexgot.programs.program import Program
 from rexgot.programs.step import Step
-from rexgot.question import MAX_OPTIONS, Question, digest
+from rexgot.question import Question, digest
 from rexgot.threads import stream
 
 SoftLabels = Mapping[str, Mapping[str, float]]
@@ -71,66 +69,69 @@ def _with_options(question: Question, order: Sequence[int]) -> Question:
 
 def taught_template(program: Program, step: Step) -> Template:
     """The first that the settings choose, or else the one that the profile teaches."""
-    templates, own = step.profile().templates(step.name), program.settings.steps.get(step.name)
-    return templates.named(own.templates[0] if own and own.templates else templates.taught)
+    templates = step.asker(program.settings.reasoning).templates
+    own = program.settings.steps.get(step.name)
+    return templates.named(own.templates[0] if own and own.templates else templates.training_template)
 
 
 def has_fixed_order(program: Program, questions: Sequence[Question]) -> bool:
     """Whether the first step always reads one same list. Unshuffled, that is far easier to learn."""
-    first, lists = program.steps[0], {tuple(question.options) for question in questions}
-    one_list = len(lists) == 1 and len(lists.pop()) <= first.profile().longest_list
-    return bool(taught_template(program, first).anchor and one_list and program.reasoning().name == "scored")
+    first = program.steps[0]
+    template = taught_template(program, first)
+    if not (isinstance(template, Listed) and template.anchor and program.asker().reasoning == "scored"):
+        return False
+    lists = {tuple(question.options) for question in questions}
+    return len(lists) == 1 and len(lists.pop()) <= first.profile().longest_list
 
 
 def training_examples(
     program: Program, name: str, questions: Sequence[Question], soft: SoftLabels | None = None
 ) -> list[list[TrainingExample]]:
-    """Each question's examples for one step. It has none if it is too long or an earlier step is unparsed."""
-    program = program.with_settings(paths=1, select=None, exclusion=0.0)
+    """Each question's examples for the step `name`. It has none if it is too long or an earlier step is unparsed."""
+    program = program.with_settings(paths=1, select=None)
     program.origin = None
-    for step in program.steps:
-        step.profiles = Profiles({key: _unlimited(layer) for key, layer in step.profiles.layers.items()})
-    # A scored prompt does not depend on the steps before it, so those need not run.
-    live = [step.name for step in program.steps if step.name != name and program.reasoning().name == "written"]
+    # A written prompt shows the earlier steps' reasons, so those steps must really run.
+    is_written = program.asker().reasoning == "written"
+    live_steps = [step.name for step in program.steps if step.name != name] if is_written else []
 
     def examples(question: Question) -> list[TrainingExample]:
+        stand_in = StandIn(question, live_steps=live_steps, every_option=True)
         try:
-            calls = [call for call in rehearse(program, question, live=live) if call.step == name]
-            own = soft[asked_key(question)] if soft else {}
-            per_option = Counter(call.adapter.template.name for call in calls if "option" in call.inputs)
-            # A label does not say which window holds the evidence.
-            whole = (call for call in calls if call.inputs["dialogue"] == question.dialogue or not any(call.right))
-            found = [_example(call, 1 / max(1, per_option[call.adapter.template.name]), own) for call in whole]
+            requests = [request for request in stand_in.requests_of(program) if request.source.step == name]
+            return _examples(requests, stand_in, soft[asked_key(question)] if soft else {})
         except QuestionError:
             return []
-        # Options are asked concurrently, and their order must not change the weights.
-        return sorted(found, key=lambda example: (example.prompt, example.parts))
 
     return list(stream(examples, questions, questions_at_once(program.main_lm())))
 
 
-def _unlimited(layer: dict[str, Any]) -> dict[str, Any]:
-    """No step then passes over an option, so that each is taught on the wrong ones too."""
-    steps = {
-        name: {"scored": [each | {"refines": MAX_OPTIONS} if each.get("refines") else each for each in own["scored"]]}
-        for name, own in layer.get("steps", {}).items()
-        if own.get("scored")
-    }
-    limits = {"constants": {"keep": MAX_OPTIONS}, "english_only": False, "window_tokens": None}
-    return merged(layer, limits | {"steps": steps})
+def _examples(requests: Sequence[Request], stand_in: StandIn, soft: Mapping[str, float]) -> list[TrainingExample]:
+    asked_alone = Counter(request.source.template for request in requests if request.form.per_option)
+    examples = []
+    for request in requests:
+        gold = stand_in.gold(request)
+        # A label does not say which window holds the evidence.
+        if request.window.span is None or not any(gold):
+            share = 1 / max(1, asked_alone[request.source.template])
+            examples.append(replace(_example(request, gold, soft), share=share))
+    # Options are asked concurrently, and their order must not change the weights.
+    return sorted(examples, key=lambda example: (example.prompt, example.parts))
 
 
-def _example(call: Call, share: float, soft: Mapping[str, float]) -> TrainingExample:
-    adapter, asked, form = call.adapter, (call.signature, call.demos, call.inputs), form_of(call.signature)
+def _example(request: Request, gold: Sequence[bool], soft: Mapping[str, float]) -> TrainingExample:
+    adapter = request.adapter
+    asked = (request.signature, request.demos, request.inputs)
     if not isinstance(adapter, Scorer):
-        reply = adapter.reply(form, call.inputs, call.right)
-        return TrainingExample(text_of(adapter.prompt(*asked)), reply=reply, share=share)
-    choice = adapter.choice(*asked, replies.reason_in(adapter.think(call.config, *asked).text))
-    template, alone = adapter.template, "option" in call.inputs
-    options = [call.inputs["option"]] if alone else options_in(call.inputs)
-    parts = [choice.parts[adapter.options.index(options[0])]] if alone and len(choice.parts) > 1 else choice.parts
-    right = [soft.get(option, each) for option, each in zip(options, call.right, strict=True)]
-    yes_no, lift = alone or choice.ends_prompt, template.anchor_lift if template.anchor else None
-    labels = choice.labels if yes_no else choice.labels[: len(options) + bool(template.anchor)]
+        return TrainingExample(text_of(adapter.prompt(*asked)), reply=adapter.reply(request.form, request.inputs, gold))
+    choice = adapter.choice(*asked, replies.reason_in(adapter.think(request.config, *asked).text))
     prompt = text_of(choice.prompt)
-    return TrainingExample(prompt, labels, parts, choice.ends_prompt, right, yes_no, share=share, anchor_lift=lift)
+    right = [soft.get(option, each) for option, each in zip(request.judged.values(), gold, strict=True)]
+    template = adapter.template
+    if isinstance(template, Listed):
+        labels = choice.labels[: len(right) + bool(template.anchor)]
+        lift = template.anchor_lift if template.anchor else None
+        return TrainingExample(prompt, labels, choice.parts, right=right, anchor_lift=lift)
+    parts = choice.parts
+    if request.form.per_option and len(parts) > 1:
+        parts = [parts[request.shown.index(request.inputs["option"])]]
+    return TrainingExample(prompt, choice.labels, parts, choice.ends_prompt, right, yes_no=True)

@@ -30,7 +30,8 @@ from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord, res
 from rexgot.optimize.finetuning.teacher import ANSWERS_FILE, Teacher
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer
-from rexgot.optimize.rule.fitter import Labelled, RuleFitter
+from rexgot.optimize.rule.fitter import RuleFitter
+from rexgot.optimize.rule.labelled import Labelled, labelled_rows
 from rexgot.optimize.split import split
 from rexgot.outputs import adopt, draft_of, write_atomically
 from rexgot.programs.catalog import PROGRAM_FILE, load_program, save_program
@@ -124,15 +125,18 @@ class _Finetuning:
         teacher: dspy.BaseLM | dspy.Module | None,
     ) -> None:
         lm = program.main_lm()
-        self.folder, self._recipe, self._lm = folder, recipe, lm
-        self._teacher, self._soft = None if teacher is None else Teacher(teacher, program, folder), dict[str, Any]()
+        self.folder = folder
+        self._recipe = recipe
+        self._lm = lm
+        self._teacher = None if teacher is None else Teacher(teacher, program, folder)
+        self._soft: dict[str, Any] = {}
         self._steps = trainable_steps(program)
-        self._program = program.with_settings(reasoning=program.reasoning().name, rule=None)
+        self._program = program.with_settings(reasoning=program.asker().reasoning, rule=None)
         self._taught = {step.name: taught_template(program, step) for step in program.steps if step.name in self._steps}
         for name, template in self._taught.items():
             self._program = _with_step_settings(self._program, name, templates=[template.name], samples=1, weight=1.0)
-        adapted = program.reasoning().name == "scored" and any(each.adapted for each in self._taught.values())
-        self._start = program.reasoning().profile.adapter_weights if adapted else None
+        adapted = program.asker().reasoning == "scored" and any(each.uses_lora for each in self._taught.values())
+        self._start = program.asker().profile.adapter_weights if adapted else None
         self._questions = load_data(trainset, labelled=teacher is None)
         if self._teacher:
             self._questions = [question.model_copy(update={"answer": None}) for question in self._questions]
@@ -207,12 +211,12 @@ class _Finetuning:
             progress(len(records), len(self._held_out), "fitting the rule")
         pairs = answered(self._held_out, records)
         rule = DecisionRule(metric=self._recipe.metric)
-        rows = [Labelled(question, answer.graph) for question, answer in pairs if answer.graph]
+        rows = labelled_rows(pairs)
         if len(rows) >= _FEWEST_FOR_A_RULE:
             rule = RuleFitter(self._recipe.metric, self._recipe.count_prior).fit(rows + self._varied_rows(tuned))
         tuned = tuned.with_settings(rule=rule)
         for (_, answer), row in zip(pairs, rows, strict=True):
-            answer.answer = row.decided(rule, tuned.settings.allowed)[0]
+            answer.answer = row.decided(tuned.settings.policy).answer
         record.scores, record.failed = intervals(self._held_out, records), len(records) - len(pairs)
         record.count_prior = bool(tuned.settings.rule and tuned.settings.rule.count_prior)
         save_program(tuned, self.folder / PROGRAM_FILE)
@@ -223,8 +227,7 @@ class _Finetuning:
         """Half of the held-out questions with options dropped, so that the rule leans on no one answer count."""
         rng = random.Random(self._recipe.seed)
         questions = [] if shared_options(self._questions) else [varied(each, 1.0, rng) for each in self._held_out[::2]]
-        pairs = answered(questions, answer_all(tuned, enumerate(questions)))
-        return [Labelled(question, record.graph) for question, record in pairs if record.graph]
+        return labelled_rows(answered(questions, answer_all(tuned, enumerate(questions))))
 
     def _tuned_program(self) -> Program:
         """A trained step keeps to the template that it learned."""

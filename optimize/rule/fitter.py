@@ -5,24 +5,31 @@ Every parameter has a normal prior around "change nothing", so the rule moves on
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
+from rexgot.optimize.rule.labelled import Labelled
 from rexgot.optimize.rule.likelihood import padded, with_gradients
 from rexgot.option import matching, name_of
-from rexgot.programs.decision.priors import ANY, CountShift, Metric, Select
+from rexgot.programs.decision.priors import CountShift, Metric
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.decision.similar import SimilarExamples, lines_to_read, packed
 from rexgot.programs.decision.wording import EXCLUDED_SCORE, Trait, traits
-from rexgot.programs.graph import Graph
 from rexgot.question import Question, shared_options
 
 # The priors' standard deviations, in log-odds. Closeness is a cosine, whose values differ by about a tenth.
-_SPREADS = {"slope": 0.3, "intercept": 1.0, "excluded": 1.5, "closeness": 10.0, "bias": 1.0, "right": 1.0, "wrong": 2.0}
+_PRIOR_STDS = {
+    "slope": 0.3,
+    "intercept": 1.0,
+    "excluded": 1.5,
+    "closeness": 10.0,
+    "bias": 1.0,
+    "right": 1.0,
+    "wrong": 2.0,
+}
 # Where options vary, that of each trait and of closeness.
-_TRAIT_SPREAD = 1.3
+_TRAIT_STD = 1.3
 _RIGHT_COUNTS, _WRONG_COUNTS = 5, 4
 # A rule may soften a program's ranking, but never reverse it.
 _LEAST_SLOPE = 0.05
@@ -30,34 +37,21 @@ _LEAST_SLOPE = 0.05
 _SPARE_SIZES = 8
 
 
-class Labelled(NamedTuple):
-    """A labelled question, what a program made of it, and the sentence vectors of its dialogue and options."""
-
-    question: Question
-    graph: Graph
-    vectors: np.ndarray | None = None
-
-    def decided(self, rule: DecisionRule, select: Select) -> tuple[list[int], float]:
-        """The rule's answer, and the probability that it gives the gold set."""
-        scores, prior = rule.adjusted(self.graph.scores or [], self.question, self.vectors), self.graph.prior
-        return rule.decide(scores, prior, select)[0], rule.chance(scores, self.question.gold, prior, select)
-
-
 @dataclass(frozen=True)
 class RuleFitter:
     """Without `count_prior` nothing shifts all the scores alike, since that would learn how many are right.
 
-    `trust` is the prior's spread for the directions of similar examples. At zero, they are not read.
+    `similar_std` is the prior's standard deviation for the directions of similar examples. At zero, they are not read.
     """
 
     metric: Metric
     count_prior: bool
     encoder: str = ""
-    trust: float = 0.0
+    similar_std: float = 0.0
 
     def fit(self, rows: Sequence[Labelled]) -> DecisionRule:
         problem = _Problem(self, rows)
-        bounds = [((_LEAST_SLOPE - 1) / _SPREADS["slope"], None)] + [(None, None)] * (problem.size - 1)
+        bounds = [((_LEAST_SLOPE - 1) / _PRIOR_STDS["slope"], None)] + [(None, None)] * (problem.size - 1)
         best = minimize(problem.loss, np.zeros(problem.size), jac=True, bounds=bounds, options={"ftol": 1e-6})
         return problem.rule(best.x)
 
@@ -66,55 +60,63 @@ class _Problem:
     """The labelled questions as arrays, and the rule as a point whose coordinates have unit priors."""
 
     def __init__(self, fitter: RuleFitter, rows: Sequence[Labelled]) -> None:
-        self._fitter, self._tags = fitter, shared_options([row.question for row in rows])
-        # Shared options are put in one order, so that a column is a tag. A row that lacks a tag has -1.
-        orders = [
-            np.array(
-                [-1 if at is None else at for at in matching(self._tags, row.question.options)]
-                or range(len(row.question.options))
-            )
-            for row in rows
-        ]
-        pairs, judged = list(zip(rows, orders, strict=True)), padded([order >= 0 for order in orders], 0.0) > 0
-        scores = padded([np.array(row.graph.scores, dtype=float)[order] for row, order in pairs], np.nan)
-        self._excluded = np.isnan(scores) & judged & bool(self._tags and fitter.trust)
+        self._fitter = fitter
+        self._tags = shared_options([row.question for row in rows])
+        orders = [self._order(row.question) for row in rows]
+        self._set_scores(rows, orders)
+        self._set_sizes(rows)
+        self._closeness = np.zeros(self._scores.shape)
+        self._mean_closeness = np.zeros(1)
+        self._lines = np.zeros((len(rows) if self._tags else self._left.sum(), 0))
+        self._mean_line = np.zeros(0)
+        self._traits: dict[Trait, np.ndarray] = {}
+        if fitter.similar_std:
+            self._set_texts(rows, orders)
+        counts = float(fitter.count_prior)
+        width = self._lines.shape[1]
+        self._stds = {name: np.full(1, _PRIOR_STDS[name]) for name in ("slope", "excluded")} | {
+            "closeness": np.full(1, _PRIOR_STDS["closeness"] if self._tags else _TRAIT_STD),
+            "traits": np.full(len(self._traits), _TRAIT_STD),
+            "intercept": np.full(1, counts * _PRIOR_STDS["intercept"]),
+            "right": np.full(_RIGHT_COUNTS, counts * _PRIOR_STDS["right"]),
+            "wrong": np.full(_WRONG_COUNTS, counts * _PRIOR_STDS["wrong"]),
+            "bias": np.full(len(self._tags), _PRIOR_STDS["bias"]),
+            "directions": np.full(width * max(1, len(self._tags)), fitter.similar_std),
+        }
+        self._flat_stds = np.concatenate(list(self._stds.values()))
+        self.size = len(self._flat_stds)
+
+    def _order(self, question: Question) -> np.ndarray:
+        """Shared options are put in one order, so that a column is a tag. A tag that the question lacks has -1."""
+        if not self._tags:
+            return np.arange(len(question.options))
+        return np.array([-1 if place is None else place for place in matching(self._tags, question.options)])
+
+    def _set_scores(self, rows: Sequence[Labelled], orders: Sequence[np.ndarray]) -> None:
+        pairs = list(zip(rows, orders, strict=True))
+        judged = padded([order >= 0 for order in orders], 0.0) > 0
+        scores = padded([np.array(row.tally.scores, dtype=float)[order] for row, order in pairs], np.nan)
+        can_win_back = bool(self._tags and self._fitter.similar_std)
+        self._excluded = np.isnan(scores) & judged & can_win_back
         self._left = (~np.isnan(scores) & judged) | self._excluded
         self._scores = np.nan_to_num(scores)
-        self._gold = (padded([np.isin(order, row.question.gold) for row, order in pairs], 0.0) > 0) & self._left
-        self._set_sizes(rows)
-        self._closeness, self._mean_closeness = np.zeros(scores.shape), np.zeros(1)
-        self._lines, self._mean_line = np.zeros((len(rows) if self._tags else self._left.sum(), 0)), np.zeros(0)
-        self._traits: dict[Trait, np.ndarray] = {}
-        if fitter.trust:
-            self._set_texts(rows, orders)
-        counts, width = float(fitter.count_prior), self._lines.shape[1]
-        self._spreads = {name: np.full(1, _SPREADS[name]) for name in ("slope", "excluded")} | {
-            "closeness": np.full(1, _SPREADS["closeness"] if self._tags else _TRAIT_SPREAD),
-            "traits": np.full(len(self._traits), _TRAIT_SPREAD),
-            "intercept": np.full(1, counts * _SPREADS["intercept"]),
-            "right": np.full(_RIGHT_COUNTS, counts * _SPREADS["right"]),
-            "wrong": np.full(_WRONG_COUNTS, counts * _SPREADS["wrong"]),
-            "bias": np.full(len(self._tags), _SPREADS["bias"]),
-            "directions": np.full(width * max(1, len(self._tags)), fitter.trust),
-        }
-        self._spread = np.concatenate(list(self._spreads.values()))
-        self.size = len(self._spread)
+        gold = padded([np.isin(order, row.question.gold) for row, order in pairs], 0.0) > 0
+        self._gold = gold & self._left
 
     def _set_sizes(self, rows: Sequence[Labelled]) -> None:
         weights = [
-            DecisionRule().terms(
-                [0.0 if at < left.sum() else None for at in range(len(row.question.options))], row.graph.prior, ANY
-            )[2]
+            DecisionRule().size_weights(len(row.question.options), left.sum(), row.tally.prior)
             for row, left in zip(rows, self._left, strict=True)
         ]
         self._weights = padded(weights, -np.inf)[:, : self._gold.sum(axis=1).max() + _SPARE_SIZES]
-        sizes, options = np.arange(self._weights.shape[1]), np.array([len(row.question.options) for row in rows])
+        sizes = np.arange(self._weights.shape[1])
+        options = np.array([len(row.question.options) for row in rows])
         self._right = np.eye(_RIGHT_COUNTS)[np.minimum(sizes, _RIGHT_COUNTS - 1)]
         self._wrong = np.eye(_WRONG_COUNTS)[np.clip(options[:, None] - sizes, 0, _WRONG_COUNTS - 1)]
 
     def _set_texts(self, rows: Sequence[Labelled], orders: Sequence[np.ndarray]) -> None:
         """All is centred, so that it says nothing of how often an option is right."""
-        texts = [(row.question, np.asarray(row.vectors), row.graph.scores or []) for row in rows]
+        texts = [(row.question, np.asarray(row.vectors), row.tally.scores) for row in rows]
         near = [vectors[1:] @ vectors[0] for _, vectors, _ in texts]
         closeness = padded([own[order] for own, order in zip(near, orders, strict=True)], 0.0)
         judged = padded([order >= 0 for order in orders], 0.0)
@@ -132,8 +134,8 @@ class _Problem:
         self._lines -= self._mean_line
 
     def _named(self, point: np.ndarray) -> dict[str, np.ndarray]:
-        parts = np.split(point * self._spread, np.cumsum([len(each) for each in self._spreads.values()])[:-1])
-        named = dict(zip(self._spreads, parts, strict=True))
+        parts = np.split(point * self._flat_stds, np.cumsum([len(each) for each in self._stds.values()])[:-1])
+        named = dict(zip(self._stds, parts, strict=True))
         if self._tags:
             named["directions"] = named["directions"].reshape(len(self._tags), -1)
         return named | {"bias": self._levelled(named["bias"])}
@@ -164,13 +166,17 @@ class _Problem:
             "directions": (by_score.T if self._tags else by_score[self._left]) @ self._lines,
             "traits": [np.sum(by_score * each) for each in self._traits.values()],
         }
-        gradient = np.concatenate([np.ravel(gradients[name]) for name in self._spreads]) * self._spread
+        gradient = np.concatenate([np.ravel(gradients[name]) for name in self._stds]) * self._flat_stds
         return float(point @ point / 2 - likelihood), point - gradient
 
     def rule(self, point: np.ndarray) -> DecisionRule:
-        named, fitter, similar = self._named(point), self._fitter, None
-        slope, closeness, bias = 1 + named["slope"].item(), named["closeness"].item(), named["bias"]
-        if fitter.trust:
+        named = self._named(point)
+        fitter = self._fitter
+        slope = 1 + named["slope"].item()
+        closeness = named["closeness"].item()
+        bias = named["bias"]
+        similar = None
+        if fitter.similar_std:
             centre = closeness * self._mean_closeness + named["directions"] @ self._mean_line
             similar = SimilarExamples(
                 encoder=fitter.encoder,
@@ -189,5 +195,7 @@ class _Problem:
             count_prior=counts if fitter.count_prior else None,
             option_bias=dict(zip(map(name_of, self._tags), bias.tolist(), strict=True)),
             similar=similar,
-            excluded_score=(EXCLUDED_SCORE + named["excluded"].item()) / slope if self._tags and fitter.trust else None,
+            excluded_score=(EXCLUDED_SCORE + named["excluded"].item()) / slope
+            if self._tags and fitter.similar_std
+            else None,
         )

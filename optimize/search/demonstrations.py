@@ -10,10 +10,9 @@ from dspy.utils.exceptions import AdapterParseError
 
 from rexgot.errors import QuestionError
 from rexgot.lm.model import questions_at_once
-from rexgot.programs.asking.forms import Form, options_in
-from rexgot.programs.few_shot import length
+from rexgot.programs.asking.forms import Form, options_in, verdict_inputs
 from rexgot.programs.program import Program
-from rexgot.programs.step_call import EARLIER
+from rexgot.programs.shots import length
 from rexgot.question import Question, digest
 from rexgot.threads import stream
 
@@ -60,37 +59,49 @@ def _agreeing_calls(program: Program, question: Question, say_yes: bool) -> dict
     forms = {id(step.predictor): step.form for step in program.steps}
     demos = {}
     for name, predictor in predictors_by_name(program).items():
-        form, fields = forms.get(id(predictor)), predictor.signature.fields
-        calls = [
-            (serialize_object({key: value for key, value in {**inputs, **reply}.items() if key in fields}), reply)
-            for called, inputs, reply in trace
-            if called is predictor
-        ]
-        if form:
-            parts = (_agreeing_part(form, call, question) for call, reply in calls if not reply.get("cut"))
+        calls = _calls_of(predictor, trace)
+        if form := forms.get(id(predictor)):
+            parts = (_agreeing_part(form, verdict_inputs(predictor.signature), call, question) for call in calls)
             agreeing = [part for part in parts if part]
         else:
-            agreeing = [call for call, _ in calls if solved]
+            agreeing = calls if solved else []
         if agreeing:
-            # Paths run concurrently, so the order of the trace must not decide.
-            demos[name] = min(agreeing, key=lambda demo: (demo.get("right", say_yes) != say_yes, digest(repr(demo))))
+            demos[name] = _preferred(agreeing, form, say_yes)
     return demos
 
 
-def _agreeing_part(form: Form, call: Demo, question: Question) -> Demo | None:
+def _calls_of(predictor: dspy.Predict, trace: Sequence[Any]) -> list[Demo]:
+    """The inputs and outputs of each call whose reason was not cut off."""
+    whole = [{**inputs, **reply} for called, inputs, reply in trace if called is predictor and not reply.get("cut")]
+    fields = predictor.signature.fields
+    return [serialize_object({name: value for name, value in call.items() if name in fields}) for call in whole]
+
+
+def _preferred(calls: Sequence[Demo], form: Form | None, say_yes: bool) -> Demo:
+    if form and form.per_option:
+        calls = [call for call in calls if call[form.field] == say_yes] or calls
+    # Paths run concurrently, so the order of the trace must not decide.
+    return min(calls, key=lambda call: digest(repr(call)))
+
+
+def _agreeing_part(form: Form, earlier_steps: Sequence[str], call: Demo, question: Question) -> Demo | None:
     """The call if it agrees on every option. A list is otherwise cut down to those that it judged rightly."""
-    options = [call["option"]] if form.kind == "yes/no" else options_in(call)
-    said, right = form.verdicts(call[form.field], options), {question.options[index] for index in question.gold}
+    options = [call["option"]] if form.per_option else options_in(call)
+    said = form.verdicts(call[form.field], options)
+    right = {question.options[index] for index in question.gold}
     kept = [index for index, option in enumerate(options) if said and said[index] == (option in right)]
     if len(kept) == len(options):
         return call
     texts = [options[index] for index in kept]
     if len(kept) < 2 or not right.intersection(texts):
         return None
-    # Its reason was about the whole list.
+    part = _with_verdicts_on(call, earlier_steps, kept)
+    part["options"] = form.as_input(texts)
+    part[form.field] = form.as_output(texts, [text in right for text in texts])
+    return part
+
+
+def _with_verdicts_on(call: Demo, earlier_steps: Sequence[str], kept: Sequence[int]) -> Demo:
+    """The call's reason goes too, since it was about the whole list."""
     part = {name: value for name, value in call.items() if name not in ("reason", "reasoning")}
-    part |= {name: [call[name][index] for index in kept] for name in EARLIER if call.get(name)}
-    return part | {
-        "options": form.as_input(texts),
-        form.field: form.as_output(texts, [each in right for each in texts]),
-    }
+    return part | {name: [call[name][index] for index in kept] for name in earlier_steps if call.get(name)}

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -17,15 +17,14 @@ from rexgot.lm.model import describe
 from rexgot.lm.usage import Meter
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.rule.cross_validation import assured_gain
-from rexgot.optimize.search.demonstrations import bootstrap
+from rexgot.optimize.search.demonstrations import Demo, bootstrap
 from rexgot.optimize.search.forecast import Forecast
-from rexgot.optimize.search.objective import Objective, OutOfTimeError, cost_in_points
+from rexgot.optimize.search.objective import Objective, OutOfTimeError
 from rexgot.optimize.search.space import Space
 from rexgot.optimize.search.study import Study
 from rexgot.optimize.split import split
-from rexgot.programs.demos import most_demos
+from rexgot.programs.asking.demonstrations import most_demos
 from rexgot.programs.program import Program
-from rexgot.programs.reasoning import Scored
 from rexgot.question import Question, digest
 
 _DEMONSTRATION_SHARE = 0.12
@@ -62,17 +61,15 @@ def search(
     questions = questions[:_MOST_SEARCHED]
     trials = options.trials or min(max(len(train) // _LABELS_PER_TRIAL, _FEWEST_TRIALS), _MOST_TRIALS)
     study = Study(*_study_name(program, train, options, teacher), options.storage)
-    proposal, baseline = Proposal(notes=study.notes()), list[Record]()
+    proposal = Proposal(notes=study.notes())
+    baseline: list[Record] = []
     forecast = Forecast(progress, options.passes * (len(pool) + len(questions)), trials, len(train) - len(questions))
     try:
         with Meter(max_cost=options.max_cost).running():
             demos = bootstrap(program, pool, teacher) if options.max_demos else {}
             baseline = _baseline(program, questions, forecast, len(pool) if demos else 0)
-            if empty := [name for name, found in demos.items() if not found]:
-                proposal.notes.append(f"No demonstration was found for {', '.join(empty)}: no call matched the labels.")
-            ever_right = any(record.answer == each.gold for record, each in zip(baseline, questions, strict=True))
-            # Scores can still teach the rule, as when a model says yes to everything.
-            if demos and not (ever_right or any(demos.values()) or isinstance(program.reasoning(), Scored)):
+            proposal.notes += _missing_demonstrations(demos)
+            if _teaches_nothing(program, questions, baseline, demos):
                 proposal.notes.append("The model was never right, so there was nothing to learn from.")
                 return proposal
             sampled = program.with_settings(temperature=1.0).samples_at_random()
@@ -87,11 +84,33 @@ def search(
     except OutOfTimeError:
         proposal.notes.append("The search ended early, at --timeout; run the same command to go on.")
     proposal.trials = study.results()
-    if baseline and (finished := [trial for trial in proposal.trials if trial.objective is not None]):
+    finished = [trial for trial in proposal.trials if trial.objective is not None]
+    if baseline and finished:
         proposal.chosen = _choose(finished, study, objective, baseline, proposal.notes)
-        proposal.program = program.deepcopy() if proposal.chosen is None else study.program(proposal.chosen, program)
-        proposal.shown = pool if proposal.chosen is not None and most_demos(proposal.program) else ()
+        _take_chosen(proposal, study, program, pool)
     return proposal
+
+
+def _missing_demonstrations(demos: Mapping[str, Sequence[Demo]]) -> list[str]:
+    steps = [name for name, found in demos.items() if not found]
+    return [f"No demonstration was found for {', '.join(steps)}: no call matched the labels."] if steps else []
+
+
+def _teaches_nothing(
+    program: Program, questions: Sequence[Question], baseline: Sequence[Record], demos: Mapping[str, Sequence[Demo]]
+) -> bool:
+    # Scores can teach the rule even if no answer is right, as when a model says yes to everything.
+    if not demos or any(demos.values()) or program.asker().reads_logits:
+        return False
+    return all(record.answer != question.gold for record, question in zip(baseline, questions, strict=True))
+
+
+def _take_chosen(proposal: Proposal, study: Study, student: Program, pool: Sequence[Question]) -> None:
+    if proposal.chosen is None:
+        proposal.program = student.deepcopy()
+        return
+    proposal.program = study.program(proposal.chosen, student)
+    proposal.shown = pool if most_demos(proposal.program) else ()
 
 
 def _baseline(program: Program, questions: Sequence[Question], forecast: Forecast, spent: int) -> list[Record]:
@@ -106,20 +125,32 @@ def _choose(
     trials: Sequence[TrialResult], study: Study, objective: Objective, baseline: Sequence[Record], notes: list[str]
 ) -> int | None:
     """The number of the trial to take; None for the student's own settings."""
-    options, most_calls = objective.options, objective.options.max_calls_per_question or math.inf
-    if not (allowed := [trial for trial in trials if (trial.calls or 0) <= most_calls]):
-        fewest = min(trial.calls or 0 for trial in trials)
-        raise InputError(f"the cheapest trial makes {fewest:.1f} calls per question; raise --max-calls-per-question")
+    options = objective.options
+    most_calls = options.max_calls_per_question or math.inf
+    allowed = _within_calls(trials, most_calls)
     if options.min_score is not None:
-        if enough := [trial for trial in allowed if (trial.score or 0) >= options.min_score]:
-            return min(enough, key=lambda trial: (trial.tokens, -(trial.score or 0))).number
+        if cheapest := _cheapest_reaching(allowed, options.min_score):
+            return cheapest.number
         notes.append(f"No trial reached --min-score {options.min_score:g}, so the choice is by accuracy.")
     if fmean(record.usage.calls for record in baseline) <= most_calls:
-        own = [belief - cost_in_points(baseline) for belief in objective.judge(baseline).beliefs]
-        allowed = [trial for trial in allowed if assured_gain(study.merits(trial.number), own, _ERRORS) > 0]
+        own = objective.judge(baseline).objectives(baseline)
+        allowed = [trial for trial in allowed if assured_gain(study.objectives(trial.number), own, _ERRORS) > 0]
     if not allowed:
         notes.append("No trial was clearly better than the program's own settings, so those were kept.")
-    return max(allowed, key=lambda trial: trial.objective or 0).number if allowed else None
+        return None
+    return max(allowed, key=lambda trial: trial.objective or 0).number
+
+
+def _within_calls(trials: Sequence[TrialResult], most_calls: float) -> list[TrialResult]:
+    fewest = min(trial.calls or 0 for trial in trials)
+    if fewest > most_calls:
+        raise InputError(f"the cheapest trial makes {fewest:.1f} calls per question; raise --max-calls-per-question")
+    return [trial for trial in trials if (trial.calls or 0) <= most_calls]
+
+
+def _cheapest_reaching(trials: Sequence[TrialResult], score: float) -> TrialResult | None:
+    enough = [trial for trial in trials if (trial.score or 0) >= score]
+    return min(enough, key=lambda trial: (trial.tokens, -(trial.score or 0)), default=None)
 
 
 def _study_name(

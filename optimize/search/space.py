@@ -7,10 +7,9 @@ from typing import Any
 from optuna import Trial
 
 from rexgot.optimize.search.demonstrations import Demo, predictors_by_name
-from rexgot.programs.asking.templates import Template
+from rexgot.programs.asking.templates import OnePass, Template
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
-from rexgot.programs.reasoning import Scored
 from rexgot.programs.settings import StepSettings
 from rexgot.programs.step import Step
 
@@ -40,16 +39,17 @@ class Space:
     @property
     def _reasoning(self) -> str:
         """A local model's written paths give probabilities too."""
-        return "scored" if isinstance(self.program.reasoning(), Scored) else "written"
+        return "scored" if self.program.asker().reads_logits else "written"
 
     @cached_property
     def _templates(self) -> dict[str, Template]:
         """Each step's first. A one-pass step leaves nothing to later ones that have the same."""
-        settings, found = self.program.settings, dict[str, Template]()
+        settings = self.program.settings
+        found: dict[str, Template] = {}
         for step in self.program.steps:
             own = settings.steps.get(step.name, StepSettings())
-            template = step.reasoning(settings.reasoning).samples(own, 0)[0].template
-            if not (template.ending and found):
+            template = step.asker(settings.reasoning).samples(own, 0)[0].template
+            if step.is_own or not (isinstance(template, OnePass) and found):
                 found[step.name] = template
         return found
 
@@ -59,7 +59,7 @@ class Space:
 
     @property
     def _excludes(self) -> bool:
-        return self._skips and "exclude" in self._templates and bool(self._templates["exclude"].ending)
+        return self._skips and isinstance(self._templates.get("exclude"), OnePass)
 
     @property
     def _most_paths(self) -> int:
@@ -68,7 +68,7 @@ class Space:
     def _varies(self, step: Step) -> bool:
         """Whether a second sample can differ from the first: by chance, or by another order of a list."""
         template = self._templates.get(step.name)
-        return bool(template and (self.sampled or not (template.ending or step.form.kind == "yes/no")))
+        return bool(template and (self.sampled or not (isinstance(template, OnePass) or step.form.per_option)))
 
     def build(self, trial: Trial) -> Program:
         program = self.program.with_settings(**self._settings(trial) if self.votes else {})
@@ -101,17 +101,22 @@ class Space:
         plain: dict[str, Any] = {"vote": "option", "exclusion": None, "temperature": 0.7}
         plain["doubt"] = doubt if (doubt := self.program.resolved_settings().doubt) in _DOUBTS else None
         plain |= {f"{step.name}.weight": 1.0 for step in self.program.steps} | self.costly({})
-        most, stops = self._most_paths, _EARLY_STOPS[self._reasoning]
         cheapest = plain | {"paths": 1, "temperature": 0.0}
+        points = [cheapest]
+        if self.votes and self._skips:
+            points.append(cheapest | {"doubt": 0.0})
+            points += [cheapest | {f"{step.name}.samples": 0} for step in self.program.steps if self._may_drop(step)]
+        if self.votes and self._most_paths > 1:
+            stops = _EARLY_STOPS[self._reasoning]
+            points += [
+                plain | {"paths": self._most_paths, "early_stop": stop} for stop in (None, stops[len(stops) // 2])
+            ]
         shown = [name for name, pool in self.demos.items() if pool and self.most_demos]
-        wider = [plain | {"paths": most, "early_stop": stop} for stop in (None, stops[len(stops) // 2])]
-        return [
-            cheapest,
-            *([cheapest | {"doubt": 0.0}] if self.votes and self._skips else ()),
-            *(cheapest | {f"{step.name}.samples": 0} for step in self.program.steps[1:] if self.votes and self._skips),
-            *(wider if self.votes and most > 1 else ()),
-            *(cheapest | {f"{name}.demos": 1, f"{name}.first_demo": 0} for name in shown),
-        ]
+        return points + [cheapest | {f"{name}.demos": 1, f"{name}.first_demo": 0} for name in shown]
+
+    def _may_drop(self, step: Step) -> bool:
+        """A user's own step may enforce a rule that the labels say nothing of."""
+        return step is not self.program.steps[0] and not step.is_own
 
     def costly(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Those of a trial's parameters that change what the model is asked."""
@@ -126,7 +131,8 @@ class Space:
     def _step_settings(self, trial: Trial, step: Step) -> StepSettings:
         chosen: dict[str, Any] = {}
         if step.name in self._templates:
-            fewest, most = int(step is self.program.steps[0]), _MOST_SAMPLES if self._varies(step) else 1
+            fewest = 0 if self._may_drop(step) else 1
+            most = _MOST_SAMPLES if self._varies(step) else 1
             chosen["samples"] = trial.suggest_int(f"{step.name}.samples", fewest, most) if fewest < most else 1
         if self._skips and chosen.get("samples"):
             chosen["weight"] = trial.suggest_float(f"{step.name}.weight", 0.5, 1.5, step=0.25)

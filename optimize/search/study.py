@@ -73,9 +73,9 @@ class Study:
             for trial in self._finished()
         ]
 
-    def merits(self, number: int) -> list[float]:
+    def objectives(self, number: int) -> list[float]:
         """What a trial earned on each question."""
-        return next(trial.user_attrs["merits"] for trial in self._complete() if trial.number == number)
+        return next(trial.user_attrs["objectives"] for trial in self._complete() if trial.number == number)
 
     def program(self, number: int, student: Program) -> Program:
         stored = next(trial.user_attrs["program"] for trial in self._complete() if trial.number == number)

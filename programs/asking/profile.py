@@ -1,4 +1,4 @@
-"""A model's prompts, its fit and its adapter, as data."""
+"""A model's prompts, its calibration and its adapter, as data."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from rexgot.errors import InputError, ModelError
 from rexgot.lm.weights import Weights
 from rexgot.programs.asking.templates import StepTemplates
-from rexgot.programs.decision.calibration import Constants
+from rexgot.programs.decision.calibration import Calibration
 from rexgot.programs.settings import Effort
 from rexgot.storage import validated
 
@@ -34,11 +34,13 @@ class Profile(BaseModel):
     Attributes:
         typed: Whether it writes DSPy's typed outputs. It then reasons in writing by default, and is always sampled.
         english_only: Whether it is refused dialogues in other languages.
-        plans: What each effort means, for `scored`, `reasoned` and `written` templates.
+        steps: The templates of the built-in steps, by name.
+        own_steps: Those that ask any other signature, about one option or about a list.
+        plans: What each effort means, for each way of asking.
         longest_list: A scored step shows more options than this in several lists.
         options_per_call: Of a longer list than that, a written yes-or-no step judges this many at once.
         window_tokens: A longer dialogue is read in several windows, even if the model could take it whole.
-        adapter: Shipped weights, in a folder beside the profiles.
+        adapter: Shipped LoRA weights, in a folder beside the profiles.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -47,11 +49,12 @@ class Profile(BaseModel):
     typed: bool = False
     english_only: bool = False
     steps: dict[str, StepTemplates]
-    plans: dict[Literal["scored", "reasoned", "written"], dict[Effort, Plan]]
+    own_steps: dict[Literal["per_option", "list"], StepTemplates] = {}
+    plans: dict[Literal["scored", "rationale_then_score", "written"], dict[Effort, Plan]]
     longest_list: int
     options_per_call: int | None = None
     window_tokens: int | None = None
-    constants: Constants = Constants()
+    calibration: Calibration = Calibration()
     adapter: Weights | None = None
 
     def templates(self, step: str) -> StepTemplates:
@@ -75,7 +78,8 @@ class Profiles:
     """
 
     def __init__(self, layers: Layers, hashed: Mapping[str, Any] | None = None) -> None:
-        self.layers, self.hashed = layers, hashed or {"templates": layers}
+        self.layers = layers
+        self.hashed = hashed or {"templates": layers}
         self._built: dict[str, Profile] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -94,7 +98,10 @@ class Profiles:
         if key in children or key not in layers:
             raise InputError(f"profile {children[-1]}: cannot extend {key}; restore or recompile the program")
         layer = dict(layers[key])
-        return merged(self._flattened(layer.pop("extends"), (*children, key)), layer) if "extends" in layer else layer
+        if "extends" not in layer:
+            return layer
+        parent = self._flattened(layer.pop("extends"), (*children, key))
+        return merged(parent, layer)
 
 
 def merged(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

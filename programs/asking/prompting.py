@@ -1,37 +1,66 @@
-"""What the adapters that fill a template share: turning a signature and its demonstrations into a prompt."""
+"""What the DSPy adapters that fill a template share: turning a signature and its demonstrations into a prompt."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import dspy
 from dspy.adapters import Prompt
 
-from rexgot.lm.adapter import Fields, SamplingAdapter, Signature, fitting_prompt
+from rexgot.lm.adapter import Fields, SamplingAdapter, Signature, fitting_prompt, own_instructions
 from rexgot.lm.backends import Backend
+from rexgot.programs.asking.filling import fill
 from rexgot.programs.asking.forms import Form, form_of, options_in
 from rexgot.programs.asking.templates import Template
 
+TemplateKind = TypeVar("TemplateKind", bound=Template)
 
-class TemplateAdapter(SamplingAdapter, dspy.Adapter):
-    """Asks `template` about `options`. `implied` are instructions that the template already says."""
 
-    def __init__(self, backend: Backend, template: Template, implied: str, options: Sequence[str]) -> None:
+class Wording(NamedTuple):
+    """What a step's templates say already, and what its signature adds to that.
+
+    Attributes:
+        implied: Instructions that need not be shown.
+        notes: The field descriptions that the user has changed.
+    """
+
+    implied: str = ""
+    notes: Sequence[str] = ()
+
+    def instructions(self, signature: Signature) -> str:
+        own = own_instructions(signature)
+        lines = self.notes if own in ("", self.implied) else [own, *self.notes]
+        return "\n".join(lines)
+
+
+class TemplateAdapter(SamplingAdapter, dspy.Adapter, Generic[TemplateKind]):
+    """Asks `template` about `options`."""
+
+    def __init__(self, backend: Backend, template: TemplateKind, wording: Wording, options: Sequence[str]) -> None:
         super().__init__()
-        self.backend, self.template, self.implied, self.options = backend, template, implied, options
+        self.backend = backend
+        self.template = template
+        self.wording = wording
+        self.options = options
 
     def format(self, signature: Signature, demos: list[Any], inputs: Fields) -> Prompt:
-        instructions = "" if signature.instructions == self.implied else signature.instructions
-        return self.backend.prompt(
-            self.template.fill(signature, inputs), instructions, [*self.examples(signature, demos)]
-        )
+        request = fill(self.template, signature, inputs)
+        examples = list(self.examples(signature, demos))
+        return self.backend.prompt(request, self.wording.instructions(signature), examples)
+
+    def prompt(self, signature: Signature, demos: list[Any], inputs: Fields, rest: str = "") -> Prompt:
+        """The prompt, with the demonstrations that fit beside the `rest` of the input."""
+        return fitting_prompt(self.backend, lambda some: self.format(signature, some, inputs), demos, rest)
 
     def examples(self, signature: Signature, demos: list[Any]) -> Iterator[tuple[str, str]]:
         """Each demonstration's request and reply."""
+        form = form_of(signature)
+        if form is None:
+            return
         for demo in demos:
-            form = form_of(signature)
-            right = form and form.verdicts(demo.get(form.field), options_in(demo))
-            if form and right and (reply := self.reply(form, demo, right)):
-                yield self.template.fill(signature, demo), reply
+            right = form.verdicts(demo.get(form.field), options_in(demo))
+            reply = self.reply(form, demo, right) if right else ""
+            if reply:
+                yield fill(self.template, signature, demo), reply
 
     def reply(self, form: Form, demo: Fields, right: Sequence[bool]) -> str:
         """How a demonstration with these verdicts is answered; empty to leave it out."""
@@ -39,12 +68,7 @@ class TemplateAdapter(SamplingAdapter, dspy.Adapter):
 
     def written(self, name: object) -> str:
         """An option's letter or number, as a reply gives it."""
-        return str(name) if self.template.bare else f"({name})"
-
-    def prompt(self, signature: Signature, demos: list[Any], inputs: Fields) -> Prompt:
-        """The prompt, with the demonstrations that fit."""
-        rest = max(self.options, key=len) if self.template.ending else ""
-        return fitting_prompt(self.backend, lambda some: self.format(signature, some, inputs), demos, rest)
+        return str(name) if self.template.bare_names else f"({name})"
 
 
 def with_reason(signature: Signature, reason: str) -> Fields:

@@ -1,4 +1,4 @@
-"""The adapters of written reasoning. Each asks once more if a reply gives no verdict."""
+"""The DSPy adapters of written reasoning. Each asks once more if a reply gives no verdict."""
 
 import json
 import re
@@ -18,13 +18,14 @@ from rexgot.lm.adapter import Fields, SamplingAdapter, Signature, fitting_prompt
 from rexgot.lm.backends import CHAT_TOKENS, Backend, text_of
 from rexgot.programs.asking import replies
 from rexgot.programs.asking.forms import Form, form_of, options_in
-from rexgot.programs.asking.prompting import TemplateAdapter, with_reason
-from rexgot.programs.asking.templates import Template
+from rexgot.programs.asking.prompting import TemplateAdapter, Wording, with_reason
+from rexgot.programs.asking.templates import Prose
 
 
 def read_reply(signature: Signature, reply: str, options: Sequence[str], asked: Form | None = None) -> Fields:
     """The typed outputs that a reply in prose states. `asked` is its form, if not the signature's."""
-    reply, form = replies.without_thinking(reply), form_of(signature)
+    reply = replies.without_thinking(reply)
+    form = form_of(signature)
     if form is None:
         return with_reason(signature, replies.reason_in(reply))
     if (right := (asked or form).read(reply, options)) is None:
@@ -32,11 +33,12 @@ def read_reply(signature: Signature, reply: str, options: Sequence[str], asked: 
     return with_reason(signature, replies.reason_in(reply)) | {form.field: form.as_output(options, right)}
 
 
-class ProseAdapter(TemplateAdapter):
+class ProseAdapter(TemplateAdapter[Prose]):
     """The template's prompt, and a reply that ends with `Answer:`. Asked again, the likeliest verdict is taken."""
 
     def complete(self, config: Fields, signature: Signature, demos: list[Any], inputs: Fields) -> Fields:
-        prompt, form = self.prompt(signature, demos, inputs), form_of(signature)
+        prompt = self.prompt(signature, demos, inputs)
+        form = form_of(signature)
         reply = self.backend.write(prompt, config, self.template.max_tokens)
         # Letters in an unfinished reason are options under discussion, not an answer.
         if not (reply.cut and form and form.kind == "letters" and not replies.has_answer_line(reply.text)):
@@ -45,7 +47,7 @@ class ProseAdapter(TemplateAdapter):
         assert form, "only a verdict is asked for again"
         names = map(one_line if form.kind == "texts" else self.written, form.names(self.options))
         again = f"{text_of(prompt)}\nReasoning so far: {reply.text}\nNow give the final answer only."
-        labels = ["yes", "no"] if form.kind == "yes/no" else [*names, "none"]
+        labels = ["yes", "no"] if form.per_option else [*names, "none"]
         outputs = self.parse(signature, likeliest(self.backend, self.backend.prompt(again), labels))
         return outputs | with_reason(signature, replies.reason_in(reply.text)) | {"cut": reply.cut}
 
@@ -55,10 +57,10 @@ class ProseAdapter(TemplateAdapter):
     def reply(self, form: Form, demo: Fields, right: Sequence[bool]) -> str:
         if form.kind == "texts":
             return " | ".join(map(one_line, form.as_output(options_in(demo), right))) or "none"
-        if form.kind == "yes/no":
+        if form.per_option:
             answer = "yes" if right[0] else "no"
         else:
-            names = form.as_output(options_in(demo), right)[: 1 if self.template.single else None]
+            names = form.as_output(options_in(demo), right)[: 1 if self.template.names_one else None]
             answer = ", ".join(map(self.written, names)) or "none"
         return f"{one_line(demo['reason'])}\nAnswer: {answer}" if demo.get("reason") else answer
 
@@ -66,15 +68,17 @@ class ProseAdapter(TemplateAdapter):
 class TypedAdapter(SamplingAdapter, dspy.XMLAdapter):
     """DSPy's default prompt and typed outputs. If that fails, it asks in prose."""
 
-    def __init__(self, backend: Backend, template: Template, implied: str, options: Sequence[str]) -> None:
+    def __init__(self, backend: Backend, template: Prose, wording: Wording, options: Sequence[str]) -> None:
         # DSPy's fallback would repair broken JSON, and so guess.
         super().__init__(use_json_adapter_fallback=False)
-        self.backend, self.single, self.options = backend, template.single, options
-        self.prose = ProseAdapter(backend, template, implied, options)
+        self.backend = backend
+        self.template = template
+        self.options = options
+        self.prose = ProseAdapter(backend, template, wording, options)
 
     def complete(self, config: Fields, signature: Signature, demos: list[Any], inputs: Fields) -> Fields:
         form = form_of(signature)
-        if form and self.single:
+        if form and self.template.names_one:
             demos = [{**demo, form.field: demo[form.field][:1]} for demo in demos]
         prompt = fitting_prompt(self.backend, lambda some: self.format(signature, some, inputs), demos)
         reply = self.backend.write(prompt, config, CHAT_TOKENS)
@@ -104,7 +108,8 @@ class TypedAdapter(SamplingAdapter, dspy.XMLAdapter):
         return outputs | with_reason(signature, _reason(unfinished)) | {"cut": True}
 
     def parse(self, signature: Signature, completion: str) -> Fields:
-        completion, form = replies.without_thinking(completion), form_of(signature)
+        completion = replies.without_thinking(completion)
+        form = form_of(signature)
         with suppress(AdapterParseError):
             outputs = super().parse(signature, completion)
             if form is None or form.verdicts(outputs[form.field], self.options) is not None:

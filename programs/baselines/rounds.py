@@ -1,15 +1,14 @@
 """Forward and Backward, which pick one option a round."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import dspy
 
-from rexgot import signatures
+from rexgot.programs.asking.call import current_path
 from rexgot.programs.baselines.single_step import SingleStep
 from rexgot.programs.graph import Node, StepResult
-from rexgot.programs.paths import beside, current_path
-from rexgot.programs.reasoning import Scored
-from rexgot.programs.verdicts import Trail, Weighed, WeighedVerdict, steps_behind
+from rexgot.programs.paths import on_chosen_side, result_step
+from rexgot.programs.trail import Standing, Trail, trail_of
 
 
 class Rounds(SingleStep):
@@ -18,34 +17,50 @@ class Rounds(SingleStep):
     picks_right: ClassVar[bool]
 
     def reason(self, **asked: Any) -> dspy.Prediction:
-        options, threshold = asked["options"], current_path().settings.threshold
-        everyone, is_scored = range(len(options)), isinstance(self.reasoning(), Scored)
-        remaining, first, steps = list(everyone), list[Node](), list[StepResult]()
+        options = asked["options"]
+        remaining = list(range(len(options)))
+        rounds: list[_Round] = []
         while remaining:
-            (result,) = steps_behind(self.step(**asked | {"options": [options[at] for at in remaining]}).verdicts)
-            nodes = {index: node for index, node in zip(remaining, result.nodes, strict=True) if node}
-            name = f"{result.name} {len(steps) + 1}"
-            steps.append(result.model_copy(update={"name": name, "nodes": [nodes.get(index) for index in everyone]}))
-            first = first or list(nodes.values())
-            pick = (max if self.picks_right else min)(nodes, key=lambda index: nodes[index].probability)
+            rounds.append(self._round(asked, remaining, number=len(rounds) + 1))
+            pick = self._pick(rounds[-1].nodes)
             # Only the first round's scores are over the whole list.
-            if (first[pick] if is_scored else nodes[pick]).right != self.picks_right:
+            deciding = rounds[0] if self.asker().reads_logits else rounds[-1]
+            if deciding.nodes[pick].right != self.picks_right:
                 break
             remaining.remove(pick)
-        right = tuple((index not in remaining) == self.picks_right for index in everyone)
-        chances = [beside(each, start.probability, threshold) for each, start in zip(right, first, strict=True)]
-        closing = [Node(right=each, probability=chance) for each, chance in zip(right, chances, strict=True)]
-        trail = Trail((*steps, StepResult(name="result", nodes=list(closing))), Weighed(right, chances), right)
-        return dspy.Prediction(
-            verdicts=[WeighedVerdict(right=node.right, probability=node.probability, trail=trail) for node in closing]
+        right = [(index not in remaining) == self.picks_right for index in range(len(options))]
+        first = rounds[0].standing
+        probabilities = on_chosen_side(right, first.probabilities, current_path().settings.threshold)
+        standing = Standing(right, probabilities, lacks_calibration=first.lacks_calibration)
+        steps = (*(each.step for each in rounds), result_step(right, probabilities))
+        return dspy.Prediction(verdicts=Trail(options, right, standing, steps=steps).verdicts([""] * len(options)))
+
+    def _round(self, asked: dict[str, Any], remaining: list[int], number: int) -> "_Round":
+        options = [asked["options"][index] for index in remaining]
+        trail = trail_of(self.step(**asked | {"options": options}).verdicts, options)
+        (step,) = trail.steps
+        nodes = {index: node for index, node in zip(remaining, step.nodes, strict=True) if node}
+        in_place = [nodes.get(index) for index in range(len(asked["options"]))]
+        return _Round(
+            step.model_copy(update={"name": f"{step.name} {number}", "nodes": in_place}), nodes, trail.standing
         )
+
+    def _pick(self, nodes: dict[int, Node]) -> int:
+        extreme = max if self.picks_right else min
+        return extreme(nodes, key=lambda index: nodes[index].probability)
+
+
+class _Round(NamedTuple):
+    step: StepResult
+    nodes: dict[int, Node]
+    standing: Standing
 
 
 class Forward(Rounds):
     """Takes the most plausible remaining option until no right one is left."""
 
     name = "forward"
-    asks = ("take", signatures.PickMostPlausible)
+    step_name = "take"
     picks_right = True
 
 
@@ -53,5 +68,5 @@ class Backward(Rounds):
     """Removes the most wrong remaining option until no wrong one is left."""
 
     name = "backward"
-    asks = ("remove", signatures.PickMostWrong)
+    step_name = "remove"
     picks_right = False

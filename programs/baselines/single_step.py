@@ -5,24 +5,18 @@ from typing import Any, ClassVar
 
 import dspy
 
-from rexgot import signatures
 from rexgot.programs.program import Program
 from rexgot.programs.step import Step
 from rexgot.question import asked_question
-
-
-class BaselineStep(Step):
-    def __init__(self, name: str, signature: type[dspy.Signature]) -> None:
-        self.name, self.signature = name, signature
-        super().__init__()
+from rexgot.signatures import BUILT_IN
 
 
 class SingleStep(Program):
-    asks: ClassVar[tuple[str, type[dspy.Signature]]]
+    step_name: ClassVar[str]
 
     def __init__(self) -> None:
         super().__init__()
-        self.step = BaselineStep(*self.asks)
+        self.step = Step(self.step_name, BUILT_IN[self.step_name])
 
     def forward(
         self, dialogue: Sequence[str], question: str, options: Sequence[str], target: str = "", explain: bool = False
@@ -38,32 +32,32 @@ class Prompt(SingleStep):
     """One call that asks which options are right."""
 
     name = "prompt"
-    asks = ("answer", signatures.AnswerDirectly)
+    step_name = "answer"
 
 
 class ChainOfThought(SingleStep):
     """Thinks step by step, then answers."""
 
     name = "cot"
-    asks = ("think", signatures.AnswerStepByStep)
+    step_name = "think"
 
 
 class Team(SingleStep):
     """TEAM (Ghosal et al., EMNLP 2022): a yes or no for each option, which sees no other option."""
 
     name = "team"
-    asks = ("classify", signatures.ClassifyOption)
+    step_name = "classify"
 
 
 class Ccid(SingleStep):
     """CCID: writes the right answers out, and matches them to options. That leaves no probability to read."""
 
     name = "ccid"
-    asks = ("write", signatures.WriteAnswers)
+    step_name = "write"
 
 
 class Mcci(SingleStep):
     """MCCI (Shen et al., 2022): gives the numbers of the right options, in the input format of its checkpoint."""
 
     name = "mcci"
-    asks = ("number", signatures.AnswerByNumber)
+    step_name = "number"

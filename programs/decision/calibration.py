@@ -1,67 +1,45 @@
-"""A profile's fitted numbers, and how they turn the steps' scores into one per option."""
+"""A model's calibration: the fitted numbers that turn all the evidence on an option into one score."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from rexgot.programs.decision.priors import ShippedPrior
-from rexgot.programs.decision.rule import Scores
-
-
-class Score(NamedTuple):
-    """What a model, known by its `profile`, made of one option under one template.
-
-    `log_odds` are those of yes, or in a list the log-probability less the list's mean or its anchor's. `raw` is not
-    centred. If fine-tuned weights gave it, `trained` is the number of steps that run on them and share its `weight`.
-    One that `refines` corrects the option's first score, and need not cover the other options.
-    """
-
-    step: str
-    template: str
-    log_odds: float
-    raw: float
-    weight: float
-    yes_no: bool
-    trained: int
-    profile: str
-    anchored: bool = False
-    refines: bool = False
-
-    @property
-    def has_zero(self) -> bool:
-        return self.yes_no or self.anchored
+from rexgot.programs.evidence import Evidence, EvidenceByOption, Scores, Source
 
 
 class Column(NamedTuple):
-    """One template's scores, by option, averaged over its samples. `score` is any one of them."""
+    """One template's evidence by option, averaged over its samples."""
 
-    score: Score
-    raw: dict[int, float]
-    log_odds: dict[int, float]
+    source: Source
+    uncentred: dict[int, float]
+    scores: dict[int, float]
 
     def centred(self, index: int) -> float:
-        return self.raw[index] - sum(self.raw.values()) / len(self.raw)
+        return self.uncentred[index] - fmean(self.uncentred.values())
 
     def features(self, index: int, first: "Column") -> tuple[float, float]:
-        """What a fit weighs: the raw and the centred score or, for a refinement, it and the `first` score."""
-        if not self.score.refines:
-            return self.raw[index], self.centred(index)
-        if index not in self.raw:
+        """The uncentred and the centred score. A refinement has its own score, and the `first` one that it corrects."""
+        if self.source.role != "refines":
+            return self.uncentred[index], self.centred(index)
+        if index not in self.uncentred:
             return 0.0, 0.0
-        if self.score.yes_no:
-            return self.raw[index], first.raw[index]
-        return self.centred(index), first.raw[index] - fmean(first.raw[each] for each in self.raw)
+        if self.source.per_option:
+            return self.uncentred[index], first.uncentred[index]
+        mean_of_listed = fmean(first.uncentred[listed] for listed in self.uncentred)
+        return self.centred(index), first.uncentred[index] - mean_of_listed
 
     def weighed(self, index: int, first: "Column", weights: Mapping[str, tuple[float, float]]) -> float:
-        pairs = zip(weights.get(self.score.template, (0, 0)), self.features(index, first), strict=True)
-        return self.score.weight * sum(weight * value for weight, value in pairs)
+        """`weights` has, by template, one for each of the two features."""
+        pairs = zip(weights.get(self.source.template, (0, 0)), self.features(index, first), strict=True)
+        return self.source.weight * sum(weight * feature for weight, feature in pairs)
 
 
-class Fit(BaseModel):
-    """The weights of one set of templates."""
+class StepWeights(BaseModel):
+    """The weights of some templates that are read together, and the prior that was fitted with them."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -70,15 +48,23 @@ class Fit(BaseModel):
     prior: ShippedPrior
 
 
-class Constants(BaseModel):
-    """`benchmarks/fit_profile.py` writes the shipped ones. Without a fit, a score is the model's own log-odds of yes.
+class Weighing(NamedTuple):
+    """`fitted` says whether the scores were weighed by fitted numbers, or come from fine-tuned weights."""
+
+    scores: Scores
+    prior: ShippedPrior | None
+    fitted: bool
+
+
+class Calibration(BaseModel):
+    """Without `step_weights` for the templates that were read, a score is the model's own log-odds of yes.
 
     Attributes:
         exclusion: A one-pass step I excludes the options below this probability, which keep their scores.
         keep: A step I that ranks a list keeps this many options, and any within `margin` of the best.
-        fits: By `fit_name`.
+        step_weights: By `templates_key`.
         refinements: The weights of the templates that refine.
-        plain_list_weight: Without a fit, what a list's ranking adds.
+        plain_list_weight: Without step weights, what a list's ranking adds.
         plain_list_margin: With lists alone, an option is selected within this log-probability of the best.
     """
 
@@ -87,7 +73,7 @@ class Constants(BaseModel):
     exclusion: float = 0.05
     keep: int = 6
     margin: float = 4.0
-    fits: dict[str, Fit] = {}
+    step_weights: dict[str, StepWeights] = {}
     refinements: dict[str, tuple[float, float]] = {}
     plain_list_weight: float = 0.25
     plain_list_margin: float = 1.0
@@ -97,52 +83,72 @@ class Constants(BaseModel):
         close = sum(logprobs[index] >= logprobs[ranked[0]] - self.margin for index in ranked)
         return sorted(ranked[: max(self.keep, at_least, close)])
 
-    def scores(self, found: Sequence[Sequence[Score]], left: Collection[int]) -> tuple[Scores, ShippedPrior | None]:
-        """From each option's scores so far, one for each of the options `left`, and the prior that goes with them."""
-        every = columns({index: found[index] for index in left})
-        refining = [column for column in every if column.score.refines]
-        trained = [column for column in every if column.score.trained and not column.score.refines]
-        frozen = [column for column in every if not (column.score.trained or column.score.refines)]
+    def weigh(self, evidence: EvidenceByOption, options: int) -> Weighing:
+        """A score for each of a question's options. One that is not in `evidence` gets None."""
+        every = columns(evidence)
+        scoring = [column for column in every if column.source.role == "scores"]
+        tuned = [column for column in scoring if column.source.fine_tuned]
+        untuned = [column for column in scoring if not column.source.fine_tuned]
         # The weights were fitted on options that have others to be ranked against.
-        fitted = len(found) > 1 and len({column.score.profile for column in frozen}) == 1
-        fit = self.fits.get(fit_name(column.score.template for column in frozen)) if fitted else None
-        # The trained steps that were not needed leave their weight to those that were.
-        share = trained[0].score.trained / len({column.score.step for column in trained}) if trained else 0
-        scores: list[float | None] = [None] * len(found)
-        for index in left:
-            score = share * sum(column.score.weight * column.log_odds[index] for column in trained)
-            if fit:
-                score += fit.bias * (not trained) + sum(each.weighed(index, each, fit.weights) for each in frozen)
+        fitted = self._step_weights_of(untuned) if options > 1 else None
+
+        def score(index: int) -> float:
+            if fitted:
+                total = sum(column.weighed(index, column, fitted.weights) for column in untuned)
+                total += 0.0 if tuned else fitted.bias
             else:
-                score += self._plain_score(index, frozen, anchored=bool(trained))
-            scores[index] = score + sum(column.weighed(index, every[0], self.refinements) for column in refining)
-        return scores, fit.prior if fit and not trained else None
+                total = self._plain_score(index, untuned, beside_tuned=bool(tuned))
+            return total + _mean_over_steps(index, tuned) + self._corrections(index, every, scoring)
 
-    def _plain_score(self, index: int, frozen: Sequence[Column], anchored: bool) -> float:
-        answers = [each.score.weight * each.raw[index] for each in frozen if each.score.yes_no]
-        lists = [each for each in frozen if not each.score.yes_no]
-        if answers or anchored:
-            ranking = sum(each.score.weight * each.centred(index) for each in lists) / max(1, len(lists))
-            return sum(answers) / max(1, len(answers)) + self.plain_list_weight * ranking
-        return self.plain_list_margin + fmean(each.raw[index] - max(each.raw.values()) for each in lists)
+        scores = [score(index) if index in evidence else None for index in range(options)]
+        return Weighing(scores, prior=fitted.prior if fitted and not tuned else None, fitted=bool(fitted or tuned))
+
+    def _step_weights_of(self, read: Sequence[Column]) -> StepWeights | None:
+        if len({column.source.profile for column in read}) != 1:
+            return None
+        return self.step_weights.get(templates_key(column.source.template for column in read))
+
+    def _plain_score(self, index: int, read: Sequence[Column], beside_tuned: bool) -> float:
+        answers = [column.source.weight * column.uncentred[index] for column in read if column.source.per_option]
+        lists = [column for column in read if not column.source.per_option]
+        if lists and not answers and not beside_tuned:
+            below_best = [column.uncentred[index] - max(column.uncentred.values()) for column in lists]
+            return self.plain_list_margin + fmean(below_best)
+        rankings = [column.source.weight * column.centred(index) for column in lists]
+        return fmean(answers or [0.0]) + self.plain_list_weight * fmean(rankings or [0.0])
+
+    def _corrections(self, index: int, every: Sequence[Column], scoring: Sequence[Column]) -> float:
+        """What the refining steps, and a user's own, add to an option's score."""
+        total = 0.0
+        for column in every:
+            if column.source.role == "refines":
+                total += column.weighed(index, scoring[0], self.refinements)
+            elif column.source.role == "adds":
+                total += column.source.weight * column.scores.get(index, 0.0)
+        return total
 
 
-def columns(scores: Mapping[int, Sequence[Score]]) -> list[Column]:
-    """A column for each template that has read all of these options, or that refines some."""
-    found: defaultdict[tuple[str, str], defaultdict[int, list[Score]]] = defaultdict(lambda: defaultdict(list))
-    for index, own in scores.items():
-        for score in own:
-            found[score.step, score.template][index].append(score)
+def _mean_over_steps(index: int, read: Sequence[Column]) -> float:
+    steps = {column.source.step for column in read}
+    return sum(column.source.weight * column.scores[index] for column in read) / max(1, len(steps))
+
+
+def columns(evidence: EvidenceByOption) -> list[Column]:
+    """A column for each template that has scored all of these options, or that corrects some."""
+    by_source: defaultdict[Source, defaultdict[int, list[Evidence]]] = defaultdict(lambda: defaultdict(list))
+    for index, readings in evidence.items():
+        for reading in readings:
+            by_source[reading.source][index].append(reading)
     return [
         Column(
-            first,
-            {index: fmean(each.raw for each in own) for index, own in by_option.items()},
-            {index: fmean(each.log_odds for each in own) for index, own in by_option.items()},
+            source,
+            uncentred={index: fmean(each.uncentred for each in own) for index, own in by_option.items()},
+            scores={index: fmean(each.score for each in own) for index, own in by_option.items()},
         )
-        for by_option in found.values()
-        if (first := next(iter(by_option.values()))[0]).refines or len(by_option) == len(scores)
+        for source, by_option in by_source.items()
+        if source.role != "scores" or len(by_option) == len(evidence)
     ]
 
 
-def fit_name(templates: Iterable[str]) -> str:
+def templates_key(templates: Iterable[str]) -> str:
     return " + ".join(sorted(templates))

@@ -23,6 +23,9 @@ class Select(NamedTuple):
             raise ValueError(f"{text!r} is no number of options; write it as 1, 0-2, 2+ or any")
         return cls(int(match[1]), math.inf if match[2] else int(match[3] or match[1]))
 
+    def allows(self, count: int) -> bool:
+        return self.fewest <= count <= self.most
+
 
 ANY = Select()
 

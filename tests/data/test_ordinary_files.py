@@ -10,7 +10,7 @@ from rexgot import load_data
 from rexgot.cli.options import Reading
 from rexgot.cli.reading import read, read_beside
 from rexgot.errors import InputError
-from rexgot.programs.few_shot import from_other_dialogues
+from rexgot.programs.shots import from_other_dialogues
 from rexgot.question import Task
 from tests.data.test_formats import workbook
 

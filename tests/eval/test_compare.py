@@ -8,7 +8,7 @@ import rexgot
 from rexgot.cli import startup
 from rexgot.eval.compare.experiment import Cell, Experiment, reference_of
 from rexgot.lm.config import resolve
-from rexgot.programs.few_shot import few_shot
+from rexgot.optimize.few_shot import few_shot
 from tests.conftest import ROOT
 from tests.fakes import FakeEngine, fake_lm, questions, write_questions
 

@@ -148,8 +148,11 @@ def test_each_size_has_a_fit_of_its_own(engine, size, adapter):
     assert run.summary.profile == f"google/flan-t5-{size}" + "+adapter" * (adapter and size != "large")
 
 
-def test_a_run_without_a_fitted_profile_says_so(engine):
-    assert "no fitted profile" in rexgot.evaluate(rexgot.ReXGoT(), [question()]).summary.warnings[0]
+@pytest.mark.parametrize(("model", "name"), [("engine", "rexgot"), ("engine", "forward"), ("fitted", "cot")])
+def test_a_run_without_a_calibration_for_its_own_prompts_says_so(request, model, name):
+    request.getfixturevalue(model)
+    (warning,) = rexgot.evaluate(rexgot.load_program(name), [question()]).summary.warnings
+    assert f"no calibration for the prompts of {name}" in warning
 
 
 def test_flan_t5_finds_one_topic_among_many_and_none_where_there_is_none(flan):

@@ -33,7 +33,7 @@ def test_our_file_and_dspys_own_both_keep_settings_and_prompts(program, engine):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"format_version": 4}, "format_version 4 is newer"),
+        ({"format_version": 99}, "format_version 99 is newer"),
         ({"format_version": None}, "no format_version"),
         ({"program": "team"}, "its steps are not those of team"),
         ({"settings": {"paths": -1}}, "settings.paths"),

@@ -123,17 +123,30 @@ def test_a_class_that_cannot_be_imported_gets_one_line(cli, local, name, cause):
     assert cli("ask", "--program", name).is_one_line_error(cause)
 
 
-@pytest.mark.parametrize("model", ["flan-t5-small", "api"])
-def test_the_example_is_evaluated_compiled_saved_loaded_and_compared(cli, server, model):
-    rows, common = write_questions(Path("rows.jsonl"), questions(5, ["+-"])), ["--lm", model, "--json"]
+def test_a_plain_predictor_may_change_the_answer_of_a_subclass(engine):
+    class Filtered(rexgot.ReXGoT):
+        def __init__(self):
+            super().__init__()
+            self.check = dspy.Predict("option -> fits: bool")
+
+        def forward(self, dialogue, question, options, target="", explain=False):
+            result = super().forward(dialogue, question, options, target, explain)
+            result.answer = [index for index in result.answer[1:] if self.check(option=options[index]).fits]
+            return result
+
+    (record,) = rexgot.evaluate(Filtered(), [question()]).records
+    assert (record.answer, record.probabilities[0], record.confidence) == ([2], 0, None)
+
+
+def test_the_example_is_evaluated_compiled_saved_loaded_and_compared(cli, server):
+    rows, common = write_questions(Path("rows.jsonl"), questions(5, ["+-"])), ["--lm", "api", "--json"]
     summary = json.loads(cli("eval", rows, "--program", GUIDED, *common).out)
     assert (summary["program"], summary["failed"]) == ("Guided", 0)
-    compiling = ["--optimizer", "bootstrap"] if model == "api" else ["--trials", 2, "--max-demos", 1]
+    compiling = ["--optimizer", "bootstrap"]
     assert cli("compile", rows, "--program", GUIDED, "--out", "guided.json", *compiling, *common).code == 0
     own = f'{{program = "{GUIDED}", state = "guided.json"}}'
     Path("grid.toml").write_text(f'programs = ["rexgot", {own}]\ndata = "rows.jsonl"')
     stock, guided = json.loads(cli("compare", "grid.toml", "--out", "grid", *common).out)["rows"]
     assert (guided["program"], guided["failed"], stock["failed"]) == ("guided.json", 0, 0) and guided["difference"]
-    if model == "api":
-        assert guided["scores"]["em"]["value"] == 100 and guided["calls"] == stock["calls"] + 1
-        assert "must be consistent" in rexgot.load_program(GUIDED, state="guided.json").check.demos[0]["guideline"]
+    assert guided["scores"]["em"]["value"] == 100 and guided["calls"] > stock["calls"]
+    assert "must be consistent" in rexgot.load_program(GUIDED, state="guided.json").check.predict.demos[0]["guideline"]

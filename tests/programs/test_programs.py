@@ -114,7 +114,9 @@ def prose_program(name="rexgot", **settings):
     """A program whose profile has the model write its verdicts too."""
     program = rexgot.load_program(name, reasoning="written", **settings)
     for step in program.steps:
-        step.profiles = Profiles(merged(step.profiles.layers, {"seq2seq": {"steps": {step.name: {"reasoned": None}}}}))
+        step.profiles = Profiles(
+            merged(step.profiles.layers, {"seq2seq": {"steps": {step.name: {"rationale_then_score": None}}}})
+        )
     return program
 
 

@@ -6,10 +6,8 @@ import pytest
 import rexgot
 from rexgot import Option
 from rexgot.errors import QuestionError
-from rexgot.programs.decision.rule import DecisionRule
-from rexgot.programs.shots import FewShotRule
 from tests.fakes import FakeEngine, fake_lm, field, oracle, question, questions
-from tests.optimize.test_calibration import TAGS, tickets
+from tests.optimize.test_rule_fitting import TAGS, tickets
 
 NAMED = [Option(f"tag_{place}", text) for place, text in enumerate(TAGS)]
 ADDED = Option("hours", "an apt thing hours")
@@ -46,28 +44,12 @@ def test_rows_labelled_before_a_tag_existed_are_no_evidence_against_it(engine):
     assert all(program(dialogue=row.dialogue).answer == [*row.gold, 3] for row in tickets(6, start=100))
 
 
-def test_shots_teach_the_rule_and_cost_a_question_no_tokens(engine):
-    test = tickets(20, start=100)
-    zero, few = (rexgot.few_shot(rexgot.ReXGoT(), tickets(60), shots) for shots in (0, 30))
-    few(**test[0].inputs())
-    before, after = (rexgot.evaluate(each, test).summary for each in (zero, few))
-    assert after.em > before.em + 20 and after.usage.tokens == before.usage.tokens
-    assert "learned answer count" in after.title
-
-
 @pytest.mark.filterwarnings("ignore:the shots are unused")
 def test_shots_that_a_compiled_program_cannot_use_are_named_in_the_summary(engine):
     program, test = compiled(tickets(40)), tickets(5, start=100)
     for each, shots, unused in [(program, 4, True), (program, 0, False), (rexgot.ReXGoT(), 4, False)]:
         summary = rexgot.evaluate(rexgot.few_shot(each, tickets(20), shots), test).summary
         assert ("shots are unused" in summary.model_dump_json()) == unused
-
-
-def test_shots_select_nothing_only_where_that_is_more_likely_than_not():
-    doubtful, unlikely = [-1.2, -1.0, -1.1, -1.3], [-4.2, -4.0, -4.1, -4.3]
-    likeliest, probabilities = DecisionRule().decide(doubtful)
-    assert likeliest == [] and FewShotRule().decide(doubtful) == ([1], probabilities)
-    assert FewShotRule().decide(unlikely)[0] == []
 
 
 def test_an_english_model_gives_another_language_no_answer():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import rexgot
 from rexgot.errors import QuestionError
-from rexgot.programs.asking.windows import split
+from rexgot.programs.windows import split
 from tests.fakes import fake_lm, question
 
 TURNS = [f"A: This is turn number t{number}." for number in range(200)]

@@ -16,8 +16,8 @@ from rexgot.lm.config import destinations, name_for_base
 from rexgot.lm.load import load_lm
 from rexgot.lm.model import NamedLM
 from rexgot.lm.usage import Meter
+from rexgot.optimize.few_shot import few_shot
 from rexgot.programs.catalog import PROGRAM_FILE, open_program
-from rexgot.programs.few_shot import few_shot
 from rexgot.programs.own import names_code
 from rexgot.programs.program import Program
 from rexgot.question import Question

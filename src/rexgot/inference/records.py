@@ -19,8 +19,8 @@ from pydantic import BaseModel
 from rexgot.errors import ModelError, QuestionError
 from rexgot.lm.model import questions_at_once
 from rexgot.lm.usage import Meter, Usage
+from rexgot.programs.asking.requests import UnparsedReplyError
 from rexgot.programs.graph import Graph, Path
-from rexgot.programs.paths import UnparsedReplyError
 from rexgot.programs.program import Program
 from rexgot.programs.vote import NoVoteError, vote
 from rexgot.question import Question
@@ -99,7 +99,7 @@ def _graph_of(result: Any, program: Program, question: Question) -> Graph:
     return Graph(
         question=question.question,
         options=question.options,
-        reasoning=program.reasoning().name,
+        reasoning=program.asker().reasoning,
         paths=[Path(probabilities=probabilities, answer=answer)],
         vote=vote([certain]),
         answer=answer,
@@ -112,7 +112,7 @@ def answer_all(
     program: Program, questions: Iterable[tuple[int, Question]], *, explain: bool = False, ordered: bool = True
 ) -> Iterator[Record]:
     """Answer numbered questions concurrently."""
-    program.load_weights()
+    program.prepare()
     workers, clock = questions_at_once(program.main_lm()), time.perf_counter()
     for record in stream(lambda numbered: answer_one(program, *numbered, explain), questions, workers, ordered):
         previous, clock = clock, time.perf_counter()

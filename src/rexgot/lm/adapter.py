@@ -54,7 +54,7 @@ class PlainAdapter(SamplingAdapter, dspy.Adapter):
         name = next(name for name in signature.output_fields if name not in inputs)
         shown = [demo for demo in demos if demo.get(name) is not None]
         examples = [(_request(signature, name, demo), as_prose(demo[name])) for demo in shown]
-        return self.backend.prompt(_request(signature, name, inputs), _instructions(signature), examples)
+        return self.backend.prompt(_request(signature, name, inputs), own_instructions(signature), examples)
 
     def parse(self, signature: Signature, completion: str, name: str = "") -> Fields:
         """Reads the output `name`, by default the first."""
@@ -92,15 +92,6 @@ class DefaultAdapter(dspy.XMLAdapter):
         return await call(lm, *arguments, **named)
 
 
-class StandIn(dspy.Adapter):
-    """An adapter that answers in place of the model. A step that finds one set asks it `for_step`."""
-
-    replaced: dspy.Adapter | None
-
-    def for_step(self, step: str, adapter: dspy.Adapter) -> dspy.Adapter:
-        raise NotImplementedError
-
-
 def fitting_prompt(backend: Backend, render: Callable[[list[Any]], Prompt], demos: list[Any], rest: str = "") -> Prompt:
     """The prompt with the first demonstrations that fit the input budget, beside the `rest` of the input."""
     for shown in range(len(demos), -1, -1):
@@ -119,7 +110,6 @@ def likeliest(backend: Backend, prompt: Prompt, labels: list[str]) -> str:
 def callers_adapter() -> dspy.Adapter | None:
     """The adapter that the caller has set, if any."""
     adapter = dspy.settings.adapter
-    adapter = adapter.replaced if isinstance(adapter, StandIn) else adapter
     return None if isinstance(adapter, DefaultAdapter) else adapter
 
 
@@ -147,8 +137,8 @@ def _choices(annotation: Any) -> dict[str, Any]:
     return {as_prose(value): value for value in values}
 
 
-def _instructions(signature: Signature) -> str:
-    # What DSPy writes for a signature without a docstring only lists the fields.
+def own_instructions(signature: Signature) -> str:
+    """Empty for a signature without a docstring, for which DSPy only lists the fields."""
     return "" if signature.instructions.startswith("Given the fields `") else str(signature.instructions)
 
 

@@ -1,17 +1,15 @@
 """`load_lm`, the one place where a model gets its engine and its back end."""
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import dspy
 
 from rexgot.lm.adapter import DefaultAdapter
 from rexgot.lm.backends import ApiBackend, LocalBackend, TextBackend
-from rexgot.lm.config import DEFAULT_INPUT_TOKENS, ModelSpec, resolve
+from rexgot.lm.config import ModelSpec, resolve
 from rexgot.lm.model import NamedLM
 from rexgot.lm.remote.engine import ApiEngine
 
@@ -78,19 +76,6 @@ def build_lm(name: str, spec: ModelSpec, cache: bool) -> NamedLM:
         lm = NamedLM(name, spec, engine, LocalBackend if engine.family == "chat" else TextBackend, cache)
     lm.steps = {step: build_lm(*other, cache) for step, other in spec.steps.items() if isinstance(other, tuple)}
     return lm
-
-
-def unloaded_lm(name: str, spec: ModelSpec, count_tokens: Callable[[str], float]) -> NamedLM:
-    """A model that shapes prompts and can answer none. A local one is taken to be seq2seq, so that nothing is read."""
-    engine = SimpleNamespace(
-        identity="unloaded",
-        complete=print,
-        count_tokens=count_tokens,
-        origin="",
-        family="seq2seq",
-        input_budget=lambda chosen: chosen or DEFAULT_INPUT_TOKENS,
-    )
-    return NamedLM(name, spec.model_copy(update={"steps": {}}), engine, ApiBackend if spec.is_api else TextBackend)
 
 
 def _keep_cache_private() -> None:

@@ -22,7 +22,7 @@ class Workers:
     """
 
     def __init__(self, program: Program, capacity: int, explain: bool = False) -> None:
-        program.load_weights()
+        program.prepare()
         self.capacity, self.lm = capacity, program.main_lm()
         self._program, self._explain, self._context = program, explain, copy_context()
         self._pool = ThreadPoolExecutor(questions_at_once(self.lm), "rexgot-server")

@@ -1,29 +1,24 @@
-"""A small sentence encoder, on the CPU."""
+"""A sentence encoder, on the CPU."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import torch
+from sentence_transformers import SentenceTransformer
 
 from rexgot.lm.local.checkpoint import loading
 
-_LONGEST = 256
-_BATCH = 32
-
 
 class SentenceEncoder:
-    """Gives each text the mean of its tokens' states, at unit length."""
+    """Gives each text a vector of unit length, with the model's own pooling and length limit."""
 
     def __init__(self, name: str) -> None:
-        with loading(name) as transformers:
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, split_special_tokens=True)
-            self._model = transformers.AutoModel.from_pretrained(name, use_safetensors=True).eval()
+        with loading(name):
+            self._model = SentenceTransformer(
+                name,
+                device="cpu",
+                model_kwargs={"use_safetensors": True},
+                processor_kwargs={"split_special_tokens": True},
+            )
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        return np.concatenate([self._batch(texts[start : start + _BATCH]) for start in range(0, len(texts), _BATCH)])
-
-    @torch.inference_mode()
-    def _batch(self, texts: Sequence[str]) -> np.ndarray:
-        tokens = self._tokenizer(list(texts), padding=True, truncation=True, max_length=_LONGEST, return_tensors="pt")
-        summed = (self._model(**tokens).last_hidden_state * tokens.attention_mask[..., None]).sum(dim=1)
-        return torch.nn.functional.normalize(summed).numpy()
+        return np.asarray(self._model.encode(list(texts), normalize_embeddings=True, show_progress_bar=False))

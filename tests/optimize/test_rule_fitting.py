@@ -10,12 +10,14 @@ import rexgot
 from rexgot.errors import ModelError
 from rexgot.lm import embedding
 from rexgot.lm.embedding import load_encoder
-from rexgot.optimize.rule import fitter as calibration
-from rexgot.optimize.rule.fitter import Labelled, RuleFitter
+from rexgot.optimize.rule import fitter
+from rexgot.optimize.rule.fitter import RuleFitter
+from rexgot.optimize.rule.labelled import Labelled
 from rexgot.optimize.search.demonstrations import bootstrap
 from rexgot.optimize.split import folds
-from rexgot.programs.decision.priors import ANY
+from rexgot.programs.decision.decide import Policy
 from rexgot.programs.decision.similar import texts_to_encode
+from rexgot.programs.vote import tally_of
 from tests.fakes import question, questions
 
 TOPICS = ["kettle", "parcel", "invoice"]
@@ -35,7 +37,7 @@ def tickets(count, start=0):
 def labelled(rows):
     graphs = [rexgot.ReXGoT(paths=1)(**row.inputs()).graph for row in rows]
     return [
-        Labelled(row, graph, embedding.embed("fake", texts_to_encode(row)))
+        Labelled(row, tally_of(graph.paths, graph.vote), embedding.embed("fake", texts_to_encode(row)))
         for row, graph in zip(rows, graphs, strict=True)
     ]
 
@@ -45,16 +47,18 @@ def compiled(rows, **options):
 
 
 @pytest.mark.parametrize("rows", [tickets(6), questions(6, ["+-", "-+-+-", "--+-------"])], ids=["tags", "varying"])
-@pytest.mark.parametrize(("count_prior", "trust"), [(True, 2.0), (False, 0.0)])
-def test_the_fit_has_the_gradient_and_the_likelihood_of_the_rule_that_it_returns(engine, rows, count_prior, trust):
+@pytest.mark.parametrize(("count_prior", "similar_std"), [(True, 2.0), (False, 0.0)])
+def test_the_fit_has_the_gradient_and_the_likelihood_of_the_rule_that_it_returns(
+    engine, rows, count_prior, similar_std
+):
     engine.skill, engine.noise = 0.3, 1
-    rows = [row for row in labelled(rows) if all(row.graph.scores[index] is not None for index in row.question.gold)]
-    problem = calibration._Problem(RuleFitter("em", count_prior, "fake", trust), rows)
+    rows = [row for row in labelled(rows) if all(row.tally.scores[index] is not None for index in row.question.gold)]
+    problem = fitter._Problem(RuleFitter("em", count_prior, "fake", similar_std), rows)
     point = np.random.default_rng(0).normal(0, 0.3, problem.size)
     loss, gradient = problem.loss(point)
     assert gradient == pytest.approx(approx_fprime(point, lambda at: problem.loss(at)[0], 1e-6), abs=1e-3)
-    beliefs = [row.decided(problem.rule(point), ANY)[1] for row in rows]
-    assert point @ point / 2 - np.log(beliefs).sum() == pytest.approx(loss, abs=1e-2)
+    likelihoods = [row.decided(Policy(rule=problem.rule(point))).probability_of(row.question.gold) for row in rows]
+    assert point @ point / 2 - np.log(likelihoods).sum() == pytest.approx(loss, abs=1e-2)
 
 
 def test_the_rule_moves_further_as_the_labels_grow(engine):

@@ -1,0 +1,82 @@
+"""From a step's evidence to what it returns: verdicts that carry the trail on, and its part of the graph."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+import dspy
+
+from rexgot.programs.asking.call import Call
+from rexgot.programs.evidence import Evidence, EvidenceByOption
+from rexgot.programs.graph import Node, StepResult
+from rexgot.programs.selection import options_in_play
+from rexgot.programs.trail import Standing, Trail
+
+
+class Examination(NamedTuple):
+    """A step's evidence, and how it judges the options by their standing. Most steps say what is selected so far."""
+
+    evidence: EvidenceByOption
+    judge: Callable[[Standing], Sequence[bool]] = lambda standing: standing.right
+
+
+def concluded(call: Call, examination: Examination, exchanges: list[tuple[str, str]]) -> dspy.Prediction:
+    evidence = examination.evidence
+    standing, every = _standing(call, evidence)
+    right = examination.judge(standing)
+    nodes: list[Node | None] = [None] * len(right)
+    for index, readings in evidence.items():
+        nodes[index] = _node(readings, right[index], standing.probabilities[index], call.form.per_option)
+    reason = "" if call.form.per_option else _reason_for_list(evidence)
+    result = StepResult(name=call.name, nodes=nodes, reason=reason, calls=exchanges)
+    steps = call.earlier.steps if call.earlier else ()
+    skipped = call.earlier.skipped if call.earlier else ()
+    trail = Trail(call.question.options, right, standing, every, (*steps, result), skipped)
+    return dspy.Prediction(verdicts=trail.verdicts(_reasons(result, right)), reason=reason)
+
+
+def passed_on(call: Call) -> dspy.Prediction:
+    """A step that asks nothing returns the decision so far, since step I's verdicts say only what it kept."""
+    earlier = call.earlier
+    assert earlier, "a first step examines every option"
+    standing = _standing(call, {})[0] if earlier.overruled else earlier.standing
+    skipped = (*earlier.skipped, call.name)
+    trail = Trail(earlier.options, standing.right, standing, earlier.evidence, earlier.steps, skipped)
+    latest = call.inputs[list(call.trails)[-1]]
+    return dspy.Prediction(verdicts=trail.verdicts([verdict.reason for verdict in latest]), reason="")
+
+
+def _standing(call: Call, new: EvidenceByOption) -> tuple[Standing, EvidenceByOption]:
+    """Where the options stand with the `new` evidence, and all the evidence so far."""
+    before = call.earlier.evidence if call.earlier else {}
+    every = {index: [*before.get(index, ()), *new.get(index, ())] for index in sorted({*before, *new})}
+    in_play = {index: every[index] for index in options_in_play(call, examined=list(new))}
+    return call.asker.standing(call.question, new, in_play, call.path.settings), every
+
+
+def _node(readings: Sequence[Evidence], right: bool, probability: float, with_reason: bool) -> Node:
+    agreeing = next((reading for reading in readings if reading.right == right), readings[0])
+    log_odds = [reading.log_odds for reading in readings if reading.log_odds is not None]
+    return Node(
+        right=right,
+        probability=probability,
+        evidence=fmean(log_odds) if log_odds else None,
+        reason=agreeing.reason if with_reason else "",
+        cut=agreeing.cut,
+        carried=all(reading.carried for reading in readings),
+        turns=agreeing.window.span if agreeing.window else None,
+    )
+
+
+def _reason_for_list(evidence: EvidenceByOption) -> str:
+    """Each list's reason, once."""
+    return " ".join(dict.fromkeys(readings[0].reason for readings in evidence.values())).strip()
+
+
+def _reasons(result: StepResult, right: Sequence[bool]) -> list[str]:
+    """A reason for the whole list is passed on once, with the first option that it rejects."""
+    reasons = [node.reason if node else "" for node in result.nodes]
+    if result.reason:
+        first_rejected = next((index for index, each in enumerate(right) if not each), 0)
+        reasons[first_rejected] = result.reason
+    return reasons

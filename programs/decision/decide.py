@@ -1,0 +1,152 @@
+"""`decide`, the one place where scores become an answer. It is pure: it asks no model, and keeps no state."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rexgot.option import parent_of, with_parents
+from rexgot.programs.decision.priors import ANY, Select, ShippedPrior
+from rexgot.programs.decision.rule import DecisionRule, log_odds
+from rexgot.programs.decision.sets import SetDistribution
+from rexgot.programs.evidence import Scores
+from rexgot.question import Question
+
+_NO_THRESHOLD = 0.5
+
+
+class Majority(NamedTuple):
+    """The outcome of a vote between written verdicts."""
+
+    answer: list[int]
+    probabilities: list[float]
+
+
+class Tally(NamedTuple):
+    """All that the paths found: a score per option, and the prior that belongs to those scores.
+
+    If the paths only voted, the scores are the log-odds of their `majority`.
+    """
+
+    scores: Scores
+    prior: ShippedPrior | None = None
+    majority: Majority | None = None
+
+
+class Policy(NamedTuple):
+    """The settings that decide. A threshold other than one half cuts on the probabilities, whatever the metric."""
+
+    select: Select = ANY
+    threshold: float = _NO_THRESHOLD
+    rule: DecisionRule | None = None
+
+
+class _Group(NamedTuple):
+    """Options whose sets are independent of the other options'."""
+
+    options: Collection[int]
+    sets: SetDistribution
+
+
+class _Choice(NamedTuple):
+    """An answer, before parent tags are added."""
+
+    answer: list[int]
+    probabilities: list[float]
+    groups: Sequence[_Group]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The selected indexes, and each option's probability."""
+
+    answer: list[int]
+    probabilities: list[float]
+    _options: Sequence[str]
+    _groups: Sequence[_Group]
+
+    @property
+    def confidence(self) -> float:
+        return self.probability_of(self.answer)
+
+    def probability_of(self, answer: Collection[int]) -> float:
+        """The probability that `answer` is exactly right. A parent that its child implies adds no doubt."""
+        implied = {ancestor for index in answer for ancestor in _ancestors(self._options, index)}
+        required = set(answer) - implied
+        return math.prod(
+            group.sets.probability_of(required.intersection(group.options), implied) for group in self._groups
+        )
+
+
+def decide(question: Question, tally: Tally, policy: Policy, vectors: np.ndarray | None = None) -> Decision:
+    """Choose the answer. `vectors` are the sentence vectors that the rule's similar examples read."""
+    if policy.rule:
+        choice = _with_labels(question, tally, policy, policy.rule, vectors)
+    else:
+        choice = _without_labels(tally, policy)
+    probabilities = list(choice.probabilities)
+    for index, probability in enumerate(choice.probabilities):
+        for ancestor in _ancestors(question.options, index):
+            probabilities[ancestor] = max(probabilities[ancestor], probability)
+    return Decision(with_parents(question.options, choice.answer), probabilities, question.options, choice.groups)
+
+
+def _without_labels(tally: Tally, policy: Policy) -> _Choice:
+    """A written majority stands, unless `select` forbids its size."""
+    rule = DecisionRule(metric=tally.prior.metric if tally.prior else "em")
+    everyone = range(len(tally.scores))
+    answer, sets = _chosen(rule, dict(enumerate(tally.scores)), tally.prior, policy)
+    groups = [_Group(everyone, sets)]
+    if tally.majority and policy.select.allows(len(tally.majority.answer)):
+        return _Choice(tally.majority.answer, tally.majority.probabilities, groups)
+    probabilities = sets.probabilities()
+    return _Choice(answer, [probabilities.get(index, 0.0) for index in everyone], groups)
+
+
+def _with_labels(
+    question: Question, tally: Tally, policy: Policy, rule: DecisionRule, vectors: np.ndarray | None
+) -> _Choice:
+    """A tag that was added after the labels were given is decided as it would be with none."""
+    names = rule.learned_names(question.options)
+    added = [index for index, name in enumerate(names) if not name] if any(names) else []
+    answer, probabilities, groups = _of_added_tags(added, tally, policy)
+
+    adjusted = rule.adjusted(tally.scores, question, vectors)
+    scores = {index: score for index, score in enumerate(adjusted) if index not in added}
+    select = policy.select._replace(fewest=max(0, policy.select.fewest - len(answer)))
+    chosen, sets = _chosen(rule, scores, tally.prior, policy._replace(select=select))
+    probabilities |= dict.fromkeys(scores, 0.0) | sets.probabilities()
+
+    ranked = sorted(answer + chosen, key=lambda index: -probabilities[index])
+    most = int(min(select.most, len(ranked)))
+    in_order = [probabilities[index] for index in range(len(names))]
+    return _Choice(sorted(ranked[:most]), in_order, [*groups, _Group(scores, sets)])
+
+
+def _of_added_tags(added: list[int], tally: Tally, policy: Policy) -> tuple[list[int], dict[int, float], list[_Group]]:
+    """Those of them that are selected without labels, and their probabilities."""
+    if not added:
+        return [], {}, []
+    plain = _without_labels(tally, policy)
+    probabilities = {index: plain.probabilities[index] for index in added}
+    scores = dict(zip(added, log_odds(list(probabilities.values()), least=1e-12), strict=True))
+    group = _Group(added, DecisionRule().distribution(scores))
+    return [index for index in plain.answer if index in added], probabilities, [group]
+
+
+def _chosen(
+    rule: DecisionRule, scores: Mapping[int, float | None], prior: ShippedPrior | None, policy: Policy
+) -> tuple[list[int], SetDistribution]:
+    sets = rule.distribution(scores, prior, policy.select)
+    if policy.threshold != _NO_THRESHOLD:
+        return sets.above(policy.threshold), sets
+    answer = sets.best(rule.metric)
+    if not answer and rule.avoids_empty and sets.probability_of([]) < 0.5:
+        answer = rule.distribution(scores, prior, policy.select._replace(fewest=1)).best(rule.metric)
+    return answer, sets
+
+
+def _ancestors(options: Sequence[str], index: int) -> set[int]:
+    return set(with_parents(options, [index])) - {index} if parent_of(options[index]) else set()
