@@ -1,15 +1,14 @@
 """A cell's value as text, a list, an object or a yes or no. Raises `ValueError`."""
 
-import ast
 import json
 import re
-import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from math import isnan
 from typing import Any
 
+from rexgot.data.python_literals import read_literal
 from rexgot.question import MAX_TURNS
 
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
@@ -25,30 +24,42 @@ def plain_name(name: str) -> str:
 
 
 def is_blank(value: Any) -> bool:
-    return not value.strip() if isinstance(value, str) else value is None or (isinstance(value, float) and isnan(value))
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and isnan(value))
 
 
 def as_text(value: Any) -> str:
-    """A spreadsheet turns `42` into a number, and pandas into 42.0."""
+    """A single value as text."""
     if isinstance(value, Mapping | list | tuple | bytes):
         raise ValueError(f"is a {type(value).__name__}; give text")
-    return "" if is_blank(value) else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if is_blank(value):
+        return ""
+    # A spreadsheet turns `42` into a number, and pandas into 42.0.
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def unpacked(value: Any) -> Any:
     """A list or object that was written into a cell as JSON, or by pandas. Anything else as it is."""
     if hasattr(value, "tolist"):
         return value.tolist()
-    if not isinstance(value, str) or (text := value.strip())[:1] + text[-1:] not in ("[]", "{}"):
-        return list(value) if isinstance(value, tuple) else value
+    if isinstance(value, tuple):
+        return list(value)
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    if text[:1] + text[-1:] not in ("[]", "{}"):
+        return value
     # pandas writes an array without its commas, and Python would join the strings.
     if re.fullmatch(rf"\[(?:\s*+{_QUOTED})++\s*\]", text):
         text = f"[{','.join(re.findall(_QUOTED, text))}]"
     # Python's own parser takes a kilobyte for each item.
     if text.count(",") > 10 * MAX_TURNS:
         raise ValueError(f"is a list of over {MAX_TURNS:,} items; shorten it")
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError), warnings.catch_warnings(action="ignore"):
+    for parse in (json.loads, read_literal):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
             return parse(text)
     if re.match(r"""\[\s*["'{]""", text) and text[:-1].rstrip()[-1] in "\"'},":
         raise ValueError("looks like a list but cannot be read as one; check its quotes")
@@ -56,7 +67,8 @@ def unpacked(value: Any) -> Any:
 
 
 def is_mark(value: Any) -> bool:
-    return str("" if is_blank(value) else value).strip().casefold() in _MARKS
+    """Whether a cell is a yes or no. A blank one is a no."""
+    return is_blank(value) or str(value).strip().casefold() in _MARKS
 
 
 def mark(value: Any) -> bool:
@@ -67,18 +79,24 @@ def mark(value: Any) -> bool:
 
 
 def fields_of(value: Mapping[Any, Any]) -> dict[str, Any]:
+    """An object's values under their plain names."""
     return {plain_name(str(key)): each for key, each in value.items()}
 
 
 def first_of(fields: Mapping[str, Any], keys: Iterable[str]) -> Any:
+    """The value of the first key that has one; else the empty string."""
     return next((fields[key] for key in keys if not is_blank(fields.get(key))), "")
 
 
 def at(value: Any, path: str) -> Any:
     """What a dotted path leads to, in each item where it passes through a list; None if there is nothing."""
-    if isinstance(value := unpacked(value), list):
+    value = unpacked(value)
+    if isinstance(value, list):
         return [at(each, path) for each in value]
-    fields, (key, _, rest) = fields_of(value) if isinstance(value, Mapping) else {}, path.partition(".")
+    if not isinstance(value, Mapping):
+        return None
+    fields = fields_of(value)
+    key, _, rest = path.partition(".")
     if plain_name(path) in fields or not rest:
         return fields.get(plain_name(path))
     return at(fields.get(plain_name(key)), rest)
