@@ -1,32 +1,43 @@
 """Which of a row's columns hold which parts of a question."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
-from rexgot.data.cells import at, plain_name, unpacked
-from rexgot.errors import InputError
+from rexgot.data.cells import plain_name
 
 Part = Literal["dialogue", "target", "question", "options", "answer", "id", "speaker", "time"]
 Columns = dict[Part, list[str]]
 
-# For each part, the names that surely mean it, then those that do only if none of the first is there.
-_NAMES: dict[Part, tuple[str, str]] = {
-    "dialogue": (
+
+class _Names(NamedTuple):
+    """The plain names that surely mean a part, and those that do only if none of the first is there."""
+
+    sure: list[str]
+    likely: list[str]
+
+    @classmethod
+    def of(cls, sure: str, likely: str) -> "_Names":
+        return cls(sure.split(), likely.split())
+
+
+_NAMES: dict[Part, _Names] = {
+    "dialogue": _Names.of(
         "dialogue dialog conversation",
         "dialogues conversations messages transcript chat turns utterances context text message content utterance",
     ),
-    "target": ("target targetutterance", "targetturn targettext targetindex utterance turn"),
-    "question": ("question", "questiontext questionstem query prompt"),
-    "options": ("options choices", "answeroptions answerchoices questionchoices candidates alternatives"),
-    "answer": (
+    "target": _Names.of("target targetutterance", "targetturn targettext targetindex utterance turn"),
+    "question": _Names.of("question", "questiontext questionstem query prompt"),
+    "options": _Names.of("options choices", "answeroptions answerchoices questionchoices candidates alternatives"),
+    "answer": _Names.of(
         "answer correctanswers correctanswer",
         "answers gold goldanswer goldanswers correct correctoptions answerkey labels label tags tag",
     ),
-    "id": ("id", "dialogueid dialogid conversationid chatid"),
+    "id": _Names.of("id", "dialogueid dialogid conversationid chatid"),
 }
+NAMED_PARTS = tuple(_NAMES)
 _OPTION_COLUMN = re.compile(r"(?:option|choice|opt|answer|candidate)([a-z]|\d{0,3})")
 _ANSWER_COLUMN = re.compile(r"(answer|correct|correctanswer|gold|label|tag)\d{1,3}")
 
@@ -40,25 +51,35 @@ def option_label(name: str) -> str | None:
 
 def answer_stem(name: str) -> str | None:
     """The `answer` of `Answer 2`."""
-    return match[1] if (match := _ANSWER_COLUMN.fullmatch(plain_name(name))) else None
+    match = _ANSWER_COLUMN.fullmatch(plain_name(name))
+    return match[1] if match else None
 
 
 def named(part: Part, names: Iterable[str]) -> list[str]:
     """All the columns whose names could mean this part."""
-    return [name for name in names if plain_name(name) in " ".join(_NAMES[part]).split()]
+    usual = _NAMES[part].sure + _NAMES[part].likely
+    return [name for name in names if plain_name(name) in usual]
 
 
 def surely(part: Part, name: str) -> bool:
-    return plain_name(name) in _NAMES[part][0].split()
+    """Whether a column of this name can only mean this part."""
+    return plain_name(name) in _NAMES[part].sure
 
 
 def resembling(wanted: Sequence[str], names: Iterable[str], likeness: float = 0.8) -> str | None:
     """A column that looks like a mistyped one of `wanted`."""
-    return next((name for name in names if get_close_matches(plain_name(name), wanted, 1, likeness)), None)
+    for name in names:
+        if get_close_matches(plain_name(name), wanted, n=1, cutoff=likeness):
+            return name
+    return None
 
 
 def mistyped(part: Part, names: Iterable[str]) -> str | None:
-    return resembling([*_NAMES[part][0].split(), *["label"] * (part == "answer")], names)
+    """A column whose name looks like a mistyped one of this part."""
+    wanted = list(_NAMES[part].sure)
+    if part == "answer":
+        wanted.append("label")
+    return resembling(wanted, names)
 
 
 def unused(names: Iterable[str], columns: Columns) -> list[str]:
@@ -68,85 +89,72 @@ def unused(names: Iterable[str], columns: Columns) -> list[str]:
 
 def find(names: Iterable[str], chosen: Columns, has_options: bool = False) -> Columns:
     """The columns among `names` that hold each part, given those that the user chose."""
-    return dict(_find(tuple(names), tuple((part, tuple(wanted)) for part, wanted in chosen.items()), has_options))
+    # Every row asks, mostly with the same names, so the search is cached and needs hashable arguments.
+    hashable = tuple((part, tuple(wanted)) for part, wanted in chosen.items())
+    return dict(_find(tuple(names), hashable, has_options))
 
 
 @lru_cache(maxsize=64)
 def _find(names: tuple[str, ...], chosen: tuple[tuple[Part, tuple[str, ...]], ...], has_options: bool) -> Columns:
-    spelt: dict[str, list[str]] = {}
-    for name in names:
-        spelt.setdefault(plain_name(name), []).append(name)
-    found: Columns = {part: [n for each in wanted for n in spelt.get(plain_name(each), ())] for part, wanted in chosen}
-    for part, (sure, likely) in _NAMES.items():
-        if part in found:
-            continue
-        free = unused(names, found)
-        numbered = [name for name in free if answer_stem(name)]
-        spread = _option_columns(unused(free, {"answer": numbered})) or ([] if has_options else _option_columns(free))
-        candidates = [[name for each in sure.split() for name in spelt.get(each, ())], spread * (part == "options")]
-        candidates += [*(spelt.get(each, []) for each in likely.split()), numbered * (part == "answer")]
-        found[part] = own = next(filter(None, (unused(each, found) for each in candidates)), [])
-        if part == "answer" and len(own) == 1:
-            own += [name for name in numbered if answer_stem(name) == plain_name(own[0]).removesuffix("s")]
+    found: Columns = {part: _called(wanted, names) for part, wanted in chosen}
+    for part in _NAMES:
+        if part not in found:
+            found[part] = _usual_columns(part, unused(names, found), has_options)
     return {part: columns for part, columns in found.items() if columns}
 
 
-def _option_columns(names: Sequence[str]) -> list[str]:
-    labels = {name: label for name in names if (label := option_label(name)) is not None}
-    lettered = len(set(labels.values()) & {"r", "s"}) == 2
+def _called(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
+    """The columns that have one of the wanted names in any spelling, in the order of `wanted`."""
+    return [name for plain in map(plain_name, wanted) for name in names if plain_name(name) == plain]
+
+
+def _usual_columns(part: Part, free: Sequence[str], has_options: bool) -> list[str]:
+    """Those with a sure name, or else a series of option columns, or else those with the first likely name."""
+    columns = _called(_NAMES[part].sure, free)
+    if not columns and part == "options":
+        columns = _option_series(free, has_options)
+    for likely in _NAMES[part].likely:
+        if not columns:
+            columns = _called([likely], free)
+    return _with_numbered_answers(columns, free) if part == "answer" else columns
+
+
+def _with_numbered_answers(columns: list[str], free: Sequence[str]) -> list[str]:
+    """`Answer 1` and `Answer 2` stand in for an answer column, or continue one that is called `Answer`."""
+    numbered = [name for name in free if answer_stem(name)]
+    columns = columns or numbered
+    if len(columns) != 1:
+        return columns
+    stem = plain_name(columns[0]).removesuffix("s")
+    return columns + [name for name in numbered if answer_stem(name) == stem]
+
+
+def _option_series(free: Sequence[str], has_options: bool) -> list[str]:
+    """`Answer 1` and `Answer 2` are the options only if nothing else gives any."""
+    series = _labelled_columns([name for name in free if not answer_stem(name)])
+    if series or has_options:
+        return series
+    return _labelled_columns(free)
+
+
+def _labelled_columns(names: Sequence[str]) -> list[str]:
+    """Two or more such as `Option A`, or else such as `A`, in the order of their labels."""
+    labels = {}
+    for name in names:
+        label = option_label(name)
+        if label is not None:
+            labels[name] = label
     # `answers` is a plural, unless the options really run that far.
-    long = [name for name, label in labels.items() if len(plain_name(name)) > 1 and (label != "s" or lettered)]
-    if len(long) > 1:
-        return sorted(long, key=lambda name: (len(labels[name]), labels[name]))
-    bare = sorted((name for name in labels if len(plain_name(name)) == 1), key=plain_name)
-    run = [name for place, name in enumerate(bare) if labels[name] == chr(ord("a") + place)]
+    if "r" not in labels.values():
+        labels = {name: label for name, label in labels.items() if label != "s" or plain_name(name) == "s"}
+    worded = [name for name in labels if len(plain_name(name)) > 1]
+    if len(worded) > 1:
+        return sorted(worded, key=lambda name: (len(labels[name]), labels[name]))
+    return _bare_letters(labels)
+
+
+def _bare_letters(names: Iterable[str]) -> list[str]:
+    """Two or more columns that are called `A`, `B` and so on."""
+    letters = sorted((name for name in names if len(plain_name(name)) == 1), key=plain_name)
+    run = [name for place, name in enumerate(letters) if plain_name(name) == chr(ord("a") + place)]
     return run if len(run) > 1 else []
-
-
-def with_nested(row: Mapping[Any, Any], chosen: Columns) -> dict[str, Any]:
-    """The row, with each nested field that is asked for under its dotted name, such as `question.stem`."""
-    flat = {str(name): value for name, value in row.items()}
-    for name in [name for name in flat if surely("question", name) and isinstance(flat[name], Mapping)]:
-        flat |= {f"{name}.{key}": value for key, value in flat.pop(name).items()}
-    plain = set(map(plain_name, flat))
-    for name in (name for names in chosen.values() for name in names if plain_name(name) not in plain):
-        if plain_name(name.partition(".")[0]) in plain:
-            flat[name] = at(row, name)
-    return flat
-
-
-def checked_columns(place: str, row: Mapping[str, Any], chosen: Columns, has_options: bool) -> Columns:
-    """Refuses columns that could be misread."""
-    columns = find(row, chosen, has_options)
-    for part in _NAMES:
-        names = columns.get(part, [])
-        if len(names) < len(chosen.get(part, ())):
-            wanted, here = " or ".join(chosen[part]), ", ".join(row)[:200]
-            raise InputError(f"{place}: {part}: there is no column {wanted}; use one of {here}")
-        spread = names and {"options": option_label(names[-1]), "answer": answer_stem(names[-1])}.get(part)
-        if len(names) > len(chosen.get(part, [part])) and spread in (None, "s"):
-            raise InputError(f"{place}: two fields both give the {part}; pass --column {part}={names[0]} or remove one")
-    free, options = tuple(unused(row, columns)), tuple(columns.get("options", ()))
-    if options[1:] and "options" not in chosen and not has_options and (problem := _missing_option(options, free)):
-        raise InputError(f"{place}: {problem}; correct the header, or pass --column options=NAME for each option")
-    if "dialogue" in columns and "dialogue" not in chosen and (rivals := named("dialogue", free)):
-        name, rival = columns["dialogue"][0], rivals[0]
-        has_turns = [isinstance(unpacked(row[each]), list) or "\n" in str(row[each]).strip() for each in (name, rival)]
-        if not (plain_name(name).startswith("dialog") or has_turns == [True, False]):
-            raise InputError(f"{place}: {name} and {rival} could both be the dialogue; pass --column dialogue=NAME")
-    return columns
-
-
-@lru_cache(maxsize=64)
-def _missing_option(options: tuple[str, ...], free: tuple[str, ...]) -> str | None:
-    """An option that is dropped would give its letter to the next."""
-    labels = [option_label(name) or "" for name in options]
-    places = [int(label) if label.isdigit() else ord(label) - ord("a") for label in labels if label]
-    stem = plain_name(options[-1]).removesuffix(labels[-1])
-    for name in free if stem else ():
-        if re.search(r"([\W_].|\d|[a-z][A-Z])\s*$", name) and resembling([stem + plain_name(name)[-1:]], [name]):
-            return f"the column {name!r} looks like an option"
-    skipped = not stem and chr(ord(labels[-1]) + 2) in map(plain_name, free)
-    if skipped or (len(places) == len(labels) and places != list(range(min(places[0], 1), places[-1] + 1))):
-        return f"the option columns {', '.join(options)[:120]} skip one"
-    return None

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from rexgot.data import limits
 from rexgot.data.text_files import TextFile
 from rexgot.errors import InputError, first_line
 
 _WRAPPERS = ("data", "rows", "items", "records", "examples", "questions", "tickets", "results")
-_GAP = re.compile("[\\s,\ufeff]*")
+_NEXT_VALUE = re.compile(r"[^\s,\ufeff]")
 
 
 def json_lines(file: TextFile, _: object) -> Iterator[limits.Row]:
@@ -29,20 +30,41 @@ def json_documents(file: TextFile, _: object) -> Iterator[limits.Row]:
     """An array, an object that wraps one, or objects one after another, as CICERO and `jq` have them."""
     if file.path.stat().st_size > limits.PIECE_BYTES:
         raise limits.piece_too_large(file.name, "the JSON document")
+    for line, document in _documents(file):
+        value = _unwrapped(document)
+        if isinstance(value, list):
+            for number, row in enumerate(value, start=1):
+                yield f"{file.name}, item {number}", row
+        else:
+            yield f"{file.name}, line {line}", value
+
+
+def _documents(file: TextFile) -> Iterator[tuple[int, Any]]:
+    """Each JSON value in the file, with the line on which it starts."""
     with file.open() as stream:
-        text, end, line = stream.read(), 0, 1
-    while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
+        text = stream.read()
+    line = 1
+    end = 0
+    while found := _NEXT_VALUE.search(text, end):
+        start = found.start()
         line += text.count("\n", end, start)
         try:
             value, end = json.JSONDecoder().raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             raise _invalid(f"{file.name}, line {getattr(error, 'lineno', line)}", error, "correct it there") from None
-        if isinstance(value, dict) and not any(key.lower().startswith("dialog") for key in value):
-            lists = (value[key] for key in _WRAPPERS if value.get(key) and isinstance(value[key], list))
-            value = next((rows for rows in lists if isinstance(rows[0], dict)), value)
-        for number, row in enumerate(value, start=1) if isinstance(value, list) else [(line, value)]:
-            yield f"{file.name}, {'item' if isinstance(value, list) else 'line'} {number}", row
+        yield line, value
         line += text.count("\n", start, end)
+
+
+def _unwrapped(value: Any) -> Any:
+    """The rows in an object such as `{"data": [...]}`, unless the object is a row itself."""
+    if not isinstance(value, dict) or any(key.lower().startswith("dialog") for key in value):
+        return value
+    for key in _WRAPPERS:
+        rows = value.get(key)
+        if isinstance(rows, list) and rows and isinstance(rows[0], dict):
+            return rows
+    return value
 
 
 def _invalid(place: str, error: Exception, fix: str) -> InputError:

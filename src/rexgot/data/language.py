@@ -26,8 +26,11 @@ _CHAT_WORDS = (
     "pls plz thx tnx thanx ty asap lol omg btw idk imo tbh ur luv hiya cuz coz bcoz tho thru abt ppl cud shud wud "
     "whats wats watz thats theres wheres lemme gimme dunno kinda sorta outta yall acct msg pwd app apps wifi otp sms"
 )
-_FEWEST_WORDS, _FEWEST_UNKNOWN_WORDS, _LEAST_UNKNOWN_SHARE = 3, 2, 0.3
-_MOST_ENGLISH, _LEAST_OTHER = 0.1, 0.25
+_FEWEST_WORDS = 3
+_FEWEST_UNKNOWN_WORDS = 2
+_LEAST_UNKNOWN_SHARE = 0.3
+_MOST_ENGLISH = 0.1
+_LEAST_OTHER = 0.25
 # One guest's greeting does not make a long conversation foreign.
 _LEAST_SHARE_OF_TURNS = 0.15
 _loading = threading.Lock()
@@ -37,9 +40,11 @@ def other_language(texts: Sequence[str]) -> str | None:
     """The name of the language, if one of the speakers of these turns clearly does not write English."""
     speakers: dict[str | int, list[str]] = defaultdict(list)
     for place, turn in enumerate(texts):
-        # Turns that name no speaker are taken to alternate between two.
-        named = _SPEAKER.match(turn)
-        speakers[named[1] if named else place % 2].append(turn[named.end() if named else 0 :][:_CHARACTERS_READ])
+        if named := _SPEAKER.match(turn):
+            speakers[named[1]].append(turn[named.end() :][:_CHARACTERS_READ])
+        else:
+            # Turns that name no speaker are taken to alternate between two.
+            speakers[place % 2].append(turn[:_CHARACTERS_READ])
     main = (turns for turns in speakers.values() if len(turns) >= _LEAST_SHARE_OF_TURNS * len(texts))
     everyone = [turn for turns in speakers.values() for turn in turns]
     parts = ("\n".join(turns)[:_CHARACTERS_READ] for turns in (*main, everyone))
@@ -63,7 +68,8 @@ def _may_be_foreign(text: str, words: list[str], unknown: list[str]) -> bool:
     if unknown and not any(regex.search(r"\p{Latin}", word) for word in unknown):
         return len(unknown) >= len(words) / 2
     # Sloppy English is written in ASCII, so an accent counts as one more unknown word.
-    weight = len(unknown) + any(not word.isascii() for word in unknown)
+    has_accent = any(not word.isascii() for word in unknown)
+    weight = len(unknown) + 1 if has_accent else len(unknown)
     enough = weight >= _FEWEST_UNKNOWN_WORDS and len(unknown) >= _LEAST_UNKNOWN_SHARE * len(words)
     return enough and len(_WORD.findall(_CODE.sub(" ", text))) >= _FEWEST_WORDS
 
@@ -73,7 +79,11 @@ def _plain_words(text: str) -> list[str]:
     words = []
     for sentence in regex.split(r"[.!?]\s|\n", _CODE.sub(" ", text.replace("’", "'"))):
         found = _WORD.findall(sentence)
-        words += found if sentence.isupper() else found[:1] + [word for word in found[1:] if not word[0].isupper()]
+        if sentence.isupper():
+            words += found
+        else:
+            words += found[:1]
+            words += [word for word in found[1:] if not word[0].isupper()]
     lowered = (word.lower().strip("'") for word in words)
     return list(dict.fromkeys(word for word in lowered if not _NO_WORD.search(word)))
 

@@ -48,15 +48,19 @@ class Layout(BaseModel):
         if not isinstance(columns, dict):
             return columns
         listed = {part: names if isinstance(names, list | tuple) else [names] for part, names in columns.items()}
-        if several := [part for part in ("target", "question", "id", "speaker") if len(listed.get(part, ())) > 1]:
-            raise ValueError(f"{several[0]} takes one column")
+        for part in ("target", "question", "id", "speaker"):
+            if len(listed.get(part, ())) > 1:
+                raise ValueError(f"{part} takes one column")
         return {part: list(filter(None, names)) for part, names in listed.items()}
 
     def is_header(self, cells: Sequence[Any]) -> bool:
         """Whether a sheet's row could be its header. A dotted path may lead into a cell that holds JSON."""
         names = [cell for cell in cells if isinstance(cell, str) and 0 < len(cell.strip()) < 100]
-        wanted = {plain_name(each) for name in self.columns.get("dialogue", ()) for each in (name, name.split(".")[0])}
-        return bool(wanted & set(map(plain_name, names)) if wanted else named("dialogue", names))
+        chosen = self.columns.get("dialogue")
+        if not chosen:
+            return bool(named("dialogue", names))
+        wanted = {plain_name(each) for path in chosen for each in (path, path.partition(".")[0])}
+        return any(plain_name(name) in wanted for name in names)
 
     def no_header(self, file: str) -> InputError:
         wanted = (self.columns.get("dialogue") or ["dialogue"])[0]

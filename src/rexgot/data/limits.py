@@ -29,16 +29,30 @@ def check_width(place: str, row: Sized) -> None:
 
 
 def check_row(place: str, row: Any) -> None:
+    """Refuses a row that is no object, or is too wide, too long or too deep."""
     if not isinstance(row, Mapping):
         raise InputError(f"{place}: expected an object with a dialogue; for an array, pass --format json")
     check_width(place, row)
-    level, size = list[Any]([row]), 0
+    level: list[Any] = [row]
+    size = 0
     for _ in range(NESTING + 1):
         size += sum(len(value) if isinstance(value, str) else 1 for value in level)
         if size > ROW_CHARACTERS:
             raise row_too_long(place)
-        containers = [each for each in level if type(each) is not str and isinstance(each, Mapping | list | tuple)]
-        level = [value for each in containers for value in (each.values() if isinstance(each, Mapping) else each)]
+        level = _one_level_down(level)
         if not level:
             return
     raise InputError(f"{place}: the row is nested more than {NESTING} deep; flatten it")
+
+
+def _one_level_down(values: list[Any]) -> list[Any]:
+    inner: list[Any] = []
+    for value in values:
+        # Most values are text, and the test for a mapping is slow.
+        if type(value) is str:
+            continue
+        if isinstance(value, Mapping):
+            inner.extend(value.values())
+        elif isinstance(value, list | tuple):
+            inner.extend(value)
+    return inner

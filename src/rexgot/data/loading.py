@@ -3,16 +3,15 @@
 import random
 import warnings
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from rexgot.data.columns import Columns, mistyped, unused, with_nested
+from rexgot.data.columns import mistyped
+from rexgot.data.items import Item, flattened, refuse_overlooked_target
 from rexgot.data.layout import Layout
-from rexgot.data.limits import Row, check_row
-from rexgot.data.numbering import settled
-from rexgot.data.rows import Draft, reading
+from rexgot.data.numbering import Numbering
+from rexgot.data.rows import Draft
 from rexgot.data.sources import Source, is_name, open_source
 from rexgot.data.tags import with_tags
 from rexgot.data.turn_rows import by_dialogue
@@ -21,16 +20,6 @@ from rexgot.question import Question
 from rexgot.storage import validated
 
 _PROBLEMS_KEPT = 20
-
-
-class Item(NamedTuple):
-    """A question, its row, and the row's fields that are no part of it. A blank row has an `error` instead."""
-
-    question: Question | None
-    row: dict[str, Any]
-    extra: dict[str, Any]
-    columns: Columns
-    error: str | None = None
 
 
 class Data:
@@ -53,37 +42,56 @@ class Data:
         skip_invalid: bool = False,
         keep_blank: bool = False,
     ) -> None:
-        layout, stored = with_tags(layout), isinstance(source, str | Path)
+        stored = isinstance(source, str | Path)
         self._multi_only = isinstance(source, str) and is_name(source) and source.startswith("cicero-multi")
-        rows = open_source(source, layout)
-        self._rows, self._layout = by_dialogue(lambda: (_flat(*row, layout) for row in rows()), layout)
-        self._labelled, self._with_answers, self._keep_blank = labelled, with_answers or self._multi_only, keep_blank
-        self._layout = settled(self._layout, self._drafts(lenient=skip_invalid or bool(limit)), stored)
-        self.skipped, self.most_options, self._valid = 0, 0, 0
+        self._labelled = labelled
+        self._with_answers = with_answers or self._multi_only
+        self._keep_blank = keep_blank
+        self.skipped = 0
+        self.most_options = 0
         self.problems: list[str] = []
         self.column_names: dict[str, None] = {}
+        self._valid = 0
+
+        layout = with_tags(layout)
+        rows = open_source(source, layout)
+        self._rows, self._layout = by_dialogue(lambda: flattened(rows(), layout), layout)
+        self._settle_numbering(stored, lenient=skip_invalid or bool(limit))
         self._check(limit, skip_invalid)
         if not self.most_options:
-            problems = [*self.problems, *(item.error for item in islice(self._items(), 1) if isinstance(item, Item))]
-            lack = "no questions, or none that is ticked as checked" if labelled else "no questions"
-            raise InputError(problems[0] if problems else f"{source if stored else 'the data'}: has {lack}")
-        order = list(range(self._valid if sample is not None else 0))
-        random.Random(seed).shuffle(order)
-        self._chosen = None if sample is None else set(order[:sample])
+            raise InputError(self._why_empty(str(source) if stored else "the data"))
+        self._chosen = None if sample is None else _sampled(self._valid, sample, seed)
 
     def __len__(self) -> int:
         return self._valid if self._chosen is None else len(self._chosen)
 
     def __iter__(self) -> Iterator[Item]:
-        valid = enumerate(islice((item for item in self._items() if isinstance(item, Item)), self._valid))
-        return (item for index, item in valid if self._chosen is None or index in self._chosen)
+        valid = (item for item in self._items() if isinstance(item, Item))
+        for index, item in enumerate(islice(valid, self._valid)):
+            if self._chosen is None or index in self._chosen:
+                yield item
 
     def questions(self) -> list[Question]:
         return [item.question for item in self if item.question]
 
     def warn_of_skipped(self) -> None:
         if self.skipped:
-            warnings.warn(f"skipped {self.skipped} invalid rows; the first: {self.problems[0]}", RexgotWarning, 1)
+            message = f"skipped {self.skipped} invalid rows; the first: {self.problems[0]}"
+            warnings.warn(message, RexgotWarning, stacklevel=1)
+
+    def _settle_numbering(self, stored: bool, lenient: bool) -> None:
+        """All the rows decide, so that a limit cannot change how one of them is read."""
+        numbering = Numbering(self._layout, stored)
+        for place, row in self._rows():
+            if isinstance(row, Question):
+                continue
+            try:
+                numbering.see(Draft(place, row, self._layout, self._with_answers))
+            except InputError:
+                # A bad row that is sure to stop the check stops this pass too, so the refusal is quick.
+                if not lenient:
+                    raise
+        self._layout = numbering.settled()
 
     def _check(self, limit: int | None, skip_invalid: bool) -> None:
         for item in self._items():
@@ -91,68 +99,76 @@ class Data:
                 if not skip_invalid:
                     raise item
                 self.skipped += 1
-                self.problems = [*self.problems, str(item)][:_PROBLEMS_KEPT]
+                if len(self.problems) < _PROBLEMS_KEPT:
+                    self.problems.append(str(item))
                 continue
-            if not self._valid and item.question and "target" not in item.columns | self._layout.columns:
-                about_one = item.question.kind != "other" and "target" in item.question.question.lower()
-                if name := mistyped("target", item.extra) or " or ".join(item.extra if about_one else ())[:80]:
-                    raise InputError(f"{name} could hold the target; pass --column target=NAME, or --column target=")
+            if self._valid == 0:
+                refuse_overlooked_target(item, self._layout)
             self._valid += 1
-            self.most_options = max(self.most_options, len(item.question.options) if item.question else 0)
+            if item.question:
+                self.most_options = max(self.most_options, len(item.question.options))
             self.column_names |= dict.fromkeys(item.row)
             if self._valid == limit:
                 return
 
-    def _drafts(self, lenient: bool) -> Iterator[Draft]:
-        for place, row in (each for each in self._rows() if not isinstance(each[1], Question)):
-            # A bad row that is sure to stop the check stops this pass too, so the refusal is quick.
-            with suppress(InputError) if lenient else nullcontext():
-                yield Draft(place, row, self._layout, self._with_answers)
+    def _why_empty(self, name: str) -> str:
+        if self.problems:
+            return self.problems[0]
+        first = next(self._items(), None)
+        if isinstance(first, Item) and first.error:
+            return first.error
+        if self._labelled:
+            return f"{name}: has no questions, or none that is ticked as checked"
+        return f"{name}: has no questions"
 
     def _items(self) -> Iterator[Item | InputError]:
         for place, row in self._rows():
             try:
                 item = self._item(place, row)
-                if item and not (self._multi_only and item.question and len(item.question.gold) < 2):
-                    yield item
             except InputError as error:
                 yield error
+                continue
+            if item:
+                yield item
 
     def _item(self, place: str, row: Any) -> Item | None:
-        """Where labels are needed, a row that nobody checked is left out."""
+        """None for a row that is left out: one that nobody checked, or that `cicero-multi` does not have."""
         if isinstance(row, Question):
-            question, fields = row, Item(row, {}, {}, {})
+            item = Item.of_question(row)
         else:
             draft = Draft(place, row, self._layout, self._with_answers)
-            fields = Item(None, row, {name: row[name] for name in unused(row, draft.columns)}, draft.columns)
             if self._labelled and draft.checked is False:
                 return None
-            if self._keep_blank and "dialogue" in draft.columns and not any(draft.messages):
-                return fields._replace(error=f"{place}: dialogue is missing; fill it in")
-            question = draft.question()
-        if self._labelled and question.answer is None:
-            name = mistyped("answer", fields.extra) or "NAME"
-            fix = "--blank-as-none" if "answer" in fields.columns else f"--column answer={name}"
-            raise InputError(f"{place}: answer is missing; give it, pass {fix}, or use `rexgot predict`")
-        return fields._replace(question=question)
+            item = Item.of_draft(draft, self._keep_blank)
+        if item.question is None:
+            return item
+        if self._labelled and item.question.answer is None:
+            raise _no_answer(place, item)
+        if self._multi_only and len(item.question.gold) < 2:
+            return None
+        return item
 
 
-def _flat(place: str, row: Any, layout: Layout) -> Row:
-    try:
-        if not isinstance(row, Question | InputError):
-            check_row(place, row)
-            with reading(place, "a nested field"):
-                row = with_nested(row, layout.columns)
-    except InputError as error:
-        row = error
-    return place, row
+def _no_answer(place: str, item: Item) -> InputError:
+    name = mistyped("answer", item.extra) or "NAME"
+    fix = "--blank-as-none" if "answer" in item.columns else f"--column answer={name}"
+    return InputError(f"{place}: answer is missing; give it, pass {fix}, or use `rexgot predict`")
+
+
+def _sampled(count: int, size: int, seed: int) -> set[int]:
+    """`size` random indexes. A larger sample includes a smaller one."""
+    order = list(range(count))
+    random.Random(seed).shuffle(order)
+    return set(order[:size])
 
 
 def without_row_numbers(questions: list[Question]) -> list[Question]:
-    """Ids that only number a file's rows name no dialogue, so they must not match those of another file."""
-    ids, count = {question.id for question in questions}, len(questions)
-    numbered = any(ids == set(map(str, range(first, count + first))) for first in (0, 1))
-    return [question.model_copy(update={"id": None}) for question in questions] if numbered else questions
+    """Drops ids that only number a file's rows: they name no dialogue, so they must not match those of another file."""
+    ids = {question.id for question in questions}
+    for first in (0, 1):
+        if ids == {str(first + index) for index in range(len(questions))}:
+            return [question.model_copy(update={"id": None}) for question in questions]
+    return questions
 
 
 def load_data(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rexgot.data.cells import as_text, at, fields_of, first_of, unpacked
+from rexgot.data.cells import as_text, at, fields_of, first_of, is_blank, unpacked
 from rexgot.data.columns import Columns, Part
 from rexgot.data.times import order_of
 from rexgot.question import MAX_TURNS
@@ -16,31 +16,56 @@ _CONTENT_KEYS = ("content", "text", "utterance", "message", "value", "parts", "b
 
 def column_messages(row: Mapping[str, Any], name: str, chosen: Columns) -> list[str | None]:
     """The turns in a column, whose dotted name may lead through a list into each of its messages."""
-    heads = (name[: dot.start()] for dot in re.finditer(r"\.", name))
-    head = next((head for head in heads if isinstance(unpacked(at(row, head)), list)), "")
-    paths = {part: [each.removeprefix(f"{head or name}.") for each in names] for part, names in chosen.items()}
-    paths["dialogue"] = [name.removeprefix(f"{head}.")] if head else []
-    value = unpacked(at(row, head) if head else row[name])
+    list_path = _path_to_a_list(row, name)
+    value = unpacked(at(row, list_path) if list_path else row[name])
     if isinstance(value, list) or not chosen.get("speaker"):
-        return read_messages(value, paths)
+        return read_messages(value, _paths_in_a_message(name, list_path, chosen))
     speaker = at(row, chosen["speaker"][0])
-    # The speaker may be that of another column's messages.
-    if speaker is None and not chosen.get("dialogue", [])[1:]:
+    # With several dialogue columns, the speaker may be that of another column's messages.
+    if speaker is None and len(chosen.get("dialogue", ())) < 2:
         raise ValueError(f"there is no column {chosen['speaker'][0]}; pass another --column speaker=NAME")
-    return [turn_of({"text": value, "speaker": None if isinstance(speaker, list) else speaker}, [], None)]
+    if isinstance(speaker, list):
+        speaker = None
+    return [turn_of({"text": value, "speaker": speaker}, texts=[], speakers=None)]
+
+
+def _path_to_a_list(row: Mapping[str, Any], name: str) -> str:
+    """The `comments` of `comments.body`, if that is a list; else the empty string."""
+    for dot in re.finditer(r"\.", name):
+        path = name[: dot.start()]
+        if isinstance(unpacked(at(row, path)), list):
+            return path
+    return ""
+
+
+def _paths_in_a_message(name: str, list_path: str, chosen: Columns) -> Columns:
+    """The chosen names, as they lead on from one message of the list."""
+    prefix = f"{list_path or name}."
+    paths = {part: [each.removeprefix(prefix) for each in names] for part, names in chosen.items()}
+    paths["dialogue"] = [name.removeprefix(prefix)] if list_path else []
+    return paths
 
 
 def read_messages(value: Any, paths: Mapping[Part, list[str]] = {}) -> list[str | None]:
     """A dialogue's turns. A message without text, such as a tool call, is None, so the others keep their places."""
-    value, texts, speakers = unpacked(value), paths.get("dialogue", []), paths.get("speaker")
-    listed = value if isinstance(value, list) else list(filter(None, map(str.strip, as_text(value).splitlines())))
-    if len(listed) > MAX_TURNS:
+    messages = _as_list(unpacked(value))
+    if not messages:
+        return []
+    if len(messages) > MAX_TURNS:
         raise ValueError(f"has over {MAX_TURNS:,} turns; split it")
-    if speakers and listed and all(at(each, speakers[0]) is None for each in listed):
+    texts = paths.get("dialogue", [])
+    speakers = paths.get("speaker")
+    if speakers and all(at(each, speakers[0]) is None for each in messages):
         raise ValueError(f"no turn has {speakers[0]}; pass another --column speaker=NAME")
-    if listed and all(isinstance(each, Mapping) for each in listed):
-        listed = [listed[place] for place in order_of(listed, paths.get("time"))]
-    return [turn_of(each, texts, speakers) if isinstance(each, Mapping) else as_text(each) for each in listed]
+    if all(isinstance(each, Mapping) for each in messages):
+        messages = [messages[place] for place in order_of(messages, paths.get("time"))]
+    return [turn_of(each, texts, speakers) if isinstance(each, Mapping) else as_text(each) for each in messages]
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return [line.strip() for line in as_text(value).splitlines() if line.strip()]
 
 
 def turn_of(message: Mapping[Any, Any], texts: Sequence[str], speakers: Sequence[str] | None) -> str | None:
@@ -48,12 +73,27 @@ def turn_of(message: Mapping[Any, Any], texts: Sequence[str], speakers: Sequence
     fields = fields_of(message)
     if not texts and not any(key in fields for key in (*_CONTENT_KEYS, "toolcalls", "functioncall")):
         raise ValueError("a message has no content; name it, as in --column dialogue=messages.NAME")
-    key = next((key for key in (*SPEAKER_KEYS, "name") if first_of(fields, [key]) != ""), "")
-    speaker = fields.get(key) if speakers is None else at(message, speakers[0]) if speakers else None
+    speaker = _speaker(message, fields, speakers)
+    content = [at(message, path) for path in texts] if texts else first_of(fields, _CONTENT_KEYS)
+    text = _text(content).strip()
+    if not text:
+        return None
+    name = as_text(speaker).strip()
+    return f"{name}: {text}" if name else text
+
+
+def _speaker(message: Mapping[Any, Any], fields: Mapping[str, Any], chosen: Sequence[str] | None) -> Any:
+    """An empty `chosen` says that there is no speaker."""
+    usual_key = next((key for key in (*SPEAKER_KEYS, "name") if not is_blank(fields.get(key))), "")
+    if chosen is None:
+        speaker = fields.get(usual_key)
+    elif chosen:
+        speaker = at(message, chosen[0])
+    else:
+        return None
     if isinstance(speaker, Mapping):
-        raise ValueError(f"a message's speaker is an object; name its field, as in --column speaker={key}.name")
-    text = _text([at(message, path) for path in texts] if texts else first_of(fields, _CONTENT_KEYS)).strip()
-    return (f"{as_text(speaker).strip()}: {text}" if as_text(speaker) else text) if text else None
+        raise ValueError(f"a message's speaker is an object; name its field, as in --column speaker={usual_key}.name")
+    return speaker
 
 
 def _text(content: Any) -> str:
@@ -71,4 +111,6 @@ def _text(content: Any) -> str:
 
 
 def without_speaker(turn: str) -> str:
-    return (turn[match.end() :] if (match := SPEAKER.match(turn)) else turn).strip()
+    if speaker := SPEAKER.match(turn):
+        turn = turn[speaker.end() :]
+    return turn.strip()

@@ -1,23 +1,28 @@
 """The question in a row."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from rexgot.data import cells
-from rexgot.data.answers import Gold, read_gold
-from rexgot.data.columns import Part, checked_columns, mistyped, named, resembling, surely, unused
+from rexgot.data.answers import LOOKS_LIKE_A_MASK, Gold, read_gold
+from rexgot.data.column_checks import checked_columns
+from rexgot.data.columns import Columns, Part, mistyped, named, surely, unused
 from rexgot.data.layout import Layout
 from rexgot.data.messages import column_messages, without_speaker
 from rexgot.data.options import Offered, read_options
+from rexgot.data.ticks import read_ticks, tick_columns
 from rexgot.errors import InputError
-from rexgot.option import judged_tags, matching, name_of
-from rexgot.question import Question
+from rexgot.option import judged_tags, matching
+from rexgot.question import Question, Task
+
+_OTHER_FLAGS = {"question": " or --question", "options": ", --option or --tags"}
 
 
 @contextmanager
 def reading(place: str, part: str) -> Iterator[None]:
+    """Turns a `ValueError` into an `InputError` that says where it arose."""
     try:
         yield
     except ValueError as error:
@@ -28,147 +33,228 @@ class Draft:
     """A row's parts, with its numbers as they are written.
 
     Attributes:
+        columns: The columns that were used, by part.
         tags: The options that the user or a program gives, if any.
         options: Those that `gold` counts in: the row's own, those that have a tick column, or else the tags.
+        turn: The target, if it is a turn's number.
         checked: The tick in a `checked` column; None if there is no such column.
     """
 
     def __init__(self, place: str, row: dict[str, Any] | InputError, layout: Layout, with_answer: bool) -> None:
         if isinstance(row, InputError):
             raise row
-        self.place, self.row, self._layout = place, row, layout
+        self.place = place
+        self.row = row
+        self._layout = layout
         with reading(place, "dialogue"):
-            self.columns = checked_columns(place, row, layout.columns, bool(layout.options))
-            names = self.columns.get("dialogue", ())
-            self.messages = [turn for name in names for turn in column_messages(row, name, layout.columns)]
-        self.asked, self.tags = self._task()
+            self.columns = checked_columns(place, row, layout.columns, has_options=bool(layout.options))
+            self.messages = self._messages()
+        task = self._program_task()
+        self.asked = self._question_text(task)
+        self.tags = self._tags(task)
+        self._has_foreign_options = False
         with reading(place, "options"):
             own = self._own_options()
-        self._boxes = self.columns["answer"] if layout.columns.get("answer", [])[1:] else []
-        self.options = own.options or self.tags or self._boxes
+        # Several answer columns that the user names can stand for the options.
+        self._chosen_answer_columns = self.columns["answer"] if len(layout.columns.get("answer", ())) > 1 else []
+        self.options = own.options or self.tags or self._chosen_answer_columns
         self.target = self._text("target")
-        # A number that someone says is text.
-        is_number = re.fullmatch(r"-?[0-9]{1,5}(\.0)?", self.target)
-        said = is_number and self.target in map(without_speaker, filter(None, self.messages))
-        self.turn = int(float(self.target)) if is_number and not said else None
-        with reading(place, "checked"):
-            name = next((name for name in row if cells.plain_name(name) == "checked" and with_answer), None)
-            self.checked = cells.mark(row[name]) if name else None
-        with reading(place, "answer"):
-            self.gold = self._gold(own) if with_answer and self.checked is not False and self.options else None
-        if not with_answer:
+        self.turn = self._turn_number()
+        self.checked: bool | None = None
+        self.gold: Gold | None = None
+        if with_answer:
+            self._read_answer(own)
+        else:
             self.columns.pop("answer", None)
 
-    def _text(self, part: Part) -> str:
-        with reading(self.place, part):
-            return cells.as_text(self.row[self.columns[part][0]]).strip() if part in self.columns else ""
-
-    def _task(self) -> tuple[str, list[str]]:
-        """The question and the tags. A program's own give way only to flags, or to a row that is a whole question."""
-        layout, task, name = self._layout, self._layout.task, self.columns.get("question", [""])[0]
-        asked = layout.question or self._text("question")
-        tags, is_named = layout.options or [], surely("question", name)
-        if task and not (is_named and "options" in self.columns):
-            tags = tags or ([] if layout.columns.get("options") else task.options)
-            if not layout.question and not layout.columns.get("question"):
-                if is_named and asked not in ("", task.question):
-                    fix = f"pass --column question={name} for the first, or --column question= for the second"
-                    raise InputError(f"{self.place}: the column {name} and the program each give a question; {fix}")
-                asked = task.question
-        if layout.question or (name and asked != self._text("question")):
-            self.columns.pop("question", None)
-        return asked, tags
-
-    def _own_options(self) -> Offered:
-        """Beside tags, a row's own options count only if they share one with them."""
-        own, values = Offered([]), {name: self.row[name] for name in self.columns.get("options", ())}
-        filled = not all(map(cells.is_blank, values.values()))
-        with suppress(ValueError) if self.tags else nullcontext():
-            own = read_options(values, "options" in self._layout.columns) if filled else own
-        self._foreign = bool(self.tags) and filled and set(matching(own.options, self.tags)) <= {None}
-        if self._foreign and not self._layout.options and surely("options", name := next(iter(values))):
-            fix = f"pass --column options={name} for the first, or --column options= for the second"
-            raise ValueError(f"the column {name} and the program each give options; {fix}")
-        if self.tags and (self._foreign or not own.options):
-            self.columns.pop("options", None)
-        return Offered([]) if self._foreign else own
-
-    def _gold(self, own: Offered) -> Gold | None:
-        """From the answer's columns, the options' own flags or a tick column per option."""
-        names, layout = self.columns.get("answer", []), self._layout
-        if not names and own.flags:
-            return Gold([index for index, right in enumerate(own.flags) if right])
-        is_stated = names and (not self.checked or "answer" in layout.columns or surely("answer", names[0]))
-        ticks = {} if is_stated else self._tick_columns()
-        if ticks:
-            self.options, self.columns["answer"] = list(ticks.values()), (names := list(ticks))
-        elif len(names) == 1 and "answer" not in layout.columns and not surely("answer", names[0]):
-            # Beside a confidence, `tags` is what `predict` wrote.
-            free = [name for name in unused(self.row, self.columns) if name != "tags" or "confidence" not in self.row]
-            if rivals := [name for name in named("answer", free) if not cells.is_blank(self.row[name])]:
-                raise ValueError(f"{names[0]} and {rivals[0]} could both be the answer; pass --column answer=NAME")
-        values = [self.row[name] for name in names]
-        filled = [value for value in values if not cells.is_blank(value)]
-        if not filled:
-            return Gold([]) if names and (layout.blank_as_none or self.checked) else None
-        if ticks or (self._boxes and any(map(cells.is_mark, filled)) and not layout.answers_as):
-            return self._ticked(names, bool(ticks))
-        written = values[0] if len(names) == 1 else [cells.as_text(each) for each in filled]
-        # Letters and numbers would count in the row's own options, which are not these.
-        gold = read_gold(written, self.options, layout.answers_as or ("texts" if self._foreign else None), own.ids)
-        if len(names) > 1 and gold.numbered and set(gold.values) <= {0, 1} and len(filled) == len(self.options):
-            raise ValueError("looks like a 0 or 1 for each option; if it is, pass --answers-as mask")
-        return gold
-
-    def _tick_columns(self) -> dict[str, str]:
-        """The option of each column that is named after one. A ticked tag counts even if the row does not offer it."""
-        free = unused(self.row, {part: names for part, names in self.columns.items() if part != "answer"})
-        added = [tag for tag, own in zip(self.tags, matching(self.tags, self.options), strict=True) if own is None]
-        places = list(zip([*self.options, *added], matching([*self.options, *added], free), strict=True))
-        ticks = {free[place]: option for option, place in places if place is not None}
-        missing = [option for option, place in places[: len(self.options)] if place is None]
-        if len(ticks) < 2 and missing and not self.checked:
-            return {}
-        others = [name for name in free if name not in ticks and cells.is_mark(self.row[name])]
-        for option in missing:
-            if name := resembling([cells.plain_name(name_of(option))], others, 0.75):
-                raise ValueError(f"other options have a column, but not {name_of(option)[:60]!r}; rename {name}")
-        return {name: option for name, option in ticks.items() if option not in added or cells.mark(self.row[name])}
-
-    def _ticked(self, names: Sequence[str], in_order: bool) -> Gold:
-        """A cell holds a yes or no for the option of its column, or an option's own text."""
-        if len(names) != len(self.options):
-            raise ValueError(f"has {len(names)} columns for {len(self.options)} options; name one for each, in order")
-        places, chosen = [None] if in_order else matching(names, self.options), []
-        for place, name in zip(range(len(names)) if None in places else places, names, strict=True):
-            (quoted,) = [None] if cells.is_mark(value := self.row[name]) else matching([str(value)], self.options)
-            chosen.append(quoted if quoted is not None else place if cells.mark(value) else None)
-        return Gold([place for place in chosen if place is not None])
-
     def question(self) -> Question:
+        """The checked question, with numbers counted as the layout says."""
         dialogue = [turn for turn in self.messages if turn is not None]
-        texts: dict[Part, Any] = {"dialogue": dialogue, "question": self.asked, "options": self.tags or self.options}
-        for part in (part for part, text in texts.items() if not any(text)):
-            flag = {"question": " or --question", "options": ", --option or --tags"}.get(part, "")
-            name = mistyped(part, self.row) or "NAME"
-            fix = "fill it in" if part in self.columns else f"add it, or pass --column {part}={name}{flag}"
-            raise InputError(f"{self.place}: {part} is missing; {fix}")
-        fields = {**texts, "target": self._target(self._layout.turn_base or 0), "id": self._text("id") or None}
+        options = self.tags or self.options
+        self._require("dialogue", dialogue)
+        self._require("question", [self.asked])
+        self._require("options", options)
+        fields: dict[str, Any] = {
+            "dialogue": dialogue,
+            "question": self.asked,
+            "options": options,
+            "target": self._target_text(),
+            "id": self._text("id") or None,
+        }
         if self.gold:
-            with reading(self.place, "answer"):
-                base = self._layout.answer_base or 0 if self.gold.numbered else 0
-                right = [_index(n, base, len(self.options), "an option", "--answer-base") for n in self.gold.values]
-            fields["options"], fields["answer"] = judged_tags(self.options, right, self.tags)
+            fields["options"], fields["answer"] = judged_tags(self.options, self._right_indexes(self.gold), self.tags)
         return Question.checked(self.place, **fields)
 
-    def _target(self, base: int) -> str:
+    def _require(self, part: Part, texts: Sequence[str]) -> None:
+        if any(texts):
+            return
+        if part in self.columns:
+            raise InputError(f"{self.place}: {part} is missing; fill it in")
+        flags = f"--column {part}={mistyped(part, self.row) or 'NAME'}{_OTHER_FLAGS.get(part, '')}"
+        raise InputError(f"{self.place}: {part} is missing; add it, or pass {flags}")
+
+    def _text(self, part: Part) -> str:
+        if part not in self.columns:
+            return ""
+        with reading(self.place, part):
+            return cells.as_text(self.row[self.columns[part][0]]).strip()
+
+    def _messages(self) -> list[str | None]:
+        names = self.columns.get("dialogue", ())
+        return [turn for name in names for turn in column_messages(self.row, name, self._layout.columns)]
+
+    # The question and the options
+
+    def _question_column(self) -> str:
+        return self.columns.get("question", [""])[0]
+
+    def _program_task(self) -> Task | None:
+        """The program's question and options, unless the row is a whole question."""
+        is_whole = surely("question", self._question_column()) and "options" in self.columns
+        return None if is_whole else self._layout.task
+
+    def _question_text(self, task: Task | None) -> str:
+        """That of `--question`, of a column that the user chose, of the program, or else of the row."""
+        if self._layout.question:
+            self.columns.pop("question", None)
+            return self._layout.question
+        own = self._text("question")
+        if not task or self._layout.columns.get("question") or own == task.question:
+            return own
+        name = self._question_column()
+        if own and surely("question", name):
+            fix = f"pass --column question={name} for the first, or --column question= for the second"
+            raise InputError(f"{self.place}: the column {name} and the program each give a question; {fix}")
+        self.columns.pop("question", None)
+        return task.question
+
+    def _tags(self, task: Task | None) -> list[str]:
+        if self._layout.options:
+            return self._layout.options
+        if task and not self._layout.columns.get("options"):
+            return task.options
+        return []
+
+    def _own_options(self) -> Offered:
+        """The row's options. Beside tags, they count only if they share one with them."""
+        values = {name: self.row[name] for name in self.columns.get("options", ())}
+        if all(map(cells.is_blank, values.values())):
+            if self.tags:
+                self.columns.pop("options", None)
+            return Offered([])
+        if not self.tags:
+            return read_options(values, chosen="options" in self._layout.columns)
+        own = self._options_shared_with_tags(values)
+        if own:
+            return own
+        name = next(iter(values))
+        if not self._layout.options and surely("options", name):
+            fix = f"pass --column options={name} for the first, or --column options= for the second"
+            raise ValueError(f"the column {name} and the program each give options; {fix}")
+        self._has_foreign_options = True
+        del self.columns["options"]
+        return Offered([])
+
+    def _options_shared_with_tags(self, values: Mapping[str, Any]) -> Offered | None:
+        try:
+            own = read_options(values, chosen="options" in self._layout.columns)
+        except ValueError:
+            return None
+        shares_one = any(place is not None for place in matching(own.options, self.tags))
+        return own if shares_one else None
+
+    # The target
+
+    def _turn_number(self) -> int | None:
+        if not re.fullmatch(r"-?[0-9]{1,5}(\.0)?", self.target):
+            return None
+        # A number that someone says is text.
+        if any(without_speaker(turn) == self.target for turn in self.messages if turn):
+            return None
+        return int(float(self.target))
+
+    def _target_text(self) -> str:
         if self.turn is None:
             return self.target
+        base = self._layout.turn_base or 0
         number = self.turn if self.turn >= 0 else len(self.messages) + self.turn + base
         with reading(self.place, "target"):
-            if (turn := self.messages[_index(number, base, len(self.messages), "a turn", "--turn-base")]) is None:
+            turn = self.messages[_index(number, base, len(self.messages), "a turn", "--turn-base")]
+            if turn is None:
                 raise ValueError(f"message {self.turn} has no text; choose another, or see --turn-base")
         return without_speaker(turn)
+
+    # The answer
+
+    def _read_answer(self, own: Offered) -> None:
+        name = next((name for name in self.row if cells.plain_name(name) == "checked"), None)
+        if name:
+            with reading(self.place, "checked"):
+                self.checked = cells.mark(self.row[name])
+        if self.options and self.checked is not False:
+            with reading(self.place, "answer"):
+                self.gold = self._gold(own)
+
+    def _gold(self, own: Offered) -> Gold | None:
+        """From the options' own flags, a tick column per option, or the answer's columns."""
+        if "answer" not in self.columns and own.flags:
+            return Gold([index for index, right in enumerate(own.flags) if right])
+        ticks = self._tick_columns()
+        if ticks:
+            self.options = list(ticks.values())
+            self.columns["answer"] = list(ticks)
+        elif "answer" not in self.columns:
+            return None
+        else:
+            self._refuse_rival_answer()
+        names = self.columns["answer"]
+        filled = [self.row[name] for name in names if not cells.is_blank(self.row[name])]
+        if not filled:
+            return Gold([]) if self._layout.blank_as_none or self.checked else None
+        if ticks or self._are_ticks(filled):
+            return read_ticks(self.row, names, self.options, in_order=bool(ticks))
+        return self._written_gold(filled, own.ids)
+
+    def _answer_column_is_sure(self) -> bool:
+        return "answer" in self._layout.columns or surely("answer", self.columns["answer"][0])
+
+    def _tick_columns(self) -> dict[str, str]:
+        """An answer column comes first, except on a checked row, where a loosely named one is the model's."""
+        if "answer" in self.columns and (not self.checked or self._answer_column_is_sure()):
+            return {}
+        other_parts: Columns = {part: names for part, names in self.columns.items() if part != "answer"}
+        free = {name: self.row[name] for name in unused(self.row, other_parts)}
+        return tick_columns(free, self.options, self.tags, checked=bool(self.checked))
+
+    def _refuse_rival_answer(self) -> None:
+        names = self.columns["answer"]
+        if len(names) > 1 or self._answer_column_is_sure():
+            return
+        for rival in named("answer", unused(self.row, self.columns)):
+            # Beside a confidence, `tags` is what `predict` wrote.
+            is_prediction = rival == "tags" and "confidence" in self.row
+            if not is_prediction and not cells.is_blank(self.row[rival]):
+                raise ValueError(f"{names[0]} and {rival} could both be the answer; pass --column answer=NAME")
+
+    def _are_ticks(self, filled: Sequence[Any]) -> bool:
+        if not self._chosen_answer_columns or self._layout.answers_as:
+            return False
+        return any(map(cells.is_mark, filled))
+
+    def _written_gold(self, filled: Sequence[Any], ids: Sequence[str]) -> Gold:
+        # Letters and numbers would count in the row's own options, which are not these.
+        form = self._layout.answers_as or ("texts" if self._has_foreign_options else None)
+        if len(self.columns["answer"]) == 1:
+            return read_gold(filled[0], self.options, form, ids)
+        gold = read_gold([cells.as_text(each) for each in filled], self.options, form, ids)
+        if gold.numbered and set(gold.values) <= {0, 1} and len(filled) == len(self.options):
+            raise ValueError(LOOKS_LIKE_A_MASK)
+        return gold
+
+    def _right_indexes(self, gold: Gold) -> list[int]:
+        base = (self._layout.answer_base or 0) if gold.numbered else 0
+        with reading(self.place, "answer"):
+            return [_index(number, base, len(self.options), "an option", "--answer-base") for number in gold.values]
 
 
 def _index(number: int, base: int, count: int, thing: str, flag: str) -> int:

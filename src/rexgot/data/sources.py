@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any, get_args
 
 from rexgot.data import cicero, limits
+from rexgot.data.delimited import delimited_rows
 from rexgot.data.json_rows import json_documents, json_lines
 from rexgot.data.layout import Format, Layout
-from rexgot.data.sheet_rows import delimited_rows, workbook_rows
 from rexgot.data.text_files import TextFile, unreadable
 from rexgot.data.transcripts import subtitle_rows, transcript_rows
+from rexgot.data.workbook_rows import workbook_rows
 from rexgot.errors import InputError, first_line
 
 Source = str | Path | Iterable[Any]
@@ -23,9 +24,16 @@ Source = str | Path | Iterable[Any]
 _BUNDLED = {"sample": "sample.jsonl", "sample:train": "sample-train.jsonl"}
 # hf:ID, or owner/name:split, which no usual file path looks like.
 _HUB_ID = re.compile(r"hf:.*|[\w-][\w.-]*/[\w.-]+:\w+")
-_TEXT_READERS: dict[str, Callable[[TextFile, Layout], Iterator[limits.Row]]]
-_TEXT_READERS = {"jsonl": json_lines, "json": json_documents, "csv": delimited_rows, "tsv": delimited_rows}
-_TEXT_READERS |= {"txt": transcript_rows, "vtt": partial(subtitle_rows, "vtt"), "srt": partial(subtitle_rows, "srt")}
+_TEXT_READERS: dict[str, Callable[[TextFile, Layout], Iterator[limits.Row]]] = {
+    "jsonl": json_lines,
+    "json": json_documents,
+    "csv": delimited_rows,
+    "tsv": delimited_rows,
+    "txt": transcript_rows,
+    "vtt": partial(subtitle_rows, "vtt"),
+    "srt": partial(subtitle_rows, "srt"),
+}
+_OTHER_SUFFIXES = {"": "jsonl", "ndjson": "jsonl", "xlsm": "xlsx", "pq": "parquet"}
 
 
 def is_name(source: str) -> bool:
@@ -39,23 +47,53 @@ def open_source(source: Source, layout: Layout) -> Callable[[], Iterator[limits.
     if isinstance(source, Mapping):
         raise InputError(f"the data has the splits {', '.join(map(str, source))}; pass one of them")
     if not isinstance(source, str | Path):
-        rows = source.to_dict("records") if hasattr(source, "iloc") and hasattr(source, "to_dict") else source
-        kept = list(rows) if isinstance(rows, Iterator) else rows
-        return lambda: _numbered("the data", kept)
-    name, (head, colon, split) = str(source), str(source).removeprefix("hf:").rpartition(":")
-    named = isinstance(source, str) and is_name(source)
-    if named and name in _BUNDLED:
-        path = Path(__file__).with_name(_BUNDLED[name])
-    elif named and (head or name) in cicero.VERSIONS:
-        path = cicero.fetch(head or name, (colon and split) or "test")
-    elif named or Path(name).is_dir() or (head and Path(head).is_dir()):
-        # A Windows path has a colon of its own.
-        whole = (split, "test") if named else (name, None)
-        loaded = _dataset_rows(head, split) if colon and not Path(name).is_dir() else _dataset_rows(*whole)
-        return lambda: _numbered(name, loaded)
-    else:
-        name, path = _rereadable(Path(source))
+        rows = _rereadable_rows(source)
+        return lambda: numbered_rows("the data", rows)
+    if isinstance(source, str) and is_name(source):
+        return _open_named(source, layout)
+    dataset = _folder_rows(str(source))
+    if dataset is not None:
+        return lambda: numbered_rows(str(source), dataset)
+    name, path = _rereadable(Path(source))
     return lambda: _file_rows(name, path, layout)
+
+
+def _rereadable_rows(source: Any) -> Iterable[Any]:
+    is_frame = hasattr(source, "iloc") and hasattr(source, "to_dict")
+    if is_frame:
+        return source.to_dict("records")
+    return list(source) if isinstance(source, Iterator) else source
+
+
+def _open_named(name: str, layout: Layout) -> Callable[[], Iterator[limits.Row]]:
+    """The bundled sample, CICERO, or a data set on the hub. The split is `test` unless one is named."""
+    if name in _BUNDLED:
+        return lambda: _file_rows(name, Path(__file__).with_name(_BUNDLED[name]), layout)
+    dataset, split = _dataset_and_split(name)
+    if dataset in cicero.VERSIONS and name != f"hf:{dataset}":
+        path = cicero.fetch(dataset, split or "test")
+        return lambda: _file_rows(name, path, layout)
+    rows = _dataset_rows(dataset, "test" if split is None else split)
+    return lambda: numbered_rows(name, rows)
+
+
+def _folder_rows(name: str) -> Iterable[Any] | None:
+    """The rows of `FOLDER` or `FOLDER:SPLIT`; None if the name is neither."""
+    # The whole name comes first, since a Windows path has a colon of its own.
+    if Path(name).is_dir():
+        return _dataset_rows(name)
+    folder, split = _dataset_and_split(name)
+    if folder and split is not None and Path(folder).is_dir():
+        return _dataset_rows(folder, split)
+    return None
+
+
+def _dataset_and_split(name: str) -> tuple[str, str | None]:
+    name = name.removeprefix("hf:")
+    if ":" not in name:
+        return name, None
+    dataset, _, split = name.rpartition(":")
+    return dataset, split
 
 
 def plain_json_lines(path: Path) -> Iterator[limits.Row]:
@@ -68,32 +106,38 @@ def plain_json_lines(path: Path) -> Iterator[limits.Row]:
 
 def _rereadable(path: Path) -> tuple[str, Path]:
     """Data is checked in one pass and answered in another, so a pipe is copied to disk."""
-    if not (piped := str(path) == "-") and not path.is_fifo():
+    is_stdin = str(path) == "-"
+    if not is_stdin and not path.is_fifo():
         return str(path), path
     with tempfile.NamedTemporaryFile(prefix="rexgot-", suffix=path.suffix, delete=False) as copy:
         atexit.register(Path(copy.name).unlink, missing_ok=True)
-        shutil.copyfileobj(sys.stdin.buffer if piped else path.open("rb"), copy)
-    return "standard input" if piped else str(path), Path(copy.name)
+        shutil.copyfileobj(sys.stdin.buffer if is_stdin else path.open("rb"), copy)
+    name = "standard input" if is_stdin else str(path)
+    return name, Path(copy.name)
 
 
 def _file_rows(name: str, path: Path, layout: Layout) -> Iterator[limits.Row]:
     suffix = path.suffix.lower().lstrip(".")
-    form = layout.format or {"": "jsonl", "ndjson": "jsonl", "xlsm": "xlsx", "pq": "parquet"}.get(suffix, suffix)
+    form = layout.format or _OTHER_SUFFIXES.get(suffix, suffix)
     try:
         if form == "xlsx":
             yield from workbook_rows(name, path, layout)
         elif form == "parquet":
-            yield from _numbered(name, _parquet_rows(name, path))
+            yield from numbered_rows(name, _parquet_rows(name, path))
         elif form in _TEXT_READERS:
             yield from _TEXT_READERS[form](TextFile.at(path, name, layout.encoding), layout)
-        elif path.stat():
+        else:
+            # A missing file is reported as missing, whatever its suffix.
+            path.stat()
             raise InputError(f"{name}: .{suffix} is none of {', '.join(get_args(Format))}; convert it or pass --format")
     except (OSError, UnicodeError) as error:
         raise unreadable(name, error) from None
 
 
-def _numbered(name: str, rows: Iterable[Any]) -> Iterator[limits.Row]:
-    return ((f"{name}, row {at}", row.toDict() if hasattr(row, "toDict") else row) for at, row in enumerate(rows, 1))
+def numbered_rows(name: str, rows: Iterable[Any]) -> Iterator[limits.Row]:
+    """Each row with its place. A `dspy.Example` becomes a dict."""
+    for number, row in enumerate(rows, start=1):
+        yield f"{name}, row {number}", (row.toDict() if hasattr(row, "toDict") else row)
 
 
 def _parquet_rows(name: str, path: Path) -> Iterator[Any]:

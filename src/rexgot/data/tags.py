@@ -32,24 +32,29 @@ def read_tags(tags: Tags) -> list[str]:
 
     Where no parent has a row of its own, parents are headings: they group the tags, and are not offered.
     """
-    source = str(tags) if isinstance(tags, str | Path) else "tags"
-    is_file = isinstance(tags, str | Path)
-    rows = open_source(Path(source), _TagSheet(rows="questions"))() if is_file else _entries(source, tags)
+    rows: Iterable[tuple[str, Any]]
+    if isinstance(tags, str | Path):
+        source = str(tags)
+        rows = open_source(Path(source), _TagSheet(rows="questions"))()
+    else:
+        source = "tags"
+        rows = _entries(source, tags)
     options = [_option(place, row) for place, row in islice(_expanded(rows), MAX_OPTIONS + 1)]
     if not 0 < len(options) <= MAX_OPTIONS:
         raise InputError(f"{source}: has {'too many' if options else 'no'} tags; give from 1 to {MAX_OPTIONS}")
-    seen: dict[str, Option] = {}
-    for option in options:
-        if (first := seen.setdefault(key_of(option), option)) is not option:
-            raise InputError(f"{source}: {first.name!r} and {option.name!r} are the same name; remove or rename one")
-    return list(_with_known_parents(source, options))
+    _refuse_repeats(source, options)
+    options = _with_known_parents(source, options)
+    _refuse_circles(source, options)
+    return list(options)
 
 
 def with_tags(layout: Layout) -> Layout:
     """The layout, with its tags read into its options."""
-    if layout.tags is not None and layout.options:
+    if layout.tags is None:
+        return layout
+    if layout.options:
         raise InputError("both tags and options are given; leave out --tags or --option")
-    return layout if layout.tags is None else layout.model_copy(update={"options": read_tags(layout.tags)})
+    return layout.model_copy(update={"options": read_tags(layout.tags)})
 
 
 def _entries(place: str, tags: Any) -> Iterable[tuple[str, Any]]:
@@ -75,13 +80,11 @@ def _option(place: str, row: Any) -> Option:
     if isinstance(row, Option):
         return row
     fields = fields_of(row) if isinstance(row, Mapping) else {"name": row}
-    for wanted in ("description", "parent"):
-        if wanted not in fields and (name := resembling([wanted, f"{wanted}tag", f"tag{wanted}"], fields)):
-            raise InputError(f"{place}: the column {name!r} looks like {wanted}; rename it")
+    _refuse_mistyped_columns(place, fields)
     try:
-        name, description, parent = (
-            as_text(first_of(fields, keys)).strip() for keys in (_NAMES, ["description"], ["parent"])
-        )
+        name = as_text(first_of(fields, _NAMES)).strip()
+        description = as_text(fields.get("description")).strip()
+        parent = as_text(fields.get("parent")).strip()
     except ValueError as error:
         raise InputError(f"{place}: a tag's name, description or parent {error}") from None
     if not name:
@@ -89,17 +92,41 @@ def _option(place: str, row: Any) -> Option:
     return Option(name, description, parent or None)
 
 
+def _refuse_mistyped_columns(place: str, fields: Mapping[str, Any]) -> None:
+    for wanted in ("description", "parent"):
+        if wanted in fields:
+            continue
+        if name := resembling([wanted, f"{wanted}tag", f"tag{wanted}"], fields):
+            raise InputError(f"{place}: the column {name!r} looks like {wanted}; rename it")
+
+
+def _refuse_repeats(source: str, options: Sequence[Option]) -> None:
+    seen: dict[str, Option] = {}
+    for option in options:
+        first = seen.setdefault(key_of(option), option)
+        if first is not option:
+            raise InputError(f"{source}: {first.name!r} and {option.name!r} are the same name; remove or rename one")
+
+
 def _with_known_parents(source: str, options: Sequence[Option]) -> list[Option]:
     """Spells each parent as its own row does."""
     names = [option.name for option in options]
-    parents = {parent: find(parent, names) for parent in filter(None, map(parent_of, options))}
+    spellings = {parent: find(parent, names) for parent in filter(None, map(parent_of, options))}
+    _refuse_unknown_parents(source, options, spellings)
+    return [Option(each.name, each.description, spellings.get(each.parent or "") or each.parent) for each in options]
+
+
+def _refuse_unknown_parents(source: str, options: Sequence[Option], spellings: Mapping[str, str | None]) -> None:
+    """A parent without a row is a heading, unless another parent has one, or it looks like a mistyped tag."""
     roots = [plain_name(option.name) for option in options if not option.parent]
-    for parent, known in parents.items():
-        if not known and (any(parents.values()) or resembling(roots, [parent])):
+    parents_have_rows = any(spellings.values())
+    for parent, known in spellings.items():
+        if not known and (parents_have_rows or resembling(roots, [parent])):
             raise InputError(f"{source}: the parent {parent!r} is no tag; correct it, or give it a row")
-    spelt = [Option(each.name, each.description, parents.get(each.parent or "") or each.parent) for each in options]
+
+
+def _refuse_circles(source: str, options: Sequence[Option]) -> None:
     try:
-        TopologicalSorter({option.name: [option.parent] for option in spelt}).prepare()
+        TopologicalSorter({option.name: [option.parent] for option in options}).prepare()
     except CycleError as error:
         raise InputError(f"{source}: parents run in a circle, {' > '.join(error.args[1])}; remove one") from None
-    return spelt

@@ -27,7 +27,8 @@ class TextFile(NamedTuple):
 
     @classmethod
     def at(cls, path: Path, name: str = "", encoding: str | None = None) -> "TextFile":
-        return cls(name or str(path), path, encoding or _encoding_of(path, name or str(path)))
+        name = name or str(path)
+        return cls(name, path, encoding or _encoding_of(path, name))
 
     def open(self) -> TextIO:
         try:

@@ -50,8 +50,8 @@ def writing(path: Path, columns: Sequence[Column], overwrite: bool = False, froz
 
     A workbook can only be saved whole, so until then its rows are in a partial CSV file.
     """
-    suffix, rows = path.suffix.lower(), 0
-    book = Workbook(columns, frozen) if suffix == ".xlsx" else None
+    book = Workbook(columns, frozen) if path.suffix.lower() == ".xlsx" else None
+    rows = 0
 
     def write(row: Mapping[str, Any]) -> None:
         nonlocal rows
@@ -69,9 +69,11 @@ def writing(path: Path, columns: Sequence[Column], overwrite: bool = False, froz
                 yield write
             partial = _saved(book, partial, path)
         except BaseException as error:
-            with suppress(OSError):
-                if partial and (partial := _saved(book, partial, path)) and not rows:
-                    partial.path.unlink()
+            if partial:
+                with suppress(OSError):
+                    partial = _saved(book, partial, path)
+                    if not rows:
+                        partial.path.unlink()
             known = unwritable(path, error) if isinstance(error, OSError) else error
             if partial and rows and isinstance(known, RexgotError):
                 known.args = (f"{known}. The rows so far are in {partial.path}",)
@@ -80,6 +82,7 @@ def writing(path: Path, columns: Sequence[Column], overwrite: bool = False, froz
 
 
 def _saved(book: Workbook | None, rows: Partial, path: Path) -> Partial:
+    """The partial file in its final format: a workbook replaces the CSV file of its rows."""
     if book is None or book.closed:
         return rows
     saved = Partial(path)
