@@ -71,3 +71,67 @@ def test_a_hugging_face_data_set_keeps_its_columns(engine):
 def test_a_wholly_blank_row_of_a_frame_keeps_its_index(engine):
     frame = pd.DataFrame({"text": [None, "Late", None]}, index=[7, 8, 9])
     assert rexgot.predict("prompt", frame, **ASK).to_pandas()["tags"].to_dict() == {7: None, 8: ["late"], 9: None}
+
+
+def numbered(targets):
+    return [{"dialogue": ["A: One", "B: Two", "A: Three"], "target": target} for target in targets]
+
+
+def asked(data, **layout):
+    return [each.question for each in rexgot.predict("prompt", data, **ASK, **layout)]
+
+
+@pytest.mark.parametrize(("telling", "texts"), [(0, ["One", "Two"]), (3, ["Three", "One"])])
+def test_a_list_and_an_iterator_count_numbered_targets_alike(engine, telling, texts):
+    rows = numbered([1] * 40 + [telling] + [1] * 60)
+    found = asked(iter(rows))
+    assert [question.target for question in found] == [texts[1]] * 40 + [texts[0]] + [texts[1]] * 60
+    assert found == asked(rows)
+
+
+@pytest.mark.parametrize("kind", [list, iter])
+def test_targets_that_count_both_ways_are_refused(engine, kind):
+    with pytest.raises(rexgot.RexgotError, match="row 65: target counts from 1, but from 0 at the data, row 1;"):
+        asked(kind(numbered([0] + [1] * 63 + [3, 1])))
+
+
+def test_an_iterator_whose_first_targets_settle_nothing_needs_a_turn_base(engine):
+    rows = numbered([1] * 60 + [3])
+    with pytest.raises(rexgot.RexgotError, match="row 1: target: cannot tell whether numbers count from 0 or 1"):
+        asked(iter(rows))
+    assert [question.target for question in asked(iter(rows), turn_base=1)] == ["One"] * 60 + ["Three"]
+
+
+def interleaved(conversations):
+    return [
+        {"conversation_id": number, "speaker": speaker, "text": f"Hi {number}{speaker}"}
+        for speaker in "AB"
+        for number in range(conversations)
+    ]
+
+
+@pytest.mark.parametrize(("conversations", "layout"), [(40, {}), (60, {"rows": "turns"})])
+def test_an_iterator_of_interleaved_turns_gives_whole_dialogues(engine, conversations, layout):
+    found = asked(iter(interleaved(conversations)), **layout)
+    assert [each.dialogue for each in found] == [[f"A: Hi {n}A", f"B: Hi {n}B"] for n in range(conversations)]
+
+
+def test_an_iterator_that_may_be_a_log_is_refused_before_any_answer(engine):
+    predictions = rexgot.predict("prompt", iter(interleaved(60)), **ASK)
+    with pytest.raises(rexgot.RexgotError, match="with conversation_id and speaker may be dialogues or turns"):
+        next(iter(predictions))
+    assert len(asked(iter(interleaved(60)), rows="questions")) == 120
+
+
+def test_an_iterator_of_tickets_is_refused_at_an_id_that_repeats(engine):
+    rows = [{"ticket_id": number % 70, "text": f"Hi {number}"} for number in range(71)]
+    assert asked(iter(rows[:70])) == asked(rows[:70])
+    with pytest.raises(rexgot.RexgotError, match="row 71: ticket_id repeats"):
+        asked(iter(rows))
+
+
+def test_an_iterator_keeps_and_numbers_its_blank_rows_as_a_list_does(engine):
+    texts = [None] * 60 + ["Late", ""]
+    errors = [each.error for each in rexgot.predict("prompt", iter(texts), **ASK)]
+    assert errors[-2:] == [None, "the data, row 62: dialogue is missing; fill it in"]
+    assert errors == [each.error for each in rexgot.predict("prompt", texts, **ASK)]

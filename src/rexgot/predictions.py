@@ -3,15 +3,16 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import copy_context
-from itertools import islice, tee
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
 import dspy
 
+from rexgot.data.items import Item
 from rexgot.data.layout import Layout
-from rexgot.data.loading import Data, Item
-from rexgot.data.sources import Source
+from rexgot.data.loading import Data
+from rexgot.data.streaming import stream_items
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.export.columns import Export, Offered, Prediction, PredictionColumns
 from rexgot.export.own_columns import apart
@@ -21,8 +22,6 @@ from rexgot.programs.catalog import open_program
 from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
 from rexgot.storage import validated
-
-_ROWS_AT_ONCE = 32
 
 
 class Predictions:
@@ -40,7 +39,11 @@ class Predictions:
         answer: Callable[..., Iterator[Record]] = answer_all,
         frame: Any = None,
     ) -> None:
-        self._program, self._items, self._export, self._answer, self._frame = program, items, export, answer, frame
+        self._program = program
+        self._items = items
+        self._export = export
+        self._answer = answer
+        self._frame = frame
         self._context = copy_context() if dspy.settings.lm else None
         self._started = False
         self.warnings: list[str] = []
@@ -50,7 +53,8 @@ class Predictions:
             raise InputError("these rows came from an iterator, and were read already; pass a list to read them twice")
         self._started = True
         # It may be iterated outside the `dspy.context` that it was made in.
-        context, predictions = self._context or copy_context(), self._predictions()
+        context = self._context or copy_context()
+        predictions = self._predictions()
         while prediction := context.run(next, predictions, None):
             yield prediction
 
@@ -101,48 +105,32 @@ def predict(
 
     Args:
         program: A program, or what `load_program` takes. A compiled one remembers its question and tags.
-        data: A data frame, a Hugging Face data set, a path, or any iterable of rows or of texts.
+        data: A data frame, a Hugging Face data set, a path, or any iterable of rows or of texts. An iterator is read
+            as it is answered, so its first rows must settle `rows` and `turn_base` where those are in doubt.
         tags: A tag sheet's path, a list of names, or a dict of name to description.
         review_below: A prediction below this confidence is marked for review.
         layout: How the rows are read, as for `load_data`, such as `columns={"dialogue": "Body"}`.
     """
     opened = open_program(program) if isinstance(program, str | Path) else as_program(program)
-    given = {"question": question, "task": opened.task, **layout} | ({} if tags is None else {"tags": tags})
-    checked = validated("predict", Layout, given)
+    given = {"question": question, "task": opened.task, **layout}
+    if tags is not None:
+        given["tags"] = tags
+    items = _items(data, validated("predict", Layout, given))
+    if isinstance(data, str):
+        opened = with_stated_select(opened, data)
     frame = data if hasattr(data, "iloc") else None
-    items: Iterable[Item]
-    if isinstance(data, Iterator):
-        items = _streamed(map(_as_row, data), checked)
-    else:
-        is_list = isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1
-        items = _read([*map(_as_row, data)] if is_list else data, checked)
-    opened = with_stated_select(opened, data) if isinstance(data, str) else opened
     return Predictions(opened, items, Export(explain=explain, review_below=review_below), frame=frame)
+
+
+def _items(data: Any, layout: Layout) -> Iterable[Item]:
+    if isinstance(data, Iterator):
+        return stream_items(map(_as_row, data), layout)
+    is_series = getattr(data, "ndim", None) == 1
+    if is_series or isinstance(data, list | tuple):
+        data = [_as_row(row) for row in data]
+    return Data(data, layout, with_answers=False, keep_blank=True)
 
 
 def _as_row(row: Any) -> Any:
     """A text, a list of turns or a missing value is a row's dialogue."""
     return {"dialogue": row} if row is None or isinstance(row, str | list | float) else row
-
-
-def _read(source: Source, layout: Layout) -> Data:
-    return Data(source, layout, with_answers=False, keep_blank=True)
-
-
-def _streamed(rows: Iterator[Any], layout: Layout) -> Iterator[Item]:
-    """Checks a few rows at a time. A log with a row per turn is read whole, since its dialogues may interleave."""
-    done, sound = 0, list[Any]()
-    while some := list(islice(rows, None if layout.rows == "turns" else _ROWS_AT_ONCE)):
-        try:
-            # An earlier row comes along, so that a few blank ones are not taken for empty data.
-            items = list(_read([*some, *sound], layout))
-        except InputError as error:
-            raise InputError(f"after {done} rows of {error}" if done else str(error)) from None
-        if len(items) < len(some) + len(sound):
-            if done:
-                raise InputError(f"the data: after {done} rows, they look like turns; pass rows='turns' or 'questions'")
-            yield from items if layout.rows == "turns" else _read([*some, *rows], layout)
-            return
-        yield from items[: len(some)]
-        done += len(some)
-        sound = [row for row, item in zip(some, items, strict=False) if item.question][-1:] or sound
