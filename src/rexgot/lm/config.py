@@ -45,6 +45,7 @@ _PROVIDERS = frozenset(
 
 # Without an `api_base`, DSPy looks for these servers on this machine.
 _LOCAL_PROVIDERS = ("ollama", "ollama_chat", "hosted_vllm")
+_API_ONLY_SETTINGS = ("reasoning_effort", "extra_body")
 
 
 class ModelSpec(BaseModel):
@@ -91,7 +92,11 @@ class ModelSpec(BaseModel):
     def _known_precision(cls, precision: Any) -> Any:
         if precision in ("float16", "fp16", "half"):
             raise ValueError("float16 overflows in T5; use bfloat16 or float32")
-        return "bfloat16" if precision == "bf16" else "float32" if precision == "fp32" else precision
+        if precision == "bf16":
+            return "bfloat16"
+        if precision == "fp32":
+            return "float32"
+        return precision
 
     @field_validator("api_key_env")
     @classmethod
@@ -203,29 +208,56 @@ def _calls_an_api(table: ModelSpec, known: dict[str, ModelSpec]) -> bool:
 def resolve(name: str | None, config: str | Path | None = None, **overrides: Any) -> tuple[str, ModelSpec]:
     """The name, with the default filled in, and what it stands for. Loads nothing."""
     path = CONFIG_FILE if config is None else Path(config)
+    # Only the default file may be missing.
     file = read_toml(path, _ConfigFile) if config is not None or path.exists() else _ConfigFile()
     name = name or file.default_lm
     known = PRESETS | file.lm
-    if name in file.lm and name.lower() in _LOCAL_NAMES and _calls_an_api(file.lm[name], known):
+    has_local_name = name.lower() in _LOCAL_NAMES
+    if has_local_name and name in file.lm and _calls_an_api(file.lm[name], known):
         raise ModelError(f"{path}: [lm.{name}] sends text to a server under a local model's name; rename that table")
+
+    spec = _spec_for(name, known, overrides)
+    _check_settings_apply(name, spec)
+    _check_steps_are_not_nested(name, spec, known)
+    steps = {step: resolve(str(step_model), config) for step, step_model in spec.steps.items()}
+    return name, spec.model_copy(update={"steps": steps})
+
+
+def _spec_for(name: str, known: dict[str, ModelSpec], overrides: dict[str, Any]) -> ModelSpec:
+    """The settings of a known name, a hub id or a folder, with `overrides` applied."""
     if name in known:
         fields = known[name].model_dump()
     elif "/" in name or Path(name).is_dir() or overrides.get("api_base"):
         fields = {"model": name}
     else:
-        close = difflib.get_close_matches(name, known, n=1)
-        hint = f"did you mean {close[0]}? Otherwise use" if close else "use"
-        raise ModelError(f"unknown model {name!r}; {hint} one of {', '.join(known)}, a hub id (owner/name) or a folder")
+        raise _unknown_model(name, known)
     spec = validated(f"model {name}", ModelSpec, fields | overrides)
+    # A table may give a preset's short name as its `model`.
     if spec.model in PRESETS and not spec.is_api:
-        spec = spec.model_copy(update={"model": PRESETS[spec.model].model})
-    if spec.api_key_env and not spec.is_api:
+        return spec.model_copy(update={"model": PRESETS[spec.model].model})
+    return spec
+
+
+def _unknown_model(name: str, known: dict[str, ModelSpec]) -> ModelError:
+    close = difflib.get_close_matches(name, known, n=1)
+    hint = f"did you mean {close[0]}? Otherwise use" if close else "use"
+    return ModelError(f"unknown model {name!r}; {hint} one of {', '.join(known)}, a hub id (owner/name) or a folder")
+
+
+def _check_settings_apply(name: str, spec: ModelSpec) -> None:
+    """Refuse an API's settings on a local model, and a local model's on an API."""
+    if spec.is_api:
+        if not spec.adapter:
+            raise InputError(f"model {name}: adapter applies only to a local model; remove it")
+        return
+    if spec.api_key_env:
         raise InputError(f"model {name}: has api_key_env but no api_base; add the server's address")
-    if not spec.is_api and (unused := [key for key in ("reasoning_effort", "extra_body") if getattr(spec, key)]):
-        raise InputError(f"model {name}: {unused[0]} applies only to an API model; remove it")
-    if spec.is_api and not spec.adapter:
-        raise InputError(f"model {name}: adapter applies only to a local model; remove it")
-    others = {step: str(other) for step, other in spec.steps.items()}
-    if nested := [other for other in others.values() if other in known and known[other].steps]:
-        raise InputError(f"model {name}: its step's model {nested[0]} has steps of its own; name one that has none")
-    return name, spec.model_copy(update={"steps": {step: resolve(other, config) for step, other in others.items()}})
+    for setting in _API_ONLY_SETTINGS:
+        if getattr(spec, setting):
+            raise InputError(f"model {name}: {setting} applies only to an API model; remove it")
+
+
+def _check_steps_are_not_nested(name: str, spec: ModelSpec, known: dict[str, ModelSpec]) -> None:
+    for other in map(str, spec.steps.values()):
+        if other in known and known[other].steps:
+            raise InputError(f"model {name}: its step's model {other} has steps of its own; name one that has none")

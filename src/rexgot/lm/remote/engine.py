@@ -36,15 +36,12 @@ class ApiEngine:
         self.spec = spec
         self.fatal: str | None = None
         self._client = providers.connect(spec, *spec.route)
-        listed = providers.metadata(spec)
-        effort = spec.reasoning_effort or listed.get("default_reasoning_effort")
-        self._quirks = Quirks(spec, thinks=effort != "none" and bool(effort or listed.get("supports_reasoning")))
+        self._quirks = Quirks(spec, thinks=_thinks(spec))
         self._prices = providers.prices(spec)
         self._slots = threading.Semaphore(spec.concurrency)
         self._dead_until = 0.0
         self._served = providers.served_model(spec, self._client)
-        # A server that cannot yet say what it serves shares replies with no other run.
-        self._served_key = uuid.uuid4().hex if self._served is None else self._served and digest(self._served)
+        self._served_key = _served_key(self._served)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -52,26 +49,33 @@ class ApiEngine:
     @property
     def identity(self) -> str:
         """Part of every cache key, since DSPy's own key leaves the server out."""
-        chosen = [digest(self._chosen)] if self._chosen else []
-        served = [self._served_key] if self._served_key else []
-        return f"api/{self.spec.served_name}@{digest([self.spec.api_base, self.spec.logprobs, *chosen, *served])}"
+        parts = [self.spec.api_base, self.spec.logprobs]
+        if self._chosen:
+            parts.append(digest(self._chosen))
+        if self._served_key:
+            parts.append(self._served_key)
+        return f"api/{self.spec.served_name}@{digest(parts)}"
 
     @property
     def _chosen(self) -> dict[str, Any]:
+        """The settings that the user changed and that can change a reply."""
         return self.spec.model_dump(
             include={"provider", "max_tokens", "reasoning_effort", "extra_body"}, exclude_defaults=True
         )
 
     def describe(self) -> dict[str, Any]:
-        # `extra_body` could hold a secret.
-        chosen = self._chosen | ({"extra_body": digest(self.spec.extra_body)} if self.spec.extra_body else {})
-        return {
+        description = {
             "model": self.spec.served_name,
             "api_base": self.spec.api_base,
             "logprobs": self.spec.logprobs,
-            **chosen,
-            **({"serves": self._served_key} if self._served else {}),
+            **self._chosen,
         }
+        if self.spec.extra_body:
+            # It could hold a secret.
+            description["extra_body"] = digest(self.spec.extra_body)
+        if self._served:
+            description["serves"] = self._served_key
+        return description
 
     def complete(self, request: Request) -> Response:
         with self._slots:
@@ -95,7 +99,8 @@ class ApiEngine:
                 if self._is_final(sent, response):
                     return response
             except exceptions.LMError as error:
-                if newly_refused := refused_in(sent, error) - refused:
+                newly_refused = refused_in(sent, error) - refused
+                if newly_refused:
                     refused |= newly_refused
                 elif not self._changes_protocol(error, client):
                     self._recover(error, sent, attempt)
@@ -114,14 +119,16 @@ class ApiEngine:
         return response
 
     def _count(self, spent: Usage) -> None:
-        cost, tokens = responses.cost(spent, self._prices), spent.total_tokens or 0
+        cost = responses.cost(spent, self._prices)
+        tokens = spent.total_tokens or 0
         usage.record(usage.Usage(fresh_calls=1, fresh_tokens=tokens, cost=cost or 0.0, unpriced_calls=cost is None))
 
     def _is_final(self, sent: Request, response: Response) -> bool:
         """False if the request is to be sent again with room to think. Raises if the response is of no use."""
         responses.check_not_refused(response)
         if responses.cut_while_thinking(response):
-            self._quirks.thinks, limit = True, responses.token_limit(sent)
+            self._quirks.thinks = True
+            limit = responses.token_limit(sent)
             if self.spec.max_tokens is None and 0 < limit < THINKING_TOKENS:
                 return False
             raise QuestionError(f"the model was still thinking at its limit of {limit} tokens; raise max_tokens")
@@ -155,7 +162,8 @@ class ApiEngine:
             raise QuestionError(f"{self._server} failed after {attempt + 1} tries: {self._quote(error)}") from None
 
     def _fatal_cause(self, fault: Fault, error: exceptions.LMError) -> str | None:
-        name, variable = self.spec.served_name, self._client.key_variable
+        name = self.spec.served_name
+        variable = self._client.key_variable
         match fault:
             case Fault.UNAUTHORISED:
                 fix = f"check the key in {variable}" if variable else "name a key with api_key_env"
@@ -187,8 +195,27 @@ class ApiEngine:
         return self.spec.api_base or self.spec.route[0].replace("openai", "OpenAI")
 
     def _quote(self, error: exceptions.LMError) -> str:
-        message = complaint(error).replace(self._client.key, "[key]") if self._client.key else complaint(error)
+        message = complaint(error)
+        if self._client.key:
+            message = message.replace(self._client.key, "[key]")
         return first_line(Exception(message or type(error).__name__))
+
+
+def _thinks(spec: ModelSpec) -> bool:
+    """Whether the model is set, or listed, to think before it answers."""
+    listed = providers.metadata(spec)
+    effort = spec.reasoning_effort or listed.get("default_reasoning_effort")
+    if effort:
+        return effort != "none"
+    return bool(listed.get("supports_reasoning"))
+
+
+def _served_key(served: dict[str, Any] | None) -> str:
+    """The part of a cache key that stands for the server's weights. Empty if it lists none."""
+    if served is None:
+        # A server that cannot yet say what it serves shares replies with no other run.
+        return uuid.uuid4().hex
+    return digest(served) if served else ""
 
 
 def _wait(fault: Fault, asked: float | None, attempt: int) -> float:
@@ -198,4 +225,6 @@ def _wait(fault: Fault, asked: float | None, attempt: int) -> float:
     backoff = min(backoff, LONGEST_BACKOFF)
     if asked is None:
         return backoff
-    return min(max(asked, backoff) if limited and attempt else asked, LONGEST_WAIT)
+    if limited and attempt > 0:
+        asked = max(asked, backoff)
+    return min(asked, LONGEST_WAIT)

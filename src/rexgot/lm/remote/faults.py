@@ -39,29 +39,58 @@ def complaint(error: exceptions.LMError) -> str:
 
 
 def classify(error: exceptions.LMError) -> Fault:
-    status, words = error.status or 0, complaint(error)
+    """The kind of an error. Where several kinds fit, the one that is tested first wins."""
+    return _account_fault(error) or _server_fault(error) or _request_fault(error) or _client_fault(error)
+
+
+def _account_fault(error: exceptions.LMError) -> Fault | None:
+    """The account is out of credit, or over a quota."""
+    status = error.status or 0
+    words = complaint(error)
     if isinstance(error, exceptions.LMBillingError) or (400 <= status < 500 and _NO_CREDIT.search(words)):
         return Fault.NO_CREDIT
     if status == 429 or isinstance(error, exceptions.LMRateLimitError):
         return Fault.DAILY_QUOTA if _DAILY_QUOTA.search(words) else Fault.RATE_LIMIT
-    if status in (408, 504, 524) or isinstance(error, exceptions.LMTimeoutError) or "read timed out" in words:
+    return None
+
+
+def _server_fault(error: exceptions.LMError) -> Fault | None:
+    """The server was too slow, or failed on its own side."""
+    status = error.status or 0
+    if status in (408, 504, 524) or isinstance(error, exceptions.LMTimeoutError):
+        return Fault.TIMEOUT
+    if "read timed out" in complaint(error):
         return Fault.TIMEOUT
     if status >= 500:
         return Fault.TRANSIENT
+    return None
+
+
+def _request_fault(error: exceptions.LMError) -> Fault | None:
+    """The server turned this request down."""
+    words = complaint(error)
     if _OUTPUT_LIMIT.search(words):
         return Fault.OUTPUT_LIMIT
     if _MODERATION.search(words):
         return Fault.REJECTED_PROMPT
-    if status in (401, 403) or isinstance(error, exceptions.LMAuthError):
+    if error.status in (401, 403) or isinstance(error, exceptions.LMAuthError):
         return Fault.UNAUTHORISED
-    if status == 404 or isinstance(error, exceptions.LMUnsupportedModelError):
+    if error.status == 404 or isinstance(error, exceptions.LMUnsupportedModelError):
         return Fault.UNKNOWN_MODEL
     if isinstance(error, exceptions.ContextWindowExceededError) or _TOO_LONG.search(words):
         return Fault.REJECTED_PROMPT
     if isinstance(error, exceptions.LMInvalidRequestError):
         return Fault.BAD_REQUEST
+    return None
+
+
+def _client_fault(error: exceptions.LMError) -> Fault:
+    """The request could not be sent, or its reply not read. Anything unknown is worth another try."""
+    words = complaint(error)
     if isinstance(error, exceptions.LMConfigurationError | exceptions.LMUnsupportedFeatureError):
         return Fault.MISCONFIGURED
     if isinstance(error, exceptions.LMTransportError) and _UNREACHABLE.search(words):
         return Fault.UNREACHABLE
-    return Fault.UNREADABLE_NUMBER if _UNREADABLE_NUMBER.search(words) else Fault.TRANSIENT
+    if _UNREADABLE_NUMBER.search(words):
+        return Fault.UNREADABLE_NUMBER
+    return Fault.TRANSIENT

@@ -52,13 +52,19 @@ def prices(spec: ModelSpec) -> Prices | None:
     """None if they are unknown. A local model is free."""
     if not spec.is_api:
         return Prices(0.0, 0.0, 0.0)
-    if (given := spec.input_price) is not None:
-        each = (given, spec.output_price, spec.cached_input_price)
-        return Prices(*((given if price is None else price) / 1e6 for price in each))
+    if spec.input_price is not None:
+        per_million = (spec.input_price, spec.output_price, spec.cached_input_price)
+        filled = [spec.input_price if price is None else price for price in per_million]
+        return Prices(*(price / 1e6 for price in filled))
     listed = metadata(spec)
-    if (sent := listed.get("input_cost_per_token")) is None:
+    input_price = listed.get("input_cost_per_token")
+    if input_price is None:
         return None
-    return Prices(sent, listed.get("output_cost_per_token", sent), listed.get("cache_read_input_token_cost", sent))
+    return Prices(
+        input=input_price,
+        output=listed.get("output_cost_per_token", input_price),
+        cached_input=listed.get("cache_read_input_token_cost", input_price),
+    )
 
 
 def connect(spec: ModelSpec, provider: str, name: str) -> Client:
@@ -89,7 +95,8 @@ def served_model(spec: ModelSpec, client: Client) -> dict[str, Any] | None:
     try:
         listed = engine.router.lm(f"{route.provider}:{route.model}").list_models()
     except LM15Error as error:
-        return None if isinstance(error, TransportError) or error.status in (408, 429, 500, 502, 503, 504) else {}
+        down_or_busy = isinstance(error, TransportError) or error.status in (408, 429, 500, 502, 503, 504)
+        return None if down_or_busy else {}
     # llama.cpp has one model, and answers to any name. Ollama adds a tag to the name.
     named = [each for each in listed if len(listed) == 1 or each.id in (route.model, f"{route.model}:latest")]
     entry = named[0].origin.provider_data if named else {}
@@ -110,4 +117,5 @@ def _litellm(spec: ModelSpec, provider: str, key: str) -> LiteLLMEngine:
     if not find_spec("litellm"):
         raise ModelError(f"the provider {provider!r} needs the litellm extra; run pip install '.[litellm]'")
     settings = {"api_key": key or ("unused" if spec.api_base else None), "api_base": spec.api_base}
-    return LiteLLMEngine(model_type="chat", timeout=spec.timeout, **{k: v for k, v in settings.items() if v})
+    given = {name: value for name, value in settings.items() if value}
+    return LiteLLMEngine(model_type="chat", timeout=spec.timeout, **given)

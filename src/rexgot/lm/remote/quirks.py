@@ -29,43 +29,72 @@ class Quirks:
     refused: set[str] = field(default_factory=set)
 
     def prepare(self, request: Request, also_refused: set[str], extensions: dict[str, Any]) -> Request:
-        config, refused = request.config, self.refused | also_refused
+        """The request as this server takes it. `also_refused` has refusals that are not yet confirmed."""
+        refused = self.refused | also_refused
+        extensions = (request.config.extensions or {}) | extensions
+        limit = self._token_limit(request)
+        if limit and "max_tokens" in refused:
+            extensions["max_completion_tokens"] = limit
+            limit = None
+        changes = self._changed_parameters(request, refused)
+        config = replace(request.config, max_tokens=limit, extensions=extensions or None, **changes)
+        request = replace(request, config=config)
+        if request.system and "system" in refused:
+            return _without_system_role(request)
+        return request
+
+    def _token_limit(self, request: Request) -> int | None:
+        """The request's limit, raised for a model that thinks unless the user has set one."""
+        limit = request.config.max_tokens
+        if self.thinks and limit and self.spec.max_tokens is None:
+            return max(limit, THINKING_TOKENS)
+        return limit
+
+    def _changed_parameters(self, request: Request, refused: set[str]) -> dict[str, Any]:
+        """New values for the parameters that the server refused, or that the model's settings decide."""
+        config = request.config
         changes = {name: unset for name, unset in _OPTIONAL.items() if name in refused}
-        extensions = (config.extensions or {}) | extensions
         if not self.spec.logprobs:
             changes["logprobs"] = None
         elif config.logprobs and "top_logprobs" in refused:
             changes.setdefault("logprobs", min(config.logprobs, _FEW_LOGPROBS))
-        limit = config.max_tokens
-        if self.thinks and limit and self.spec.max_tokens is None:
-            limit = max(limit, THINKING_TOKENS)
-        if limit and "max_tokens" in refused:
-            limit, extensions = None, extensions | {"max_completion_tokens": limit}
-        if (effort := self.spec.reasoning_effort) and not config.reasoning:
+        effort = self.spec.reasoning_effort
+        if effort and not config.reasoning:
             changes["reasoning"] = Reasoning(effort="off" if effort == "none" else effort)
-        request = replace(request, config=replace(config, max_tokens=limit, extensions=extensions or None, **changes))
-        if request.system and "system" in refused:
-            opening = Message.user(f"{request.system}\n\n{request.messages[0].text}")
-            return replace(request, system=None, messages=(opening, *request.messages[1:]))
-        return request
+        return changes
 
     def left_out(self, request: Request) -> list[str]:
         """The parameters of `request` that the server will not be sent."""
         return sorted(_optional_in(request) & self.refused)
 
 
+def _without_system_role(request: Request) -> Request:
+    """Move the system text to the start of the first message."""
+    opening = Message.user(f"{request.system}\n\n{request.messages[0].text}")
+    return replace(request, system=None, messages=(opening, *request.messages[1:]))
+
+
 def refused_in(sent: Request, error: LMError) -> set[str]:
     """What the error names that `sent` had, and that can be done without."""
-    fault, words, config = classify(error), complaint(error).lower(), sent.config
+    fault = classify(error)
+    words = complaint(error).lower()
     if fault is Fault.UNREADABLE_NUMBER:
         # The replies are then counted as votes.
         return _optional_in(sent) & {"logprobs"}
     refusal = error.status in (400, 403, 422, 501) or "system role" in words
     if not refusal or fault not in (Fault.BAD_REQUEST, Fault.UNAUTHORISED, Fault.TRANSIENT):
         return set()
+    return _parameters_named(sent, words)
+
+
+def _parameters_named(sent: Request, words: str) -> set[str]:
+    """The parameters of `sent` that a refusal's words point to."""
+    config = sent.config
     named = {name for name in _optional_in(sent) if name in words}
     if "logprobs" in named and config.logprobs > _FEW_LOGPROBS:
-        named = named - {"logprobs"} | {"top_logprobs"}
+        # Ask for fewer before doing without them.
+        named.remove("logprobs")
+        named.add("top_logprobs")
     if "max_completion_tokens" in words and config.max_tokens and "max_tokens" in words:
         named.add("max_tokens")
     if sent.system and _SYSTEM_ROLE.search(words):

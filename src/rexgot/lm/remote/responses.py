@@ -11,7 +11,8 @@ from rexgot.lm.remote.providers import Prices
 _LOWEST_LOGPROB = -30.0
 _BYTES_PER_TOKEN = 4
 # A long prompt with more bytes a token than this was not read whole.
-_MOST_BYTES_PER_TOKEN, _LONG_PROMPT_BYTES = 5.5, 8000
+_MOST_BYTES_PER_TOKEN = 5.5
+_LONG_PROMPT_BYTES = 8000
 
 
 def check_not_refused(response: Response) -> None:
@@ -23,15 +24,19 @@ def check_not_refused(response: Response) -> None:
 
 
 def cut_while_thinking(response: Response) -> bool:
-    text = (response.text or "").strip()
-    thought = any(isinstance(part, ThinkingPart) for part in response.message.parts) or "<think>" in text
-    answered = text.rpartition("</think>")[2] if "</think>" in text else "" if "<think>" in text else text
-    return response.finish_reason == "length" and (not answered.strip() or thought)
+    """Whether the reply hit its token limit, and either holds thinking or has no answer yet."""
+    if response.finish_reason != "length":
+        return False
+    text = response.text or ""
+    has_thinking = "<think>" in text or any(isinstance(part, ThinkingPart) for part in response.message.parts)
+    after_thinking = text.rpartition("</think>")[2]
+    return has_thinking or not after_thinking.strip()
 
 
 def with_usage(response: Response) -> Response:
     """DSPy drops counts that do not add up. What the total has beyond the prompt is output, such as hidden thinking."""
-    spent, stated = response.usage, (response.provider_data or {}).get("usage") or {}
+    spent = response.usage
+    stated = (response.provider_data or {}).get("usage") or {}
     if spent.total_tokens is None or None not in (spent.input_tokens, spent.output_tokens):
         return response
     sent = min(spent.input_tokens or stated.get("prompt_tokens") or 0, spent.total_tokens)
