@@ -29,7 +29,8 @@ class Batcher:
     def __init__(self, runner: Any, batch_tokens: int, workers: int = 1, threads: int | None = None) -> None:
         self._runner = runner
         self._batch_tokens = batch_tokens
-        self._most_workers, self._threads = workers, threads
+        self._most_workers = workers
+        self._threads = threads
         self._workers = 0
         self._waiting: list[Job] = []
         self._results: dict[Job, Future[Any]] = {}
@@ -68,20 +69,27 @@ class Batcher:
             if not self._waiting:
                 self._workers -= 1
                 return []
-            oldest = self._waiting[0]
-            alike: list[Any] = [job for job in self._waiting if type(job) is type(oldest)]
-            if isinstance(oldest, ScoreJob | GenerateJob):
-                alike.sort(key=lambda job: (job.prompt != oldest.prompt, abs(len(job.prompt) - len(oldest.prompt))))
-            room = self._batch_tokens * (_GENERATION_WIDENING if isinstance(oldest, GenerateJob) else 1)
-            batch: list[Job] = []
-            for job in alike:
-                room -= job.size
-                if batch and room < 0:
-                    break
-                batch.append(job)
+            batch = self._fill_batch(self._waiting[0])
             taken = set(map(id, batch))
             self._waiting = [job for job in self._waiting if id(job) not in taken]
             return batch
+
+    def _fill_batch(self, oldest: Job) -> list[Job]:
+        """As many waiting jobs like `oldest` as the token budget holds, and at least one."""
+        alike: list[Any] = [job for job in self._waiting if type(job) is type(oldest)]
+        if isinstance(oldest, ScoreJob | GenerateJob):
+            # Jobs with the same prompt come first, since it is encoded once.
+            alike.sort(key=lambda job: (job.prompt != oldest.prompt, abs(len(job.prompt) - len(oldest.prompt))))
+        room = self._batch_tokens
+        if isinstance(oldest, GenerateJob):
+            room *= _GENERATION_WIDENING
+        batch: list[Job] = []
+        for job in alike:
+            room -= job.size
+            if batch and room < 0:
+                break
+            batch.append(job)
+        return batch
 
     def _run_batch(self, batch: Sequence[Any]) -> None:
         outcomes: Sequence[Any]

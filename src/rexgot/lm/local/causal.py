@@ -23,6 +23,7 @@ from rexgot.lm.local.padded import end_tokens, on_host
 _ROWS_AT_ONCE = 16
 # For the chat template and the reply.
 _RESERVED_POSITIONS = 256
+# A private-use character, which marks where the chat template is split.
 _ENDING = "\ue000"
 
 
@@ -48,10 +49,13 @@ class CausalEngine(LocalEngine):
 
     def scoring_job(self, request: Request, asked: Mapping[str, Any]) -> Job:
         """Endings of the prompt become the rows that follow it, each with the rest of the chat template."""
-        vocabulary, labels, parts = self.vocabulary, asked["labels"], asked["leads"]
+        vocabulary = self.vocabulary
+        labels = asked["labels"]
+        parts = asked["leads"]
         if "ends_prompt" not in asked:
             # A label in mid-sentence is another token than one that opens a reply.
-            labels = [f" {label}" for label in labels] if any(parts) else labels
+            if any(parts):
+                labels = [f" {label}" for label in labels]
             return vocabulary.score_job(self.writing_prompt(request), parts, labels)
         start, _, end = self._chat(request, _ENDING).rpartition(_ENDING)
         job = vocabulary.score_job(self._tokens(start), [""], labels)
@@ -65,9 +69,8 @@ class CausalEngine(LocalEngine):
         turns = [{"role": each.role, "content": self.vocabulary.defuse(each.text)} for each in request.messages]
         turns[-1]["content"] += ending
         # Some templates refuse a system turn.
-        turns[0]["content"] = "\n\n".join(
-            filter(None, [self.vocabulary.defuse(request.system or ""), turns[0]["content"]])
-        )
+        opening = [self.vocabulary.defuse(request.system or ""), turns[0]["content"]]
+        turns[0]["content"] = "\n\n".join(text for text in opening if text)
         try:
             return str(
                 self.vocabulary.tokenizer.apply_chat_template(
@@ -95,23 +98,28 @@ class CausalRunner:
     def _logits(self, job: ScoreJob) -> list[Tensor]:
         """For each row, the logits at which its labels are read."""
         past = self._model(input_ids=self._pad([job.prompt[:-1]]), use_cache=True, logits_to_keep=1).cache
-        rows, tail, found = [job.prompt[-1:] + row for row in job.rows], max(map(len, job.labels)), []
+        rows = [job.prompt[-1:] + row for row in job.rows]
+        longest_label = max(map(len, job.labels))
+        found = []
         for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some, cache = rows[start : start + _ROWS_AT_ONCE], copy.deepcopy(past)
-            cache.batch_repeat_interleave(len(some))
-            longest = max(map(len, some))
-            skipped = max(0, min(map(len, some)) - tail)
-            logits = self._model(input_ids=self._pad(some), cache=cache, logits_to_keep=longest - skipped).logits
-            found += [own[: len(row) - skipped][-tail:].clone() for own, row in zip(logits, some, strict=True)]
+            batch = rows[start : start + _ROWS_AT_ONCE]
+            cache = copy.deepcopy(past)
+            cache.batch_repeat_interleave(len(batch))
+            longest = max(map(len, batch))
+            # No row reads a label this early, so these positions need no logits.
+            skipped = max(0, min(map(len, batch)) - longest_label)
+            logits = self._model(input_ids=self._pad(batch), cache=cache, logits_to_keep=longest - skipped).logits
+            for row, row_logits in zip(batch, logits, strict=True):
+                unpadded = row_logits[: len(row) - skipped]
+                found.append(unpadded[-longest_label:].clone())
         return found
 
     def generate(self, jobs: Sequence[GenerateJob]) -> list[list[int]]:
         samplers = [Sampler(job, end_tokens(self._model)) for job in jobs]
-        tokens, mask = (
-            self._pad([job.prompt for job in jobs], "left"),
-            self._pad([(1,) * job.size for job in jobs], "left"),
-        )
-        live, past = samplers, None
+        tokens = self._pad([job.prompt for job in jobs], "left")
+        mask = self._pad([(1,) * job.size for job in jobs], "left")
+        live = samplers
+        past = None
         while live:
             output = self._model(
                 input_ids=tokens,
@@ -123,7 +131,8 @@ class CausalRunner:
             )
             picked = [sampler.pick(row) for sampler, row in zip(live, output.logits[:, -1].cpu(), strict=True)]
             kept = [place for place, sampler in enumerate(live) if not sampler.done]
-            past, live = output.cache, [live[place] for place in kept]
+            live = [live[place] for place in kept]
+            past = output.cache
             if 0 < len(kept) < len(picked):
                 past.batch_select_indices(torch.tensor(kept))
             tokens = torch.tensor(picked, device=mask.device)[kept, None]

@@ -16,7 +16,9 @@ from rexgot.lm.local.checkpoint import Checkpoint
 from rexgot.lm.local.engine import LocalEngine, text_in
 from rexgot.lm.local.jobs import Job, PairsJob, Tokens
 
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1024, 16_384
+_CLASSES = ("entailment", "neutral", "contradiction")
+_CPU_BATCH_TOKENS = 1024
+_GPU_BATCH_TOKENS = 16_384
 # The tokens between a premise and its hypothesis.
 _SEPARATORS = 4
 # The log-probability of a class that the model does not have.
@@ -29,7 +31,8 @@ class EntailmentEngine(LocalEngine):
     family = "entailment"
 
     def __init__(self, spec: ModelSpec, checkpoint: Checkpoint, device: str) -> None:
-        config, tokenizer = checkpoint.config, checkpoint.load_tokenizer()
+        config = checkpoint.config
+        tokenizer = checkpoint.load_tokenizer()
         self._classes = _classes(config.id2label)
         if not {"entailment", "contradiction"} <= self._classes.keys():
             raise ModelError(
@@ -39,25 +42,25 @@ class EntailmentEngine(LocalEngine):
         checkpoint = replace(checkpoint, auto_class="AutoModelForSequenceClassification")
         precision = hardware.choose_precision(spec.precision, device, packable=False)
         super().__init__(spec, checkpoint, device, precision, tokenizer)
-        self.longest_input = (
-            min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512)) - _SEPARATORS
-        )
+        positions = getattr(config, "max_position_embeddings", 512)
+        self.longest_input = min(tokenizer.model_max_length, positions) - _SEPARATORS
 
     def load_runner(self) -> "EntailmentRunner":
         return EntailmentRunner(self.checkpoint.load_model(self.dtype, self.device))
 
     def scoring_job(self, request: Request, asked: Mapping[str, Any]) -> Job:
-        if "ends_prompt" not in asked or not set(asked["labels"]) <= {"entailment", "neutral", "contradiction"}:
+        if "ends_prompt" not in asked or not set(asked["labels"]) <= set(_CLASSES):
             raise self._cannot()
-        defuse, hypotheses = self.vocabulary.defuse, asked["leads"]
-        encoded = self.vocabulary.tokenizer(
-            [defuse(text_in(request))] * len(hypotheses), [*map(defuse, hypotheses)], verbose=False
-        )
+        premise = self.vocabulary.defuse(text_in(request))
+        hypotheses = [self.vocabulary.defuse(lead) for lead in asked["leads"]]
+        encoded = self.vocabulary.tokenizer([premise] * len(hypotheses), hypotheses, verbose=False)
         if max(map(len, encoded.input_ids)) > (self.longest_input or 0) + _SEPARATORS:
             raise QuestionError(
                 f"an option and the dialogue exceed the model's {self.longest_input} tokens; shorten it"
             )
-        return PairsJob(tuple(map(tuple, encoded.input_ids)), tuple(map(tuple, encoded.get("token_type_ids", ()))))
+        pairs = tuple(map(tuple, encoded.input_ids))
+        segments = tuple(map(tuple, encoded.get("token_type_ids", ())))
+        return PairsJob(pairs, segments)
 
     def read(self, logprobs: Tensor, labels: list[str]) -> Tensor:
         with_never = torch.nn.functional.pad(logprobs, (0, 1), value=_NEVER)
@@ -71,14 +74,17 @@ class EntailmentEngine(LocalEngine):
 
 
 def _classes(names: Mapping[int, str]) -> dict[str, int]:
-    """A model with two classes sets entailment against all else, which counts as contradiction."""
-    known = ("entailment", "neutral", "contradiction")
-    found = {each: index for index, name in names.items() for each in known if name.lower().startswith(each[:6])}
-    return (
-        {"entailment": found["entailment"], "contradiction": 1 - found["entailment"]}
-        if len(names) == 2 and "entailment" in found
-        else found
-    )
+    """The index of each class among the model's outputs."""
+    found = {}
+    for index, name in names.items():
+        for known in _CLASSES:
+            # Models differ in the ending: "entailed", "contradicts".
+            if name.lower().startswith(known[:6]):
+                found[known] = index
+    if len(names) == 2 and "entailment" in found:
+        # Such a model sets entailment against all else, which counts as contradiction.
+        return {"entailment": found["entailment"], "contradiction": 1 - found["entailment"]}
+    return found
 
 
 class EntailmentRunner:
@@ -89,18 +95,31 @@ class EntailmentRunner:
         self._batch_tokens = _CPU_BATCH_TOKENS if model.device.type == "cpu" else _GPU_BATCH_TOKENS
 
     def classify(self, jobs: Sequence[PairsJob]) -> list[Tensor]:
-        pairs, segments = [each for job in jobs for each in job.pairs], [each for job in jobs for each in job.segments]
-        order, logits = sorted(range(len(pairs)), key=lambda index: -len(pairs[index])), list[Tensor]()
-        while (start := sum(len(each) for each in logits)) < len(order):
-            some = order[start : start + max(1, self._batch_tokens // len(pairs[order[start]]))]
-            inputs = {
-                "input_ids": self._pad([pairs[index] for index in some], self._model.config.pad_token_id or 0),
-                "attention_mask": self._pad([(1,) * len(pairs[index]) for index in some]),
-                **({"token_type_ids": self._pad([segments[index] for index in some])} if segments else {}),
-            }
-            logits.append(self._model(**inputs).logits)
-        logprobs = torch.cat(logits).float().log_softmax(dim=-1).cpu()[torch.tensor(order).argsort()]
-        return list(logprobs.split([len(job.pairs) for job in jobs]))
+        """For each job, the log-probabilities of the classes for each of its pairs."""
+        pairs = [pair for job in jobs for pair in job.pairs]
+        segments = [segment for job in jobs for segment in job.segments]
+        longest_first = sorted(range(len(pairs)), key=lambda index: -len(pairs[index]))
+        logits = []
+        start = 0
+        while start < len(pairs):
+            longest = len(pairs[longest_first[start]])
+            size = max(1, self._batch_tokens // longest)
+            logits.append(self._logits(longest_first[start : start + size], pairs, segments))
+            start += size
+        logprobs = torch.cat(logits).float().log_softmax(dim=-1).cpu()
+        in_given_order = logprobs[torch.tensor(longest_first).argsort()]
+        return list(in_given_order.split([len(job.pairs) for job in jobs]))
+
+    def _logits(self, batch: Sequence[int], pairs: Sequence[Tokens], segments: Sequence[Tokens]) -> Tensor:
+        """Run the model on the pairs whose indexes are in `batch`."""
+        inputs = {
+            "input_ids": self._pad([pairs[index] for index in batch], self._model.config.pad_token_id or 0),
+            "attention_mask": self._pad([(1,) * len(pairs[index]) for index in batch]),
+        }
+        if segments:
+            inputs["token_type_ids"] = self._pad([segments[index] for index in batch])
+        return self._model(**inputs).logits
 
     def _pad(self, texts: Sequence[Tokens], filler: int = 0) -> Tensor:
-        return pad_sequence([torch.tensor(text) for text in texts], True, filler).to(self._model.device)
+        rows = [torch.tensor(text) for text in texts]
+        return pad_sequence(rows, batch_first=True, padding_value=filler).to(self._model.device)

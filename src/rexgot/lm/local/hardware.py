@@ -14,28 +14,36 @@ import torch
 from rexgot.errors import ModelError
 
 PRESET_PARAMETERS = {"xxl": 11.3e9, "xl": 2.85e9, "large": 783e6, "base": 248e6, "small": 77e6}
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# glibc's numbers for two settings of `mallopt`.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _MOST_CPU_WORKERS = 4
 _WEIGHTS_SHARE = 0.8
 # One layer's activations, with attention over about 500 tokens.
 _BYTES_PER_TOKEN_AND_WIDTH = 256
-_FEWEST_BATCH_TOKENS, _MOST_BATCH_TOKENS = 1024, 32_768
+_FEWEST_BATCH_TOKENS = 1024
+_MOST_BATCH_TOKENS = 32_768
 # Read once: the workers change what torch reports to threads that start later.
 _CORES = torch.get_num_threads()
 
 
 def choose_device(requested: str) -> str:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if requested in ("auto", "cuda") and available["cuda"] and "LOCAL_RANK" in os.environ:
+    """The device to run on: the fastest one for `auto`, or else the one requested, if the machine has it."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    usable = [name for name in present if present[name]]
+    if requested in ("auto", "cuda") and "cuda" in usable and "LOCAL_RANK" in os.environ:
         # Under `accelerate launch`, each process keeps to its own GPU.
         return f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
     if requested == "auto":
-        return next(name for name, present in available.items() if present)
+        return usable[0]
     kind, _, index = requested.partition(":")
-    if not available.get(kind) or (index and not (index.isdigit() and int(index) < torch.cuda.device_count())):
-        usable = ", ".join(name for name, present in available.items() if present)
-        raise ModelError(f"device {requested!r} is not available here; use auto or one of {usable}")
+    if kind not in usable or (index and not _is_gpu_index(index)):
+        raise ModelError(f"device {requested!r} is not available here; use auto or one of {', '.join(usable)}")
     return requested
+
+
+def _is_gpu_index(text: str) -> bool:
+    return text.isdigit() and int(text) < torch.cuda.device_count()
 
 
 def free_bytes(device: str) -> int:
@@ -62,11 +70,14 @@ def room_for_weights() -> dict[int, int]:
 
 def check_room(name: str, count_parameters: Callable[[], int], dtype: torch.dtype, device: str) -> None:
     """Refuse a model that its GPUs cannot hold, before any weight is read."""
-    if device.startswith("cuda"):
-        rooms, index = room_for_weights(), device.partition(":")[2]
-        room = rooms[int(index)] if index else sum(rooms.values())
-        if (parameters := count_parameters()) * dtype.itemsize > room:
-            raise too_large(name, parameters, dtype, room)
+    if not device.startswith("cuda"):
+        return
+    rooms = room_for_weights()
+    index = device.partition(":")[2]
+    room = rooms[int(index)] if index else sum(rooms.values())
+    parameters = count_parameters()
+    if parameters * dtype.itemsize > room:
+        raise too_large(name, parameters, dtype, room)
 
 
 def too_large(name: str, parameters: int, dtype: torch.dtype, room: int) -> ModelError:

@@ -1,5 +1,6 @@
 """T5's forward pass for the CPU, over sequences laid end to end instead of padded to the longest."""
 
+import math
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,7 +25,10 @@ _KEPT_TOKENS = 32_768
 
 
 def _aligned(length: int, dtype: torch.dtype) -> int:
-    return length if length <= FEW_QUERIES else -(-length // _ALIGN[dtype]) * _ALIGN[dtype]
+    """The length with padding. A very short sequence gets none."""
+    if length <= FEW_QUERIES:
+        return length
+    return math.ceil(length / _ALIGN[dtype]) * _ALIGN[dtype]
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
@@ -43,6 +47,8 @@ def _attend_unprojected(query: Tensor, states: Tensor, key_weight: Tensor, value
 
 @dataclass
 class _Encoded:
+    """The encoder's output for prompts laid end to end, with each one's padded length and the mask of its padding."""
+
     states: Tensor
     lengths: list[int]
     masks: list[Tensor]
@@ -75,6 +81,7 @@ class PackedT5(T5Layers):
         return read_once(self, jobs)
 
     def score(self, jobs: Sequence[ScoreJob]) -> list[Tensor]:
+        """The scores of each job's labels. Its rows are laid end to end, and decoded in one pass."""
         prompts, sources = distinct_prompts(jobs)
         encoded = self._encode(prompts)
         start = (self.config.decoder_start_token_id,)
@@ -82,6 +89,23 @@ class PackedT5(T5Layers):
         texts = [sum(job_rows, ()) for job_rows in rows]
         hidden, lengths = self._embed(texts)
         biases = [self._forced_bias(job_rows, length) for job_rows, length in zip(rows, lengths, strict=True)]
+        outputs = self._decode(hidden, lengths, biases, encoded, prompts, sources).split(lengths)
+        scores = []
+        for job, job_rows, text, output in zip(jobs, rows, texts, outputs, strict=True):
+            by_row = output[: len(text)].split([len(row) for row in job_rows])
+            scores.append(job.read(by_row, self.head))
+        return scores
+
+    def _decode(
+        self,
+        hidden: Tensor,
+        lengths: list[int],
+        biases: list[Tensor],
+        encoded: _Encoded,
+        prompts: Sequence[Tokens],
+        sources: Sequence[int],
+    ) -> Tensor:
+        """The decoder's output for whole sequences. `sources` has the index of each sequence's prompt."""
         states = encoded.states.split(encoded.lengths)
         unpadded = [each[: len(prompt)].float() for each, prompt in zip(states, prompts, strict=True)]
         projected = {source for source, length in zip(sources, lengths, strict=True) if length > FEW_QUERIES}
@@ -97,47 +121,53 @@ class PackedT5(T5Layers):
             ]
             hidden = hidden + block.cross_out(torch.cat(mixed))
             hidden = hidden + self.feed_forward(block, hidden)
-        return [
-            job.read(output[: len(text)].split([len(row) for row in job_rows]), self.head)
-            for job, job_rows, text, output in zip(jobs, rows, texts, self.output(hidden).split(lengths), strict=True)
-        ]
+        return self.output(hidden)
 
     def generate(self, jobs: Sequence[GenerateJob]) -> list[list[int]]:
+        """The tokens of each job's reply. A finished reply leaves the batch."""
         prompts, sources = distinct_prompts(jobs)
         encoded = self._encode(prompts)
-        with self._keeping, suppress(ValueError):
-            # The cache refuses a prompt that is larger than itself.
-            self._written_under.update(
-                zip(prompts, map(torch.clone, encoded.states.split(encoded.lengths)), strict=True)
-            )
+        self._keep_for_scoring(prompts, encoded)
         memories = [self._memories(block, encoded, prompts) for block in self.decoder.blocks]
         samplers = [Sampler(job, [self.config.eos_token_id]) for job in jobs]
         steps = max(job.max_tokens for job in jobs)
         bias = self.decoder.bias(steps, torch.float32)
-        shape = (len(memories), 2, len(jobs), self.config.num_heads, steps, self.config.d_kv)
-        past = torch.empty(shape)
+        # By block, key or value, sequence, head and step.
+        past = torch.empty(len(memories), 2, len(jobs), self.config.num_heads, steps, self.config.d_kv)
         live = list(range(len(jobs)))
         tokens = [self.config.decoder_start_token_id] * len(jobs)
         for step in range(steps):
-            hidden = self.embedding[tokens].float()
-            for block, memory, layer_past in zip(self.decoder.blocks, memories, past, strict=True):
-                hidden = self._step(
-                    block,
-                    hidden,
-                    layer_past[:, :, :, : step + 1],
-                    bias[:, step : step + 1, : step + 1],
-                    [memory[sources[index]] for index in live],
-                )
-            logits = self._all_logits(self.output(hidden).to(self.dtype))
+            past_so_far = past[:, :, :, :, : step + 1]
+            step_bias = bias[:, step : step + 1, : step + 1]
+            live_sources = [sources[index] for index in live]
+            logits = self._next_logits(tokens, past_so_far, step_bias, memories, live_sources)
             tokens = [samplers[index].pick(row) for index, row in zip(live, logits, strict=True)]
             kept = [place for place, index in enumerate(live) if not samplers[index].done]
             if not kept:
                 break
             if len(kept) < len(live):
-                past[:, :, : len(kept), :, : step + 1] = past[:, :, kept, :, : step + 1]
+                # Moving the unfinished sequences to the front spares a copy of the unused steps.
+                past_so_far[:, :, : len(kept)] = past_so_far[:, :, kept]
                 past = past[:, :, : len(kept)]
-                live, tokens = [live[place] for place in kept], [tokens[place] for place in kept]
+                live = [live[place] for place in kept]
+                tokens = [tokens[place] for place in kept]
         return [sampler.tokens for sampler in samplers]
+
+    def _keep_for_scoring(self, prompts: Sequence[Tokens], encoded: _Encoded) -> None:
+        """Keep each prompt's encoding, so that `_encode` need not compute it again."""
+        states = map(torch.clone, encoded.states.split(encoded.lengths))
+        # The cache refuses a prompt that is larger than itself.
+        with self._keeping, suppress(ValueError):
+            self._written_under.update(zip(prompts, states, strict=True))
+
+    def _next_logits(
+        self, tokens: list[int], past: Tensor, bias: Tensor, memories: list[list[Tensor]], sources: list[int]
+    ) -> Tensor:
+        """Run each sequence's latest token through the decoder. `memories` is by block, and then by prompt."""
+        hidden = self.embedding[tokens].float()
+        for block, block_past, by_prompt in zip(self.decoder.blocks, past, memories, strict=True):
+            hidden = self._step(block, hidden, block_past, bias, [by_prompt[source] for source in sources])
+        return self._all_logits(self.output(hidden).to(self.dtype))
 
     def _memories(self, block: Block, encoded: _Encoded, prompts: Sequence[Tokens]) -> list[Tensor]:
         """Each prompt's cross-attention keys and values, as (2, heads, tokens, width)."""
@@ -150,7 +180,8 @@ class PackedT5(T5Layers):
     def _step(self, block: Block, hidden: Tensor, past: Tensor, bias: Tensor, memories: list[Tensor]) -> Tensor:
         """One block for one new token per sequence; writes the token's key and value into `past`."""
         query, key, value = self.heads(block.qkv(self.norm(hidden, block.norms[0])), 3).float().unbind(1)
-        past[0, :, :, -1], past[1, :, :, -1] = key, value
+        past[0, :, :, -1] = key
+        past[1, :, :, -1] = value
         mixed = (query[:, :, None] @ past[0].mT + bias).softmax(dim=-1) @ past[1]
         hidden = hidden + block.out(mixed.flatten(1).to(self.dtype))
         queries = self.heads(block.cross_q(self.norm(hidden, block.norms[1]))).float().transpose(1, 2)
@@ -164,26 +195,35 @@ class PackedT5(T5Layers):
         return hidden + self.feed_forward(block, hidden)
 
     def _encode(self, prompts: Sequence[Tokens]) -> _Encoded:
+        """Encode the prompts, except those whose encoding was kept."""
         with self._keeping:
-            states = {prompt: kept for prompt in prompts if (kept := self._written_under.get(prompt)) is not None}
-        if fresh := [prompt for prompt in prompts if prompt not in states]:
-            hidden, lengths = self._embed(fresh)
-            biases = [self.encoder.bias(len(mask), self.dtype).add_(mask) for mask in map(self._mask, fresh)]
-            for block in self.encoder.blocks:
-                hidden = hidden + self._self_attention(block, hidden, lengths, biases)
-                hidden = hidden + self.feed_forward(block, hidden)
-            states |= zip(fresh, self.norm(hidden, self.encoder.norm).split(lengths), strict=True)
+            states = {prompt: self._written_under[prompt] for prompt in prompts if prompt in self._written_under}
+        fresh = [prompt for prompt in prompts if prompt not in states]
+        if fresh:
+            states.update(zip(fresh, self._run_encoder(fresh), strict=True))
         parts = [states[prompt] for prompt in prompts]
         return _Encoded(torch.cat(parts), [len(part) for part in parts], [self._mask(prompt) for prompt in prompts])
 
+    def _run_encoder(self, prompts: Sequence[Tokens]) -> Sequence[Tensor]:
+        hidden, lengths = self._embed(prompts)
+        biases = [self.encoder.bias(len(mask), self.dtype).add_(mask) for mask in map(self._mask, prompts)]
+        for block in self.encoder.blocks:
+            hidden = hidden + self._self_attention(block, hidden, lengths, biases)
+            hidden = hidden + self.feed_forward(block, hidden)
+        return self.norm(hidden, self.encoder.norm).split(lengths)
+
     def _mask(self, prompt: Tokens) -> Tensor:
-        return (torch.arange(_aligned(len(prompt), self.dtype)) >= len(prompt)).to(self.dtype) * MASKED
+        """The bias that hides a prompt's padding from attention."""
+        is_padding = torch.arange(_aligned(len(prompt), self.dtype)) >= len(prompt)
+        return is_padding.to(self.dtype) * MASKED
 
     def _embed(self, texts: Sequence[Tokens]) -> tuple[Tensor, list[int]]:
+        """The embeddings of the texts laid end to end, and each text's padded length."""
         lengths = [_aligned(len(text), self.dtype) for text in texts]
-        tokens = [
-            token for text, length in zip(texts, lengths, strict=True) for token in text + (0,) * (length - len(text))
-        ]
+        tokens: list[int] = []
+        for text, length in zip(texts, lengths, strict=True):
+            tokens += text
+            tokens += [0] * (length - len(text))
         return self.embedding[torch.tensor(tokens)].float(), lengths
 
     def _forced_bias(self, rows: Sequence[Tokens], length: int) -> Tensor:

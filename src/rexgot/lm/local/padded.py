@@ -31,25 +31,29 @@ class PaddedSeq2Seq:
     def __init__(self, model: Any) -> None:
         self._model = model
         generation = model.generation_config
-        forced = generation.forced_bos_token_id
-        self._start: Tokens = (generation.decoder_start_token_id, *([] if forced is None else [forced]))
+        self._start: Tokens = (generation.decoder_start_token_id,)
+        if generation.forced_bos_token_id is not None:
+            self._start += (generation.forced_bos_token_id,)
         self._end = end_tokens(model)
 
     def read_once(self, jobs: Sequence[OptionsJob]) -> list[Tensor]:
         """On Flan-T5's own layers, so that no weight is copied. Any other model reads the prompt with each option."""
-        if not supports(self._model.config) or len(set(getattr(self._model, "hf_device_map", {}).values())) > 1:
-            labels = [tuple((label,) for label in job.labels) for job in jobs]
-            return [
-                torch.cat(self.score([ScoreJob(job.prompt + option, ((),), own) for option in job.options]))
-                for job, own in zip(jobs, labels, strict=True)
-            ]
-        layer, dtype = self._model.get_submodule, self._model.dtype
+        devices = set(getattr(self._model, "hf_device_map", {}).values())
+        if not supports(self._model.config) or len(devices) > 1:
+            return [self._score_each_option(job) for job in jobs]
+        layer = self._model.get_submodule
+        dtype = self._model.dtype
 
         def linear(names: Sequence[str]) -> Linear:
             return lambda x: torch.cat([layer(name)(x) for name in names], dim=-1).to(dtype)
 
         scores = read_once(T5Layers(self._model.config, lambda name: layer(name).weight, linear, dtype), jobs)
         return on_host(scores)
+
+    def _score_each_option(self, job: OptionsJob) -> Tensor:
+        labels = tuple((label,) for label in job.labels)
+        no_prefix = ((),)
+        return torch.cat(self.score([ScoreJob(job.prompt + option, no_prefix, labels) for option in job.options]))
 
     def score(self, jobs: Sequence[ScoreJob]) -> list[Tensor]:
         states, mask = self._encode(jobs)
@@ -67,7 +71,8 @@ class PaddedSeq2Seq:
     def generate(self, jobs: Sequence[GenerateJob]) -> list[list[int]]:
         states, mask = self._encode(jobs)
         samplers = [Sampler(job, self._end) for job in jobs]
-        live, past = samplers, None
+        live = samplers
+        past = None
         tokens = [self._start] * len(jobs)
         while live:
             output = self._model(
@@ -82,8 +87,10 @@ class PaddedSeq2Seq:
             kept = [place for place, sampler in enumerate(live) if not sampler.done]
             if 0 < len(kept) < len(live):
                 past.batch_select_indices(torch.tensor(kept))
-                states, mask = states[kept], mask[kept]
-            live, tokens = [live[place] for place in kept], [tokens[place] for place in kept]
+                states = states[kept]
+                mask = mask[kept]
+            live = [live[place] for place in kept]
+            tokens = [tokens[place] for place in kept]
         return [sampler.tokens for sampler in samplers]
 
     def _encode(self, jobs: Sequence[ScoreJob] | Sequence[GenerateJob]) -> tuple[Any, Tensor]:

@@ -45,10 +45,9 @@ class Prepared:
     """The file of one revision of a model, with any adapter merged in. It is false while missing or damaged."""
 
     def __init__(self, source: str, revision: str, adapter: str = "") -> None:
-        name = digest([source, revision, hardware.largest_int8_weight(), _VERSION])
-        self._path = (
-            cache_folder() / "int8" / ("-".join(filter(None, [Path(source).name, name, adapter])) + ".safetensors")
-        )
+        version = digest([source, revision, hardware.largest_int8_weight(), _VERSION])
+        stem = "-".join(part for part in (Path(source).name, version, adapter) if part)
+        self._path = cache_folder() / "int8" / f"{stem}.safetensors"
 
     @cached_property
     def _header(self) -> dict[str, str]:

@@ -27,26 +27,34 @@ class Block:
     """One transformer block's weights, as kernels. `name` is its path in transformers' T5."""
 
     def __init__(self, name: str, tensor: TensorSource, linear: LinearSource) -> None:
-        layers = 3 if name.startswith("decoder") else 2
-        attention, feed_forward = f"{name}.layer.0.SelfAttention", f"{name}.layer.{layers - 1}.DenseReluDense"
+        in_decoder = name.startswith("decoder")
+        layers = 3 if in_decoder else 2
+        attention = f"{name}.layer.0.SelfAttention"
+        feed_forward = f"{name}.layer.{layers - 1}.DenseReluDense"
         self.norms = [tensor(f"{name}.layer.{layer}.layer_norm") for layer in range(layers)]
         self.qkv = linear([f"{attention}.{part}" for part in "qkv"])
         self.out = linear([f"{attention}.o"])
         self.up = linear([f"{feed_forward}.wi_0", f"{feed_forward}.wi_1"])
         self.down = linear([f"{feed_forward}.wo"])
-        if layers == 3:
+        if in_decoder:
             cross = f"{name}.layer.1.EncDecAttention"
-            self.cross_q, self.cross_kv = linear([f"{cross}.q"]), linear([f"{cross}.k", f"{cross}.v"])
+            self.cross_q = linear([f"{cross}.q"])
+            self.cross_kv = linear([f"{cross}.k", f"{cross}.v"])
             self.cross_out = linear([f"{cross}.o"])
             self.cross_weights = tensor(f"{cross}.k"), tensor(f"{cross}.v")
 
 
 def _buckets(distances: Tensor, count: int, reach: int, bidirectional: bool) -> Tensor:
     """T5's classes of distance: exact when near, and logarithmic up to `reach`."""
-    side = count // 2 if bidirectional else count
-    exact, size = side // 2, distances.abs() if bidirectional else (-distances).clamp_min(0)
-    far = exact + (torch.log(size.clamp_min(1) / exact) / math.log(reach / exact) * (side - exact)).long()
-    return torch.where(size < exact, size, far.clamp_max(side - 1)) + side * (distances > 0) * bidirectional
+    per_side = count // 2 if bidirectional else count
+    exact = per_side // 2
+    size = distances.abs() if bidirectional else (-distances).clamp_min(0)
+    far = exact + (torch.log(size.clamp_min(1) / exact) / math.log(reach / exact) * (per_side - exact)).long()
+    buckets = torch.where(size < exact, size, far.clamp_max(per_side - 1))
+    if bidirectional:
+        # Keys that follow the query take the upper half of the classes.
+        return torch.where(distances > 0, buckets + per_side, buckets)
+    return buckets
 
 
 class Stack:
@@ -70,11 +78,13 @@ class Stack:
 
 
 class T5Layers:
-    """Gradients flow if the kernels let them."""
+    """The encoder's and the decoder's layers, and the operations on them. Gradients flow if the kernels let them."""
 
     def __init__(self, config: Any, tensor: TensorSource, linear: LinearSource, dtype: torch.dtype) -> None:
-        self.config, self.dtype = config, dtype
-        self.embedding, self.head = tensor("shared"), tensor("lm_head")
+        self.config = config
+        self.dtype = dtype
+        self.embedding = tensor("shared")
+        self.head = tensor("lm_head")
         self.encoder = Stack("encoder", config.num_layers, config, tensor, linear)
         self.decoder = Stack("decoder", config.num_decoder_layers, config, tensor, linear)
 
