@@ -16,7 +16,9 @@ from filelock import FileLock, Timeout
 
 from rexgot.errors import InputError, first_line
 
-_CHECKSUMS, _DRAFT = ".rexgot-checksums", ".rexgot-draft"
+_CHECKSUMS = ".rexgot-checksums"
+_DRAFT = ".rexgot-draft"
+_MARK_WITHIN = 2000
 
 
 def check_output(
@@ -26,15 +28,21 @@ def check_output(
     try:
         if any(each and same_file(path, Path(each)) for each in inputs):
             raise InputError(f"{path}: is the input, or another file of this command; choose another {flag}")
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path}: is a {'folder' if path.is_dir() else 'device or pipe'}; choose another {flag}")
-        if path.exists() and not overwrite:
-            raise InputError(f"{path}: exists; choose another {flag}, or pass --overwrite to replace it")
+        if path.exists():
+            _check_replaceable(path, overwrite, flag)
         folder = next(each for each in _target(path).parents if each.exists())
     except OSError as error:
         raise unwritable(path, error) from None
     if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
         raise InputError(f"{path}: cannot write in {folder}; choose another {flag}")
+
+
+def _check_replaceable(path: Path, overwrite: bool, flag: str) -> None:
+    if not path.is_file():
+        kind = "folder" if path.is_dir() else "device or pipe"
+        raise InputError(f"{path}: is a {kind}; choose another {flag}")
+    if not overwrite:
+        raise InputError(f"{path}: exists; choose another {flag}, or pass --overwrite to replace it")
 
 
 def same_file(one: Path, other: Path) -> bool:
@@ -99,7 +107,8 @@ class Partial:
     def __init__(self, out: Path, suffix: str | None = None) -> None:
         self._out = out
         for number in count(1):
-            name = f"{out.stem}.partial{f'-{number}' if number > 1 else ''}{suffix or out.suffix}"
+            label = "partial" if number == 1 else f"partial-{number}"
+            name = f"{out.stem}.{label}{suffix or out.suffix}"
             self.path = _target(out).with_name(name) if out.is_symlink() else out.with_name(name)
             with suppress(FileExistsError):
                 _create(self.path, like=out)
@@ -127,7 +136,8 @@ def adopt(draft: Path, folder: Path, outdated: Iterable[str] = ()) -> None:
     with holding(folder / ".lock", folder):
         try:
             new = [path for path in draft.iterdir() if not path.name.startswith(".")]
-            old = {path for pattern in outdated for path in folder.glob(pattern)} - {folder / each.name for each in new}
+            old = {path for pattern in outdated for path in folder.glob(pattern)}
+            old -= {folder / path.name for path in new}
             for path in new:
                 _move(path, folder / path.name)
             for path in old:
@@ -145,24 +155,36 @@ def check_regenerable(path: Path, mark: str | None = None) -> None:
     check_output(path, overwrite=True, flag="folder")
     if not path.exists():
         return
-    listed = path.with_name(_CHECKSUMS)
     try:
         content = path.read_bytes()
-        known = dict[bytes, set[bytes]]()
-        for line in listed.read_bytes().splitlines() if listed.exists() else ():
-            checksum, _, name = line.partition(b"  ")
-            known.setdefault(name, set()).add(checksum)
+        checksums = _noted_checksums(path)
     except OSError as error:
         raise unwritable(path, error) from None
-    checksums = known.get(os.fsencode(path.name))
-    if not (_checksum(content) in checksums if checksums else mark and mark.encode() in content[:2000]):
-        raise InputError(f"{path}: exists, and is not as rexgot wrote it; move it, or pass --overwrite to replace it")
+    if _checksum(content) in checksums:
+        return
+    if not checksums and mark and mark.encode() in content[:_MARK_WITHIN]:
+        return
+    raise InputError(f"{path}: exists, and is not as rexgot wrote it; move it, or pass --overwrite to replace it")
+
+
+def _noted_checksums(path: Path) -> set[bytes]:
+    """The checksum of every version of `path` that `regenerate` has written."""
+    listed = path.with_name(_CHECKSUMS)
+    if not listed.exists():
+        return set()
+    checksums = set()
+    for line in listed.read_bytes().splitlines():
+        checksum, _, name = line.partition(b"  ")
+        if name == os.fsencode(path.name):
+            checksums.add(checksum)
+    return checksums
 
 
 def regenerate(path: Path, content: str | bytes) -> None:
     """Write a file that is derived from others, such as a report, and note its checksum for `check_regenerable`."""
     with replacing(path) as draft:
-        draft.write_bytes(content := _as_bytes(content))
+        content = _as_bytes(content)
+        draft.write_bytes(content)
         with path.with_name(_CHECKSUMS).open("ab") as listed:
             listed.write(b"%s  %s\n" % (_checksum(content), os.fsencode(path.name)))
 
@@ -178,10 +200,14 @@ def _target(path: Path) -> Path:
 
 
 def _create(draft: Path, like: Path) -> None:
-    """The draft of a private file is private from the start."""
+    """Create an empty draft with the mode of `like`, so that the draft of a private file is private from the start."""
     if not draft.parent.exists():
         draft.parent.mkdir(parents=True, exist_ok=True)
-    draft.touch(mode=like.stat().st_mode & 0o666 | 0o600 if like.exists() else 0o666, exist_ok=False)
+    mode = 0o666
+    if like.exists():
+        # Its owner must be able to write the draft, even of a read-only file.
+        mode = (like.stat().st_mode & 0o666) | 0o600
+    draft.touch(mode=mode, exist_ok=False)
 
 
 def _move(draft: Path, path: Path) -> None:

@@ -39,7 +39,7 @@ class _Model:
 
 
 class _Worker:
-    """An expected error is returned, since Ray would wrap a raised one in its own traceback."""
+    """Answers batches on one model. An expected error is returned, since Ray would wrap it in its own traceback."""
 
     def __init__(self, model: _Model) -> None:
         self._model = model
@@ -72,7 +72,7 @@ class Cluster:
     """
 
     def __init__(self, address: str = LOCAL, workers: int | None = None) -> None:
-        self._ray, self._ours = _connect(address)
+        self._ray, self._started_here = _connect(address)
         self._workers = workers
         self._model: _Model | None = None
         self._actors: list[Any] = []
@@ -82,7 +82,7 @@ class Cluster:
 
     def __exit__(self, *_: object) -> None:
         self._dismiss()
-        if self._ours:
+        if self._started_here:
             self._ray.shutdown()
 
     def describe_lm(self) -> dict[str, Any]:
@@ -100,26 +100,41 @@ class Cluster:
         """As `records.answer_all`. It reads a few batches ahead, and a dead worker's batch is asked again."""
         if any(predictor.lm for predictor in program.predictors()):
             raise InputError("Ray runs every step on the current model; leave out --ray, or give no step its own")
-        size, remaining = max(_FEWEST_IN_A_BATCH, self._describe()[1]), iter(questions)
-        shared, idle = self._ray.put(program), deque(self._actors * _BATCHES_PER_WORKER)
+        _, at_once = self._describe()
+        batch_size = max(_FEWEST_IN_A_BATCH, at_once)
+        remaining = iter(questions)
+        shared_program = self._ray.put(program)
+        idle = deque(self._actors * _BATCHES_PER_WORKER)
         running: dict[Any, Any] = {}
         while True:
-            while idle and (batch := list(islice(remaining, size))):
+            while idle:
+                batch = list(islice(remaining, batch_size))
+                if not batch:
+                    break
                 actor = idle.popleft()
-                running[actor.answer.remote(shared, batch, explain)] = actor
+                running[actor.answer.remote(shared_program, batch, explain)] = actor
             if not running:
                 return
-            done = next(iter(running)) if ordered else self._ray.wait(list(running))[0][0]
+            done = self._next_task(list(running), ordered)
             idle.append(running.pop(done))
             yield from _records(self._get(done), len(self._actors))
+
+    def _next_task(self, tasks: list[Any], ordered: bool) -> Any:
+        """The oldest task if the order matters, and otherwise the first to finish."""
+        if ordered:
+            return tasks[0]
+        finished, _ = self._ray.wait(tasks)
+        return finished[0]
 
     def _describe(self) -> tuple[dict[str, Any], int]:
         model, workers, resources = self._plan()
         if model != self._model:
             self._dismiss()
             worker = self._ray.remote(_Worker).options(max_restarts=-1, max_task_retries=_DEATHS_PER_BATCH, **resources)
-            self._model, self._actors = model, [worker.remote(model) for _ in range(workers)]
-        if isinstance(described := self._get(self._actors[0].describe.remote()), RexgotError):
+            self._actors = [worker.remote(model) for _ in range(workers)]
+            self._model = model
+        described = self._get(self._actors[0].describe.remote())
+        if isinstance(described, RexgotError):
             raise described
         return described
 
@@ -137,7 +152,8 @@ class Cluster:
         lm = current_lm()
         if not isinstance(lm, NamedLM):
             raise InputError("Ray needs a model from rexgot.load_lm, which each worker can load for itself")
-        spec, nodes = lm.spec, [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        spec = lm.spec
+        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
         workers, resources = plan_workers(nodes, spec, self._workers)
         if spec.is_api:
             # The bound on concurrency is the whole cluster's.
@@ -149,17 +165,35 @@ def plan_workers(
     nodes: Sequence[Mapping[str, float]], spec: ModelSpec, wanted: int | None = None
 ) -> tuple[int, dict[str, int]]:
     """How many workers to start, and what each asks of Ray. A worker must fit on one node."""
-    # A cluster that scales up from nothing is asked for one core.
-    cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1] or [1]
+    # A GPU is of use only with a core beside it.
     gpus = sum(int(min(node.get("GPU", 0), node.get("CPU", 0))) for node in nodes)
     if gpus and not spec.is_api and spec.device != "cpu":
         return min(wanted or gpus, gpus), {"num_cpus": 1, "num_gpus": 1}
-    usual = max(2, sum(max(1, each // _CORES_PER_WORKER) for each in cores))
-    workers = min(wanted or usual, sum(cores))
+    cores = _cores_by_node(nodes)
+    workers = min(wanted or _usual_workers(cores), sum(cores))
     if spec.is_api:
         return min(workers, spec.concurrency), {"num_cpus": 1, "num_gpus": 0}
-    fitting = (size for size in range(1, _CORES_PER_WORKER + 1) if sum(each // size for each in cores) >= workers)
-    return workers, {"num_cpus": max(fitting), "num_gpus": 0}
+    return workers, {"num_cpus": _cores_per_worker(cores, workers), "num_gpus": 0}
+
+
+def _cores_by_node(nodes: Sequence[Mapping[str, float]]) -> list[int]:
+    cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1]
+    # A cluster that scales up from nothing is asked for one core.
+    return cores or [1]
+
+
+def _usual_workers(cores: Sequence[int]) -> int:
+    """One for every four cores, with at least one on each node and two in all."""
+    by_node = [max(1, on_node // _CORES_PER_WORKER) for on_node in cores]
+    return max(2, sum(by_node))
+
+
+def _cores_per_worker(cores: Sequence[int], workers: int) -> int:
+    """The most cores, up to four, that each worker can have on a single node."""
+    for size in range(_CORES_PER_WORKER, 1, -1):
+        if sum(on_node // size for on_node in cores) >= workers:
+            return size
+    return 1
 
 
 def _records(answers: Sequence[Record | RexgotError], workers: int) -> Iterator[Record]:
@@ -184,8 +218,8 @@ def _connect(address: str) -> tuple[Any, bool]:
     if ray.is_initialized():
         return ray, False
     try:
-        own = {"include_dashboard": False} if address == LOCAL else {}
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+        local_settings = {"include_dashboard": False} if address == LOCAL else {}
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local_settings)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise InputError(f"cannot reach Ray at {address} ({first_line(error)}); check the address") from None
     return ray, True

@@ -26,7 +26,8 @@ class ByKey(Generic[Value]):
             self._values[key].append(value)
 
     def take(self, key: Hashable) -> Value | None:
-        if not (values := self._values.get(key)):
+        values = self._values.get(key)
+        if not values:
             return None
         return values.popleft() if len(values) > 1 else values[0]
 
@@ -35,12 +36,17 @@ def records_for(
     questions: Sequence[Question], asked: Sequence[Question], records: Sequence[Record]
 ) -> list[Record | None]:
     """For each of `questions`, the record of the same one among `asked`, in its own order of options; or None."""
-    found = ByKey((question_key(pair[0], any_order=True), pair) for pair in zip(asked, records, strict=True))
-    pairs = [(question, found.take(question_key(question, any_order=True))) for question in questions]
-    return [pair and _in_order_of(question, *pair) for question, pair in pairs]
+    pairs = zip(asked, records, strict=True)
+    answered = ByKey((question_key(question, any_order=True), (question, record)) for question, record in pairs)
+    found = []
+    for question in questions:
+        match = answered.take(question_key(question, any_order=True))
+        found.append(_in_order_of(question, *match) if match else None)
+    return found
 
 
 def _in_order_of(question: Question, asked: Question, record: Record) -> Record:
+    """The record of `asked`, renumbered for the order in which `question` has the same options."""
     places = ByKey((key_of(option), place) for place, option in enumerate(asked.options))
     order = [places.take(key_of(option)) or 0 for option in question.options]
     if record.answer is None or order == sorted(order):

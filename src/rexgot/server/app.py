@@ -38,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Service:
-    """`question` and `options` are for a request that has none of its own."""
+    """Turns a request into its answers. `question` and `options` are for a request that has none of its own."""
 
     workers: Workers
     export: Export
@@ -52,12 +52,14 @@ class Service:
             return [bodies.read_item("the body", sent, self.question, self.options)], False
         if len(sent) > self.workers.capacity:
             raise HTTPException(413, f"a list may hold {self.workers.capacity} questions; split it")
-        return [bodies.read_item(f"item {at}", row, self.question, self.options) for at, row in enumerate(sent)], True
+        items = [bodies.read_item(f"item {index}", row, self.question, self.options) for index, row in enumerate(sent)]
+        return items, True
 
     async def answer(self, request: Request) -> Any:
         items, listed = await run_in_threadpool(self.read, await request.body())
         records = await self._records(items, request)
-        answers = [self.export.fields(self.export.prediction(*pair)) for pair in zip(items, records, strict=True)]
+        predictions = [self.export.prediction(item, record) for item, record in zip(items, records, strict=True)]
+        answers = [self.export.fields(prediction) for prediction in predictions]
         return answers if listed else answers[0]
 
     async def _records(self, items: Sequence[Item], request: Request) -> list[Record]:
@@ -79,7 +81,7 @@ class Service:
 
 
 def create_app(service: Service, hosts: Sequence[str], token: str | None) -> FastAPI:
-    """`hosts` are the allowed values of the `Host` header. With a `token`, `/predict` asks for it."""
+    """Build the app. `hosts` are the allowed values of the `Host` header. With a `token`, `/predict` asks for it."""
     app = FastAPIOffline(
         title="rexgot",
         version=__version__,
@@ -111,7 +113,8 @@ def create_app(service: Service, hosts: Sequence[str], token: str | None) -> Fas
     async def predict(request: Request) -> Response:
         """Answer one question, or a list of them."""
         # A web page may post other types to this machine without asking first.
-        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        media_type = request.headers.get("content-type", "").partition(";")[0]
+        if media_type.strip().lower() != "application/json":
             raise HTTPException(415, "send the header Content-Type: application/json")
         try:
             return Response(json_line(await service.answer(request)), media_type="application/json")

@@ -34,25 +34,51 @@ def parse(body: bytes) -> Any:
 
 
 def read_item(place: str, row: Any, question: str | None, options: list[str] | None) -> Item:
-    """`question` and `options` are the server's, for a row that has none of its own."""
+    """Read one question of a body. `question` and `options` are the server's, for a row that has none of its own."""
+    asked = _validated(place, row)
+    turns = _turns(place, asked)
+    question = asked.question or question
+    if question is None:
+        raise InputError(f"{place}: question is missing; send it, or start the server with --question")
+    offered = options if asked.options is None else asked.options
+    if offered is None:
+        raise InputError(f"{place}: options is missing; send it, or start the server with --tags")
+    checked = Question.checked(
+        place,
+        dialogue=turns,
+        target=asked.target or "",
+        id=None if asked.id is None else str(asked.id),
+        question=question,
+        options=offered,
+    )
+    return Item(checked, row, asked.model_extra or {}, {})
+
+
+def _validated(place: str, row: Any) -> Asked:
     if not isinstance(row, dict):
         raise InputError(f'{place}: must be an object, such as {{"dialogue": "My parcel is late."}}')
     check_row(place, row)
     try:
-        asked = Asked.model_validate(row)
+        return Asked.model_validate(row)
+    except ValidationError as error:
+        raise _invalid_field(place, error) from None
+
+
+def _turns(place: str, asked: Asked) -> list[str]:
+    """The dialogue's turns, without blank ones."""
+    try:
         turns = [turn for turn in read_messages(asked.dialogue) if turn and turn.strip()]
     except ValidationError as error:
-        raise InputError(f"{place}: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from None
+        raise _invalid_field(place, error) from None
     except ValueError as error:
         # What follows the semicolon is advice on flags that only files have.
         cause = str(error).partition(";")[0]
         raise InputError(f"{place}: dialogue: {cause}; see /docs") from None
     if not turns:
         raise InputError(f"{place}: dialogue is blank; give it some text")
-    fields = {"question": asked.question or question, "options": options if asked.options is None else asked.options}
-    if missing := [name for name, value in fields.items() if value is None]:
-        flag = "--question" if missing[0] == "question" else "--tags"
-        raise InputError(f"{place}: {missing[0]} is missing; send it, or start the server with {flag}")
-    name = None if asked.id is None else str(asked.id)
-    checked = Question.checked(place, dialogue=turns, target=asked.target or "", id=name, **fields)
-    return Item(checked, row, asked.model_extra or {}, {})
+    return turns
+
+
+def _invalid_field(place: str, error: ValidationError) -> InputError:
+    first = error.errors()[0]
+    return InputError(f"{place}: {first['loc'][0]}: {first['msg']}")

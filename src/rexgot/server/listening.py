@@ -24,7 +24,9 @@ class Listener:
             raise InputError(
                 f"--host {host} is open to other machines; set {TOKEN_VARIABLE} to a secret that they send"
             )
-        family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+        is_ipv6 = ":" in host
+        family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
+        name = f"[{host}]" if is_ipv6 else host
         try:
             self._socket = socket.create_server((host, port), family=family)
         except OSError as error:

@@ -23,10 +23,14 @@ class Workers:
 
     def __init__(self, program: Program, capacity: int, explain: bool = False) -> None:
         program.prepare()
-        self.capacity, self.lm = capacity, program.main_lm()
-        self._program, self._explain, self._context = program, explain, copy_context()
+        self.capacity = capacity
+        self.lm = program.main_lm()
+        self._program = program
+        self._explain = explain
+        self._context = copy_context()
         self._pool = ThreadPoolExecutor(questions_at_once(self.lm), "rexgot-server")
-        self._taken, self._lock = 0, threading.Lock()
+        self._taken = 0
+        self._lock = threading.Lock()
 
     def submit(self, questions: Sequence[Question]) -> list[Future[Record]]:
         """Queue all of the questions, or none. One that is cancelled before its turn is never asked."""
