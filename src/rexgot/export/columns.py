@@ -51,11 +51,16 @@ class Export:
         return record.certainty < self.review_below or bool(record.warnings)
 
     def prediction(self, item: Item, record: Record, warnings: Sequence[str] = ()) -> Prediction:
-        """`warnings` are those of the whole run, and mark no row for review."""
+        """Join a record with what was asked. `warnings` are those of the whole run, and mark no row for review."""
         question = item.question
+        fields = dict(record)
+        fields["warnings"] = list(dict.fromkeys([*record.warnings, *warnings]))
+        tags = None
+        if question and record.answer is not None:
+            tags = tag_names(question.options, record.answer)
         return Prediction(
-            **dict(record) | {"warnings": list(dict.fromkeys([*record.warnings, *warnings]))},
-            tags=tag_names(question.options, record.answer or ()) if question and record.answer is not None else None,
+            **fields,
+            tags=tags,
             review=self.needs_review(record),
             question_key=question and question_key(question),
             question=question,
@@ -65,7 +70,9 @@ class Export:
 
     def fields(self, prediction: Prediction) -> dict[str, Any]:
         """A JSON line: the prediction, then the row's extra fields."""
-        left_out = {"seconds", "usage", "models"} | (set() if self.graph or self.explain else {"graph"})
+        left_out = {"seconds", "usage", "models"}
+        if not (self.graph or self.explain):
+            left_out.add("graph")
         taken = Prediction.model_fields.keys() - {"models", "question", "row", "extra"}
         extra = {apart(name, taken.__contains__, prediction.extra): value for name, value in prediction.extra.items()}
         return prediction.model_dump(mode="json", exclude=left_out) | extra
@@ -92,16 +99,20 @@ class Offered:
     """What a pass over the questions shows of their options.
 
     Attributes:
+        most: The largest number of options that a question has.
         shared: The options, if every question has the same distinct ones in any order.
         named: Whether they are also tags with names of their own.
     """
 
     def __init__(self, questions: Iterable[Question]) -> None:
-        self.most, self.shared = 0, list[str]()
+        self.most = 0
+        self.shared: list[str] = []
         names: list[str] = []
         for question in questions:
-            if not self.most and len(set(question.names)) == len(question.options):
-                self.shared, names = question.options, sorted(question.names)
+            is_first = not self.most
+            if is_first and len(set(question.names)) == len(question.options):
+                self.shared = question.options
+                names = sorted(question.names)
             elif self.shared and sorted(question.names) != names:
                 self.shared = []
             self.most = max(self.most, len(question.options))
@@ -116,10 +127,13 @@ class PredictionColumns:
             raise InputError("--name-columns needs the same, distinct options in every row; leave it out")
         self._by_name = offered.named or export.name_columns
         options = map(name_of, offered.shared) if self._by_name else LETTERS[: offered.most]
-        scores = [*(f"probability_{name}" for name in options), *["reasons"] * export.explain]
-        state = ["error", "warnings", "confidence", "review"]
-        lettered = ["predicted", "predicted_text", *scores, *state, "tags"]
-        self.names = ["tags", *state[2:], *state[:2], *scores] if offered.named else lettered
+        details = [f"probability_{name}" for name in options]
+        if export.explain:
+            details.append("reasons")
+        if offered.named:
+            self.names = ["tags", "confidence", "review", "error", "warnings", *details]
+        else:
+            self.names = ["predicted", "predicted_text", *details, "error", "warnings", "confidence", "review", "tags"]
 
     def cells(self, prediction: Prediction) -> dict[str, Any]:
         cells: dict[str, Any] = {
@@ -127,28 +141,33 @@ class PredictionColumns:
             "warnings": "\n".join(prediction.warnings) or None,
             "review": prediction.review,
         }
-        if (graph := prediction.graph) and (question := prediction.question):
-            names = question.names if self._by_name else LETTERS
-            cells |= {
-                "tags": joined(prediction.tags or []),
-                "predicted": ", ".join(LETTERS[index] for index in graph.answer) or "none",
-                "predicted_text": " | ".join(question.names[index] for index in graph.answer),
-                "confidence": prediction.confidence and round(prediction.confidence, 4),
-                "reasons": _reasons(graph, labels(question.options)),
-                **{f"probability_{names[index]}": round(each, 4) for index, each in enumerate(graph.probabilities)},
-            }
+        if prediction.graph and prediction.question:
+            cells |= self._answer_cells(prediction, prediction.question, prediction.graph)
         return {name: cells.get(name) for name in self.names}
+
+    def _answer_cells(self, prediction: Prediction, question: Question, graph: Graph) -> dict[str, Any]:
+        """The cells that only an answered question has."""
+        names = question.names if self._by_name else LETTERS
+        return {
+            "tags": joined(prediction.tags or []),
+            "predicted": ", ".join(LETTERS[index] for index in graph.answer) or "none",
+            "predicted_text": " | ".join(question.names[index] for index in graph.answer),
+            "confidence": prediction.confidence and round(prediction.confidence, 4),
+            "reasons": _reasons(graph, labels(question.options)),
+            **{f"probability_{names[index]}": round(each, 4) for index, each in enumerate(graph.probabilities)},
+        }
 
 
 def _reasons(graph: Graph, names: Sequence[str]) -> str:
+    """The turns that support each option or, without them, the written reasons of the first path that voted."""
     if graph.explanations:
         turns = [(names[index], turn) for index, text in enumerate(graph.explanations) for turn in text.splitlines()]
         return "\n".join(f"{name}: {turn}" for name, turn in turns)
     steps = next(path.steps for path in graph.paths if path.error is None)
-    each = [
-        f"{names[index]}: {node.reason}"
-        for step in steps
-        for index, node in enumerate(step.nodes)
-        if node and node.reason
-    ]
-    return "\n".join([*each, *(step.reason for step in steps if step.reason)])
+    lines = []
+    for step in steps:
+        for index, node in enumerate(step.nodes):
+            if node and node.reason:
+                lines.append(f"{names[index]}: {node.reason}")
+    lines += [step.reason for step in steps if step.reason]
+    return "\n".join(lines)

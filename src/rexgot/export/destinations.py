@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,11 +23,40 @@ _Write = Callable[[Prediction, Mapping[str, Any]], object]
 """Takes a prediction, and its row as `OwnColumns.cells` gives it."""
 
 
+@dataclass
+class _Tally:
+    """How many questions were asked, and how many of them failed."""
+
+    asked: int = 0
+    failed: int = 0
+    first_error: str | None = None
+
+    def add(self, prediction: Prediction) -> None:
+        if not prediction.question:
+            return
+        self.asked += 1
+        if prediction.error:
+            self.failed += 1
+            self.first_error = self.first_error or prediction.error
+
+    def failure(self) -> str | None:
+        """Why the run as a whole counts as failed, if it does."""
+        if not self.asked:
+            return "no row has a dialogue"
+        if 2 * self.failed > self.asked:
+            return f"{self.failed} of {self.asked} questions failed ({self.first_error})"
+        return None
+
+
 class Destinations:
-    """`data` was read from `source`, and from its `sheet` if that is a workbook."""
+    """Writes the predictions for `data`, which was read from `source`, and from its `sheet` if that is a workbook."""
 
     def __init__(self, data: Data, source: str, sheet: str | None, export: Export, overwrite: bool) -> None:
-        self._data, self._source, self._sheet, self._export, self._overwrite = data, source, sheet, export, overwrite
+        self._data = data
+        self._source = source
+        self._sheet = sheet
+        self._export = export
+        self._overwrite = overwrite
         self._review: ReviewSheet | None = None
 
     def add_review(self, path: Path, size: int, labelled: Collection[str]) -> None:
@@ -35,25 +65,31 @@ class Destinations:
 
     @contextmanager
     def writing(self, out: Path | None) -> Iterator[Callable[[Prediction], None]]:
-        """To standard output, if there is no `out`. A run in which most questions fail replaces no file."""
+        """Yields a function that writes a prediction to `out`, or else to standard output.
+
+        A run in which most questions fail replaces no file.
+        """
         is_sheet = out is not None and out.suffix.lower() in SHEETS
-        asked, errors, first_error = 0, 0, None
+        tally = _Tally()
 
         def write(prediction: Prediction) -> None:
-            nonlocal asked, errors, first_error
             cells = self._own.cells(prediction.row) if is_sheet or self._review else {}
             export(prediction, cells)
             if self._review:
                 self._review.add(prediction, cells)
-            if prediction.question:
-                asked, errors, first_error = asked + 1, errors + bool(prediction.error), first_error or prediction.error
+            tally.add(prediction)
 
-        with self._to_sheet(out) if out and is_sheet else self._to_lines(out) as export:
+        destination = self._to_sheet(out) if out and is_sheet else self._to_lines(out)
+        with destination as export:
             yield write
-            old = [str(path) for path in (out, self._review and self._review.path) if path and path.exists()]
-            if old and (2 * errors > asked or not asked):
-                failed = f"{errors} of {asked} questions failed ({first_error})" if asked else "no row has a dialogue"
-                raise QuestionError(f"{' and '.join(old)}: not replaced, because {failed}")
+            self._keep_old_files_on_failure(out, tally)
+
+    def _keep_old_files_on_failure(self, out: Path | None, tally: _Tally) -> None:
+        paths = [out, self._review.path if self._review else None]
+        old = [str(path) for path in paths if path and path.exists()]
+        failure = tally.failure()
+        if old and failure:
+            raise QuestionError(f"{' and '.join(old)}: not replaced, because {failure}")
 
     def write_review(self) -> str | None:
         return self._review.write(self._overwrite) if self._review else None
@@ -80,7 +116,8 @@ class Destinations:
         check_size(out, len(self._data), len(self._data.column_names))
         ours = PredictionColumns(self._offered, self._export)
         theirs = self._own.beside(ours.names.__contains__)
-        for key in theirs.keys() & set(next(iter(self._data)).columns.get("dialogue", ())):
+        dialogue_columns = next(iter(self._data)).columns.get("dialogue", ())
+        for key in theirs.keys() & set(dialogue_columns):
             theirs[key] = theirs[key]._replace(width=theirs[key].width or _DIALOGUE_WIDTH)
         columns = [*theirs.values(), *(Column(name, width=_WIDTHS.get(name)) for name in ours.names)]
         check_size(out, len(self._data), len(columns))

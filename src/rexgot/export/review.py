@@ -2,9 +2,9 @@
 
 import heapq
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -25,6 +25,15 @@ _OPTIONS = TypeAdapter(list[OptionText])
 _CHECKED = Column("checked", tick=True, hint="Type x once this row is right. Only checked rows become labels.")
 
 
+class _Candidate(NamedTuple):
+    """A row that may be reviewed. The higher its `urgency`, the earlier it comes; no two rows have the same."""
+
+    urgency: tuple[bool, float, int]
+    prediction: Prediction
+    question: Question
+    cells: Mapping[str, Any]
+
+
 class ReviewSheet:
     """Keeps the `size` least certain of the rows that it is shown.
 
@@ -33,48 +42,67 @@ class ReviewSheet:
     """
 
     def __init__(self, path: Path, size: int, own: OwnColumns, offered: Offered, labelled: Collection[str]) -> None:
-        self.path, self._size, self._own, self._labelled = path, size, own, set(labelled)
+        self.path = path
+        self._size = size
+        self._own = own
+        self._labelled = set(labelled)
         # A tag called "question" can have no column of its own.
         self._tags = [] if any(_is_ours(name_of(tag)) for tag in offered.shared) else offered.shared
-        self._kept: list[tuple[bool, float, int, Prediction, Mapping[str, Any]]] = []
+        self._kept: list[_Candidate] = []
         if path.suffix.lower() == ".xlsx" and units(_options_cell(offered.shared)) > CELL_UNITS:
             raise InputError(f"{path}: these tags are too long for a workbook's cell; end the name with .csv")
 
     def add(self, prediction: Prediction, cells: Mapping[str, Any]) -> None:
-        if prediction.question:
-            is_new = prediction.question.dialogue_key not in self._labelled
-            push = heapq.heappush if len(self._kept) < self._size else heapq.heappushpop
-            push(self._kept, (is_new, -prediction.certainty, -prediction.index, prediction, cells))
+        if not prediction.question:
+            return
+        is_new = prediction.question.dialogue_key not in self._labelled
+        urgency = (is_new, -prediction.certainty, -prediction.index)
+        candidate = _Candidate(urgency, prediction, prediction.question, cells)
+        if len(self._kept) < self._size:
+            heapq.heappush(self._kept, candidate)
+        else:
+            heapq.heappushpop(self._kept, candidate)
 
     def write(self, overwrite: bool) -> str:
-        """Least certain first. Returns what the person is to do."""
-        kept = [(each, each.question, cells) for *_, each, cells in sorted(self._kept, reverse=True) if each.question]
-        used = {name for each, _, _ in kept for name in each.row.keys() - each.extra.keys()}
-        theirs = self._own.beside(self._clashes, left_out={name for name in used if self._clashes(name)})
-        lead = [Column("dialogue", width=60, wrap=True), _CHECKED]
-        if has_target := any(question.target for _, question, _ in kept):
-            lead.insert(1, Column("target", width=30, wrap=True))
-        same_question = len({question.question for _, question, _ in kept}) == 1
-        columns = [
-            *lead,
-            *self._answer_columns(),
-            Column("model's answer", width=30, wrap=True),
-            Column("confidence"),
-            *theirs.values(),
-            *[Column("id")] * any(question.id for _, question, _ in kept),
-            Column("row", width=8),
-            Column("warnings", width=30),
-            # Without it, a column of the user's such as `turn` would be read as the target.
-            *[Column("target", hidden=True)] * (not has_target),
-            Column("options", hidden=True),
-        ]
-        columns.insert(-1 if same_question else len(lead), Column("question", width=30, wrap=not same_question))
-        with writing(self.path, columns, overwrite, frozen=len(lead)) as write:
-            for prediction, question, cells in kept:
-                row = {column.name: cells.get(key) for key, column in theirs.items()} | self._row(prediction, question)
+        """Write the rows, least certain first. Returns what the person is to do."""
+        kept = sorted(self._kept, reverse=True)
+        questions = [candidate.question for candidate in kept]
+        theirs = self._their_columns(kept)
+        frozen = _frozen_columns(questions)
+        columns = [*frozen, *self._scrolling_columns(questions, theirs.values())]
+        with writing(self.path, columns, overwrite, frozen=len(frozen)) as write:
+            for _, prediction, question, cells in kept:
+                row = {column.name: cells.get(key) for key, column in theirs.items()}
+                row |= self._row(prediction, question)
                 write({column.name: row.get(column.name) for column in columns if column.heading})
         what = "ticks" if self._tags else "answer"
         return f"wrote {len(kept)} rows to review to {self.path}; correct a row's {what}, then put an x under checked"
+
+    def _their_columns(self, kept: Sequence[_Candidate]) -> dict[str, Column]:
+        """The user's columns. One that clashes with ours is renamed, or left out if a question was read from it."""
+        read_from = set()
+        for candidate in kept:
+            read_from |= candidate.prediction.row.keys() - candidate.prediction.extra.keys()
+        return self._own.beside(self._clashes, left_out={name for name in read_from if self._clashes(name)})
+
+    def _scrolling_columns(self, questions: Sequence[Question], theirs: Iterable[Column]) -> list[Column]:
+        """The columns after the frozen ones. A question that all rows share goes near the end, out of the way."""
+        same_question = len({question.question for question in questions}) == 1
+        columns = []
+        if not same_question:
+            columns.append(Column("question", width=30, wrap=True))
+        columns += self._answer_columns()
+        columns += [Column("model's answer", width=30, wrap=True), Column("confidence"), *theirs]
+        if any(question.id for question in questions):
+            columns.append(Column("id"))
+        columns += [Column("row", width=8), Column("warnings", width=30)]
+        if not any(question.target for question in questions):
+            # Without it, a column of the user's such as `turn` would be read as the target.
+            columns.append(Column("target", hidden=True))
+        if same_question:
+            columns.append(Column("question", width=30))
+        columns.append(Column("options", hidden=True))
+        return columns
 
     def _clashes(self, name: str) -> bool:
         return _is_ours(name) or matching([name], self._tags) != [None]
@@ -85,9 +113,8 @@ class ReviewSheet:
         return [Column("choices offered", width=60, wrap=True), Column("answer")]
 
     def _row(self, prediction: Prediction, question: Question) -> dict[str, Any]:
-        """The ticks or the letters start as the model's, and are blank if the question failed."""
-        chosen = with_parents(question.options, prediction.answer or ())
-        row = {
+        """The cells of our own columns."""
+        return {
             "row": prediction.index + 1,
             "id": question.id,
             "dialogue": "\n".join(map(one_line, question.dialogue)),
@@ -97,13 +124,25 @@ class ReviewSheet:
             "warnings": "\n".join(prediction.warnings) or None,
             "question": question.question,
             "options": _options_cell(question.options),
+            **self._answer_cells(prediction, question),
         }
+
+    def _answer_cells(self, prediction: Prediction, question: Question) -> dict[str, str | None]:
+        """The ticks or the letters to correct. They start as the model's, and are blank if the question failed."""
+        chosen = with_parents(question.options, prediction.answer or ())
         if self._tags:
-            return row | {question.names[index]: "x" for index in chosen}
-        return row | {
-            "choices offered": "\n".join(f"({LETTERS[n]}) {one_line(name)}" for n, name in enumerate(question.names)),
-            "answer": None if prediction.answer is None else ", ".join(LETTERS[index] for index in chosen) or "none",
-        }
+            return {question.names[index]: "x" for index in chosen}
+        choices = [f"({LETTERS[index]}) {one_line(name)}" for index, name in enumerate(question.names)]
+        letters = ", ".join(LETTERS[index] for index in chosen) or "none"
+        return {"choices offered": "\n".join(choices), "answer": None if prediction.answer is None else letters}
+
+
+def _frozen_columns(questions: Sequence[Question]) -> list[Column]:
+    """The first columns, which stay in view."""
+    columns = [Column("dialogue", width=60, wrap=True)]
+    if any(question.target for question in questions):
+        columns.append(Column("target", width=30, wrap=True))
+    return [*columns, _CHECKED]
 
 
 def _is_ours(name: str) -> bool:

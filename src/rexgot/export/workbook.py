@@ -19,19 +19,23 @@ from openpyxl.worksheet.datavalidation import DataValidation
 from rexgot.errors import InputError
 
 CELL_UNITS = 32_767
-_MOST_ROWS, _MOST_COLUMNS, _MOST_DIGITS = 1_048_576, 16_384, 15
+_MOST_ROWS = 1_048_576
+_MOST_COLUMNS = 16_384
+_MOST_DIGITS = 15
 _CUT = " [cut]"
 _HOUR = timedelta(hours=1)
 # In points. Not every spreadsheet program fits a row to its text.
-_LINE, _LETTER, _TALLEST_HEADING, _TALLEST_ROW = 15, 7, 220, 409
+_LINE = 15
+_LETTER = 7
+_TALLEST_HEADING = 220
+_TALLEST_ROW = 409
 # What XML cannot hold, and an underscore that Excel would take for the start of an escape.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _STYLES = ("number_format", "font", "fill", "border", "alignment")
-_WRAPPED, _TOP = Alignment(wrap_text=True, vertical="top"), Alignment(vertical="top")
-_CENTRED, _UPRIGHT = (
-    Alignment(horizontal="center", vertical="top"),
-    Alignment(horizontal="center", vertical="top", text_rotation=90),
-)
+_WRAPPED = Alignment(wrap_text=True, vertical="top")
+_TOP = Alignment(vertical="top")
+_CENTRED = Alignment(horizontal="center", vertical="top")
+_UPRIGHT = Alignment(horizontal="center", vertical="top", text_rotation=90)
 
 
 class Column(NamedTuple):
@@ -63,11 +67,13 @@ class Styled(NamedTuple):
     @property
     def shown(self) -> Any:
         """For a CSV file: a date has no time, a code keeps its leading zeros, and a share is in percent."""
-        value, form = self.value, self.cell.number_format.lower()
+        value = self.value
+        form = self.cell.number_format.lower()
         if isinstance(value, datetime) and value.time() == time() and "h" not in form:
             return value.date()
         if isinstance(value, timedelta) and value.days >= 0:
-            return f"{value // _HOUR}{str(value % _HOUR)[1:]}"
+            minutes_and_seconds = str(value % _HOUR).removeprefix("0:")
+            return f"{value // _HOUR}:{minutes_and_seconds}"
         if type(value) in (int, float) and form.endswith("0%"):
             return f"{value * 100:.15g}%"
         if type(value) is int and set(form) == {"0"} and value >= 0:
@@ -90,7 +96,8 @@ class Workbook:
     """One sheet, with a frozen header and a filter. `frozen` columns stay in view too."""
 
     def __init__(self, columns: Sequence[Column], frozen: int = 0) -> None:
-        self._columns, self._rows = columns, 1
+        self._columns = columns
+        self._rows = 1
         self.closed = False
         self._book = openpyxl.Workbook(write_only=True)
         self._sheet = self._book.create_sheet("predictions")
@@ -98,7 +105,7 @@ class Workbook:
         self._has_ticks = any(column.tick for column in columns)
         for number, column in enumerate(columns, start=1):
             size = self._sheet.column_dimensions[get_column_letter(number)]
-            size.width = column.width or (5 if column.tick else min(max(len(column.heading) + 4, 12), 32))
+            size.width = _width(column)
             size.hidden = column.hidden
         if self._has_ticks:
             longest = max(len(column.heading) for column in columns if column.tick)
@@ -113,7 +120,7 @@ class Workbook:
         self._sheet.append([self._cell(row.get(column.name), column) for column in self._columns])
 
     def save(self, path: Path) -> None:
-        """It can be tried only once."""
+        """Write the file. It can be tried only once."""
         self.closed = True
         self._sheet.auto_filter.ref = f"A1:{get_column_letter(len(self._columns))}{self._rows}"
         for number, column in enumerate(self._columns, start=1):
@@ -132,21 +139,24 @@ class Workbook:
     def _cell(self, value: Any, column: Column) -> Any:
         cell = self._styled(value) if isinstance(value, Styled) else self._plain(value)
         if self._has_ticks:
-            cell.alignment = _CENTRED if column.tick else _WRAPPED if column.wrap else _TOP
+            cell.alignment = _alignment(column)
         return cell
 
     def _styled(self, styled: Styled) -> Any:
         source = styled.cell
         if styled.is_own:
             cell = WriteOnlyCell(self._sheet, styled.value)
-            cell.data_type = "s" if cell.data_type == "f" else cell.data_type
+            if cell.data_type == "f":
+                # Text that begins with "=" must not become a formula.
+                cell.data_type = "s"
             if source.hyperlink:
                 cell.hyperlink = copy(source.hyperlink)
             cell.comment = copy(source.comment)
         else:
             cell = self._plain(styled.value)
-        for style in _STYLES if source.has_style else ():
-            setattr(cell, style, copy(getattr(source, style)))
+        if source.has_style:
+            for style in _STYLES:
+                setattr(cell, style, copy(getattr(source, style)))
         # Colours may be given by their place in the theme.
         self._book.loaded_theme = source.parent.parent.loaded_theme
         return cell
@@ -159,12 +169,28 @@ class Workbook:
         return cell
 
 
+def _width(column: Column) -> float:
+    if column.width:
+        return column.width
+    if column.tick:
+        return 5
+    return min(max(len(column.heading) + 4, 12), 32)
+
+
+def _alignment(column: Column) -> Alignment:
+    if column.tick:
+        return _CENTRED
+    return _WRAPPED if column.wrap else _TOP
+
+
 def _lines(value: Any, column: Column) -> int:
+    """How many lines the value takes in its column."""
     if not (column.wrap and column.width and value):
         return 1
-    return (
-        sum(len(textwrap.wrap(line, int(column.width))) for line in str(value)[: _TALLEST_ROW * 10].splitlines()) or 1
-    )
+    # More text than this would not make the row any taller.
+    text = str(value)[: _TALLEST_ROW * 10]
+    wrapped = [textwrap.wrap(line, int(column.width)) for line in text.splitlines()]
+    return max(1, sum(map(len, wrapped)))
 
 
 def _is_native(value: Any) -> bool:
@@ -177,7 +203,9 @@ def _is_native(value: Any) -> bool:
 
 
 def _fitted(text: str, room: int = CELL_UNITS) -> str:
-    text = _UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", text.encode(errors="replace").decode())
+    """The text, escaped for Excel and cut to `room` units."""
+    text = text.encode(errors="replace").decode()
+    text = _UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
     if units(text) <= room:
         return text
     return text.encode("utf-16-le")[: 2 * (room - len(_CUT))].decode("utf-16-le", errors="ignore") + _CUT
