@@ -47,7 +47,7 @@ def _start() -> None:
 
 
 def _with_ray_address(arguments: list[str]) -> list[str]:
-    """Typer has no flag whose value may be left out."""
+    """Turn a bare `--ray` into `--ray=local`, since Typer has no flag whose value may be left out."""
     return [
         "--ray=local" if argument == "--ray" and not _RAY_ADDRESS.fullmatch(following) else argument
         for argument, following in zip(arguments, [*arguments[1:], ""], strict=False)
@@ -106,7 +106,7 @@ class _Interruption:
         raise KeyboardInterrupt
 
     def leave(self) -> NoReturn:
-        """Do not wait for calls in flight: all finished work is already on disk."""
+        """Exit without waiting for calls in flight: all finished work is already on disk."""
         for number in self._earlier:
             signal.signal(number, signal.SIG_IGN)
         os.write(2, b"interrupted; what was saved is kept, and the same command resumes\n")

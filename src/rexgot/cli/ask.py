@@ -1,10 +1,13 @@
 """`rexgot ask`"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from rexgot.cli import options as flags
+
+if TYPE_CHECKING:
+    from rexgot.question import Question, Task
 
 
 def ask(
@@ -23,22 +26,12 @@ def ask(
     import dspy
 
     from rexgot.cli import graph_view, startup, terminal
-    from rexgot.data.loading import load_data
-    from rexgot.errors import InputError, QuestionError
+    from rexgot.errors import QuestionError
     from rexgot.eval.report.mermaid import to_mermaid
     from rexgot.inference.records import answer_one
-    from rexgot.question import Question
 
     chosen = startup.open_method(method)
-    if dialogue and chosen.task:
-        question, option = question or chosen.task.question, option or chosen.task.options
-    if dialogue and question and option:
-        turns = [turn for text in dialogue for turn in text.splitlines() if turn.strip()]
-        asked = Question.checked("ask", dialogue=turns, target=target or "", question=question, options=option)
-    elif dialogue or question or option or target:
-        raise InputError("ask needs --dialogue, --question and --option together, or none of them for the example")
-    else:
-        asked = load_data("sample", limit=1)[0]
+    asked = _question_from_flags(dialogue, target, question, option, chosen.task)
     chosen = startup.with_shots(chosen, method, [asked])
     with dspy.context(lm=startup.make_lm(model, chosen)):
         record = answer_one(chosen, 0, asked, explain)
@@ -52,3 +45,22 @@ def ask(
         print(to_mermaid(record.graph))
     else:
         terminal.show(graph_view.render(asked, record.graph, explain))
+
+
+def _question_from_flags(
+    dialogue: list[str] | None, target: str | None, question: str | None, options: list[str] | None, task: "Task | None"
+) -> "Question":
+    """The question that the flags give, completed from the program's `task`. With no flags, the bundled example."""
+    from rexgot.data.loading import load_data
+    from rexgot.errors import InputError
+    from rexgot.question import Question
+
+    if not any([dialogue, target, question, options]):
+        return load_data("sample", limit=1)[0]
+    if task:
+        question = question or task.question
+        options = options or task.options
+    if not (dialogue and question and options):
+        raise InputError("ask needs --dialogue, --question and --option together, or none of them for the example")
+    turns = [turn for text in dialogue for turn in text.splitlines() if turn.strip()]
+    return Question.checked("ask", dialogue=turns, target=target or "", question=question, options=options)

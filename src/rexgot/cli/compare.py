@@ -35,9 +35,7 @@ def compare(
 
     if out is None and not dry_run:
         raise InputError("compare needs --out DIR, or --dry-run")
-    if malformed := [each for each in reference or () if "=" not in each]:
-        raise InputError(f"--reference {malformed[0]}: write it as program=LABEL, lm=NAME or shots=N")
-    axes = dict(each.split("=", 1) for each in reference or ())
+    axes = _reference_axes(reference or [])
     wanted = Experiment.read(experiment, lms=lm, data=data, train=train, limit=limit, sample=sample, reference=axes)
     cells = plan(wanted, config)
     if dry_run or out is None:
@@ -55,6 +53,20 @@ def compare(
         print(comparison.model_dump_json(indent=2, ensure_ascii=True))
     else:
         terminal.show_tables([tables.results_table(comparison), *tables.warnings_table(comparison)])
-    if failed := sum(row.failed for row in comparison.rows):
+    failed = sum(row.failed for row in comparison.rows)
+    if failed:
         terminal.say(f"{failed} of the questions failed; the same command tries them again")
         raise Exit(1)
+
+
+def _reference_axes(references: list[str]) -> dict[str, str]:
+    """The value of each axis that a `--reference AXIS=VALUE` names."""
+    from rexgot.errors import InputError
+
+    axes = {}
+    for reference in references:
+        axis, equals, value = reference.partition("=")
+        if not equals:
+            raise InputError(f"--reference {reference}: write it as program=LABEL, lm=NAME or shots=N")
+        axes[axis] = value
+    return axes

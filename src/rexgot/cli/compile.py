@@ -1,6 +1,6 @@
 """`rexgot compile`"""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -52,10 +52,7 @@ def compile_program(
     from rexgot.cli import startup, terminal
     from rexgot.cli.reading import read_beside, read_rounds
     from rexgot.errors import InputError
-    from rexgot.eval.compile_record import CompileRecord
-    from rexgot.eval.report.compile_page import front_table, held_out_table, steps_table
     from rexgot.optimize.compiler import Compiler
-    from rexgot.outputs import check_output
     from rexgot.programs.catalog import check_destination, save_program
 
     student = startup.open_method(
@@ -64,7 +61,8 @@ def compile_program(
     questions = read_rounds(train, reading, student.task)
     held_out = read_beside(val, reading) if val else None
     check_destination(out)
-    study, log, searching = out.with_suffix(".study.db"), out.with_suffix(".compile.log"), optimizer == "search"
+    searching = optimizer == "search"
+    study = out.with_suffix(".study.db")
     given: dict[str, Any] = {
         "optimizer": optimizer,
         "metric": metric,
@@ -89,22 +87,49 @@ def compile_program(
         lm = startup.make_lm(model, student)
         if not overwrite and out.exists():
             setup = {"model": lm.name, "program": student.name, "optimizer": optimizer, "metric": metric}
-            if other := _difference(out, setup, compiler, questions, held_out):
+            other = _difference(out, setup, compiler, questions, held_out)
+            if other:
                 raise InputError(f"{out}: was made with {other}; choose another --out, or pass --overwrite")
-        if not storage and searching:
-            check_output(study, overwrite=True)
-            study.touch(mode=0o600)
-        if not searching:
-            check_output(log, overwrite=True)
-        with dspy.context(lm=lm), nullcontext() if searching else terminal.logging_to(log):
+        if searching and not storage:
+            _create_private_file(study)
+        with dspy.context(lm=lm), _optimizer_log(out, searching):
             compiled = compiler.compile(student, trainset=questions, valset=held_out)
     save_program(compiled, out)
-    record = CompileRecord.model_validate(compiled.origin.report)
-    if json:
+    _show_outcome(compiled.origin.report, out, json)
+
+
+def _create_private_file(path: Path) -> None:
+    """Create a file that only its owner can read. One that exists is kept."""
+    from rexgot.outputs import check_output
+
+    check_output(path, overwrite=True)
+    path.touch(mode=0o600)
+
+
+def _optimizer_log(out: Path, searching: bool) -> AbstractContextManager[None]:
+    """A context in which what DSPy's optimizers print goes to a log beside `out`. Our own search needs none."""
+    from rexgot.cli import terminal
+    from rexgot.outputs import check_output
+
+    if searching:
+        return nullcontext()
+    log = out.with_suffix(".compile.log")
+    check_output(log, overwrite=True)
+    return terminal.logging_to(log)
+
+
+def _show_outcome(report: dict[str, Any], out: Path, as_json: bool) -> None:
+    from rexgot.cli import terminal
+    from rexgot.eval.compile_record import CompileRecord
+    from rexgot.eval.report.compile_page import front_table, held_out_table, steps_table
+
+    record = CompileRecord.model_validate(report)
+    if as_json:
         print(record.model_dump_json(indent=2))
         return
     terminal.show_tables(steps_table(record) + front_table(record) + held_out_table(record))
-    terminal.show(*map(terminal.plain, [*record.notes, f"Wrote {out} after {record.seconds:.0f} s."]))
+    lines = [*record.notes, f"Wrote {out} after {record.seconds:.0f} s."]
+    terminal.show(*map(terminal.plain, lines))
 
 
 def _difference(
@@ -115,7 +140,8 @@ def _difference(
     from rexgot.question import fingerprint
 
     file = ProgramFile.read(path)
-    if not (origin := file.origin):
+    origin = file.origin
+    if not origin:
         return "other data"
     whole = held_out is None and origin.data_hash == fingerprint(questions)
     if not whole and origin.data_hash != fingerprint(chain(*compiler.partition(questions, held_out))):

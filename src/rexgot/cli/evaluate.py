@@ -37,9 +37,11 @@ def evaluate(
 
     program = startup.open_method(method)
     rows = read(data, reading, labelled=True, task=program.task)
-    questions, columns = rows.questions(), column_values(rows, by or ())
+    questions = rows.questions()
+    columns = column_values(rows, by or ())
     program = startup.with_shots(program, method, questions, reading)
-    so_far, draft = summary_view.Troubles(), draft_of(out, SETUP) if out and overwrite else out
+    so_far = summary_view.Troubles()
+    draft = draft_of(out, SETUP) if out and overwrite else out
     with (
         dspy.context(lm=startup.make_lm(model, program)),
         startup.running(running) as cluster,
@@ -62,7 +64,8 @@ def evaluate(
         }
         if draft:
             write_json(draft / SUMMARY, run.summary)
-    if out and draft and run.summary.failed <= len(questions) / 2:
+    mostly_answered = run.summary.failed <= len(questions) / 2
+    if out and draft and mostly_answered:
         adopt(draft, out)
     summary_view.Troubles(run.records).say()
     summary_view.show(run.summary, json)

@@ -58,6 +58,7 @@ def finetune(
         "seed": reading.seed,
     }
     recipe = validated("finetune", Recipe, {name: value for name, value in given.items() if value is not None})
+    # Refuse a program that cannot be trained before the slow import.
     trainable_steps(student)
     from rexgot.optimize.finetuning import finetune
 

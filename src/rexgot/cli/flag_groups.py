@@ -2,25 +2,34 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from functools import wraps
 from typing import Any
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """A flag that stands in several groups is offered once, and given to each."""
-    own = inspect.signature(command).parameters
-    groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
-    members = {
-        name: inspect.signature(groups[name]).parameters if name in groups else {name: own[name]} for name in own
-    }
+    """Wrap a command so that Typer sees each field of its dataclass parameters as a flag.
+
+    A flag that stands in several groups is offered once, and given to each.
+    """
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {}
+    flags: dict[str, inspect.Parameter] = {}
+    for name, parameter in parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flags.update(inspect.signature(groups[name]).parameters)
+        else:
+            flags[name] = parameter
 
     @wraps(command)
     def run(**given: Any) -> None:
-        built = {name: group(**{flag: given[flag] for flag in members[name]}) for name, group in groups.items()}
-        command(**{name: built[name] if name in groups else given[name] for name in own})
+        arguments = {name: given[name] for name in parameters if name not in groups}
+        for name, group in groups.items():
+            arguments[name] = group(**{field.name: given[field.name] for field in fields(group)})
+        command(**arguments)
 
-    flat = {name: each.replace(kind=each.KEYWORD_ONLY) for flags in members.values() for name, each in flags.items()}
-    run.__dict__["__signature__"] = inspect.Signature(list(flat.values()))
-    run.__annotations__ = {name: each.annotation for name, each in flat.items()}
+    by_keyword = [flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags.values()]
+    run.__dict__["__signature__"] = inspect.Signature(by_keyword)
+    run.__annotations__ = {name: flag.annotation for name, flag in flags.items()}
     return run

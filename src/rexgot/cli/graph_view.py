@@ -11,7 +11,24 @@ from rexgot.question import LETTERS, Question
 
 
 def render(question: Question, graph: Graph, explain: bool) -> Group:
+    """The dialogue, and under it a tree of the paths, the vote and the answer."""
     tree = Tree(plain(graph.question, "bold"))
+    _add_paths(tree, graph, explain)
+    counts = ", ".join(f"{LETTERS[index]} {count}/{graph.vote.voters}" for index, count in enumerate(graph.vote.counts))
+    tree.add(plain(f"{vote_title(graph)}: {counts}"))
+    _add_answer(tree, graph)
+    return Group(*_dialogue_lines(question), Text(), tree)
+
+
+def _dialogue_lines(question: Question) -> list[Text]:
+    """The turns, with the target's in bold."""
+    if not question.target:
+        return [plain(turn) for turn in question.dialogue]
+    turns = [plain(turn, "bold" if question.target in turn else "") for turn in question.dialogue]
+    return [*turns, plain(f"Target: {question.target}")]
+
+
+def _add_paths(tree: Tree, graph: Graph, explain: bool) -> None:
     for number, path in enumerate(graph.paths, start=1):
         branch = tree.add(plain(f"Path {number}"))
         for step in path.steps:
@@ -20,8 +37,9 @@ def render(question: Question, graph: Graph, explain: bool) -> Group:
             branch.add(plain(f"nothing left to settle, so not asked: {', '.join(path.skipped)}", "dim"))
         if path.error:
             branch.add(plain(f"no vote: {path.error}", "yellow"))
-    counts = ", ".join(f"{LETTERS[index]} {count}/{graph.vote.voters}" for index, count in enumerate(graph.vote.counts))
-    tree.add(plain(f"{vote_title(graph)}: {counts}"))
+
+
+def _add_answer(tree: Tree, graph: Graph) -> None:
     letters = ", ".join(LETTERS[index] for index in graph.answer) or "none"
     confidence = "" if graph.confidence is None else f" (confidence {graph.confidence:.2f})"
     answer = tree.add(Text.assemble(plain(f"Answer: {letters}", "bold"), confidence))
@@ -29,10 +47,9 @@ def render(question: Question, graph: Graph, explain: bool) -> Group:
         chosen = index in graph.answer
         line = f"{'✓' if chosen else '✗'} {LETTERS[index]} {graph.probabilities[index]:.2f} {option}"
         leaf = answer.add(plain(line, "green" if chosen else "dim"))
-        for turn in graph.explanations[index].splitlines() if graph.explanations else ():
-            leaf.add(plain(f"supported by {turn}", "italic"))
-    turns = [plain(turn, "bold" if question.target and question.target in turn else "") for turn in question.dialogue]
-    return Group(*turns, *([plain(f"Target: {question.target}")] if question.target else []), Text(), tree)
+        if graph.explanations:
+            for turn in graph.explanations[index].splitlines():
+                leaf.add(plain(f"supported by {turn}", "italic"))
 
 
 def _add_step(branch: Tree, step: StepResult, graph: Graph, explain: bool) -> None:

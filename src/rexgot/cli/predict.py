@@ -1,5 +1,6 @@
 """`rexgot predict`"""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -34,19 +35,16 @@ def predict(
 
     from rexgot.cli import forecast_view, startup, summary_view, terminal
     from rexgot.cli.reading import read
-    from rexgot.data.writing import check_suffix
     from rexgot.export.columns import Export
     from rexgot.export.destinations import Destinations
     from rexgot.inference.preflight import with_stated_select
     from rexgot.inference.records import answer_all
-    from rexgot.outputs import check_output
     from rexgot.predictions import Predictions
 
-    inputs = ["/dev/stdin" if data == "-" else data, method.train, method.program, getattr(reading, "tags", None)]
-    for path, flag, others in ((out, "--out", inputs), (review_out, "--review-out", [*inputs, out])):
-        if path:
-            check_suffix(path)
-            check_output(path, overwrite or dry_run, others, flag)
+    inputs = ["/dev/stdin" if data == "-" else data, method.train, method.program, reading.tags]
+    may_exist = overwrite or dry_run
+    _check_destination(out, "--out", may_exist, inputs)
+    _check_destination(review_out, "--review-out", may_exist, [*inputs, out])
     program = startup.open_method(method)
     rows = read(data, reading, labelled=False, task=program.task, keep_blank=True)
     questions = (item.question for item in rows if item.question)
@@ -58,7 +56,8 @@ def predict(
     destinations = Destinations(rows, data, reading.sheet, export, overwrite)
     if review_out:
         destinations.add_review(review_out, review_rows, program.origin.dialogues if program.origin else ())
-    troubles, counts = summary_view.Troubles(), summary_view.TagCounts()
+    troubles = summary_view.Troubles()
+    counts = summary_view.TagCounts()
     with (
         destinations.writing(out) as write,
         dspy.context(lm=startup.make_lm(model, program)),
@@ -72,8 +71,19 @@ def predict(
             counts.add(prediction)
             progress(prediction.index + 1, len(rows), troubles.label("predict"))
     counts.show(predictions.warnings, to_stderr=out is None)
-    if next_step := destinations.write_review():
+    next_step = destinations.write_review()
+    if next_step:
         terminal.say(next_step)
     troubles.say(but=predictions.warnings)
     if troubles.failed:
         raise Exit(1)
+
+
+def _check_destination(path: Path | None, flag: str, may_exist: bool, others: Sequence[str | Path | None]) -> None:
+    """Refuse a file that cannot be written, or that is one of the command's `others`."""
+    from rexgot.data.writing import check_suffix
+    from rexgot.outputs import check_output
+
+    if path:
+        check_suffix(path)
+        check_output(path, may_exist, others, flag)

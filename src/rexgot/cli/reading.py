@@ -35,7 +35,7 @@ def open_data(source: str, reading: Reading, task: Task | None = None, **strictn
 
 
 def read(source: str, reading: Reading, labelled: bool, task: Task | None = None, keep_blank: bool = False) -> Data:
-    """Gold answers are read only if they are needed.
+    """Open data as the flags say. Gold answers are read only if they are needed.
 
     With `keep_blank`, a row without a dialogue is an item whose `question` is None and whose `error` says why.
     """
@@ -58,7 +58,7 @@ def read_rounds(sources: Sequence[str], reading: Reading, task: Task | None = No
         new = read(source, reading, labelled=True, task=task).questions()
         again = set(map(_asked, new))
         questions = [each for each in questions if _asked(each) not in again]
-        questions += without_row_numbers(new) if sources[1:] else new
+        questions += without_row_numbers(new) if len(sources) > 1 else new
     return questions
 
 

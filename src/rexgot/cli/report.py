@@ -29,6 +29,7 @@ def report(
     records = Run.read(source).records
     if mermaid > len(records):
         raise InputError(f"{source}: has {len(records)} questions; choose --mermaid from 1 to {len(records)}")
-    if not (graph := records[mermaid - 1].graph):
+    graph = records[mermaid - 1].graph
+    if not graph:
         raise InputError(f"{source}: question {mermaid} failed, so it has no graph; run the evaluation again")
     print(to_mermaid(graph))

@@ -28,7 +28,8 @@ def score(
     from rexgot.export.own_columns import column_values
 
     rows = read(data, reading, labelled=True)
-    questions, columns = rows.questions(), column_values(rows, by or ())
+    questions = rows.questions()
+    columns = column_values(rows, by or ())
     records = read_predictions(predictions, questions)
     card = scorecard(questions, records)
     card.diagnostics.by_column = {name: by_value(values, questions, records) for name, values in columns.items()}

@@ -44,9 +44,11 @@ def serve(
         raise InputError("--tags and --option both give the options; leave one out")
     program = startup.open_method(method)
     reading = flags.Reading(question=question, option=option, tags=tags)
-    asked, offered = question, read_tags(tags) if tags else option
+    asked = question
+    offered = read_tags(tags) if tags else option
     if program.task:
-        asked, offered = asked or program.task.question, offered or program.task.options
+        asked = asked or program.task.question
+        offered = offered or program.task.options
     if asked and offered:
         validated("flags", Task, {"question": asked, "options": offered})
     program = startup.with_shots(program, method, (), reading)
@@ -59,6 +61,5 @@ def serve(
         closing(Workers(program, queue, explain)) as workers,
     ):
         terminal.say(f"serving on {listener.url}; the API is described at {listener.url}/docs")
-        listener.serve(
-            Service(workers, Export(graph=graph, explain=explain, review_below=review_below), asked, offered)
-        )
+        export = Export(graph=graph, explain=explain, review_below=review_below)
+        listener.serve(Service(workers, export, asked, offered))

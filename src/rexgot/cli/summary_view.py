@@ -39,7 +39,8 @@ class Troubles:
         return f"{work}, {self.failed} failed" if self.failed else work
 
     def say(self, but: Container[str] = ()) -> None:
-        unsaid = [each for each in self._warnings.most_common() if each[0] not in but]
+        """Print the commonest warnings, except those in `but`, and the first errors."""
+        unsaid = [(warning, questions) for warning, questions in self._warnings.most_common() if warning not in but]
         for warning, questions in unsaid[:_MOST_SHOWN]:
             terminal.say(f"warning: {warning} ({questions} of the questions)")
         if self._unparsed:
@@ -58,17 +59,24 @@ class TagCounts:
         self._totals = dict.fromkeys(("No tag", "To review", "Failed", "All"), 0)
 
     def add(self, prediction: Prediction) -> None:
-        for name, applies in zip(
-            self._totals, (prediction.tags == [], prediction.review, prediction.error, 1), strict=True
-        ):
-            self._totals[name] += bool(applies)
+        self._totals["All"] += 1
+        if prediction.tags == []:
+            self._totals["No tag"] += 1
+        if prediction.review:
+            self._totals["To review"] += 1
+        if prediction.error:
+            self._totals["Failed"] += 1
         if prediction.question:
-            if self._tags is None:
-                self._tags = dict.fromkeys(prediction.question.names, 0)
-            elif self._tags.keys() != set(prediction.question.names):
-                # Options that vary by row are no tags.
-                self._tags = {}
-            for name in prediction.tags or () if self._tags else ():
+            self._count_tags(prediction.question.names, prediction.tags or [])
+
+    def _count_tags(self, offered: Sequence[str], selected: Sequence[str]) -> None:
+        if self._tags is None:
+            self._tags = dict.fromkeys(offered, 0)
+        elif self._tags.keys() != set(offered):
+            # Options that vary by row are no tags.
+            self._tags = {}
+        if self._tags:
+            for name in selected:
                 self._tags[name] += 1
 
     def show(self, warnings: Sequence[str], to_stderr: bool) -> None:
@@ -83,10 +91,29 @@ class TagCounts:
 
 
 def show(card: Scorecard, as_json: bool, difference: Estimates | None = None) -> None:
+    """Print the scores, with the paired `difference` from other predictions if there is one."""
     if as_json:
-        paired = {"difference": {name: each.model_dump() for name, each in difference.items()}} if difference else {}
-        print(json.dumps(card.model_dump(mode="json") | paired, indent=2))
+        _print_json(card, difference)
         return
+    rows = _score_rows(card)
+    if difference:
+        rows += [(f"{name.upper()} difference", each.text(signed=True)) for name, each in difference.items()]
+    title = "predictions"
+    if isinstance(card, Summary):
+        title = card.title
+        rows += _run_rows(card)
+    terminal.show(terminal.table(["", title], rows), "")
+    terminal.show_tables([*tag_table(card.diagnostics), *column_tables(card.diagnostics)])
+
+
+def _print_json(card: Scorecard, difference: Estimates | None) -> None:
+    fields = card.model_dump(mode="json")
+    if difference:
+        fields["difference"] = {name: estimate.model_dump() for name, estimate in difference.items()}
+    print(json.dumps(fields, indent=2))
+
+
+def _score_rows(card: Scorecard) -> list[tuple[str, str]]:
     rows = [("Questions", f"{card.questions}, {card.failed} failed")]
     if card.intervals:
         rows += [
@@ -96,19 +123,23 @@ def show(card: Scorecard, as_json: bool, difference: Estimates | None = None) ->
             ("MCCI F1", f"{card.mcci_f1:.1f}"),
             ("Options a question", f"{card.mean_selected:.2f} selected, {card.mean_right:.2f} right"),
         ]
-    if (exclusions := card.diagnostics.exclusions) and exclusions.gold:
+    exclusions = card.diagnostics.exclusions
+    if exclusions and exclusions.gold:
         rows.append(("Lost in step I", f"{exclusions.lost} of {exclusions.gold} right options"))
-    if review := [each for each in card.diagnostics.review if each.share in _REVIEWED_SHARES]:
+    review = [each for each in card.diagnostics.review if each.share in _REVIEWED_SHARES]
+    if review:
         rows.append(("EM after review", ", ".join(f"{each.em:.1f} at {each.share:.0%} of rows" for each in review)))
     if card.failed:
         rows.append(("EM, failures as misses", f"{card.em_with_failures:.1f}"))
-    rows += [(f"{name.upper()} difference", each.text(signed=True)) for name, each in (difference or {}).items()]
-    title = "predictions"
-    if isinstance(card, Summary):
-        title = card.title
-        rows.append(("Prior on the count", f"{card.prior}, select {card.settings.get('select') or 'any'}"))
-        cost = "unknown cost" if card.cost is None else f"${card.cost:.4f}"
-        rows.append(("Spent", f"{card.seconds:.1f} s, {card.usage.calls} calls, {card.usage.tokens} tokens, {cost}"))
-        rows += [("Warning", each) for each in cautions(card)]
-    terminal.show(terminal.table(["", title], rows), "")
-    terminal.show_tables([*tag_table(card.diagnostics), *column_tables(card.diagnostics)])
+    return rows
+
+
+def _run_rows(summary: Summary) -> list[tuple[str, str]]:
+    """What is known only of our own runs: the prior, the spending and the warnings."""
+    select = summary.settings.get("select") or "any"
+    cost = "unknown cost" if summary.cost is None else f"${summary.cost:.4f}"
+    return [
+        ("Prior on the count", f"{summary.prior}, select {select}"),
+        ("Spent", f"{summary.seconds:.1f} s, {summary.usage.calls} calls, {summary.usage.tokens} tokens, {cost}"),
+        *(("Warning", caution) for caution in cautions(summary)),
+    ]

@@ -95,14 +95,22 @@ def progress_bar(label: str) -> Iterator[Callable[..., None]]:
         speed_estimate_period=1800,  # Well above a held-out check's minutes, or it would swamp the estimate.
         disable=not console.is_terminal,
     ) as bar:
-        task, logged = bar.add_task(label, total=None), time.monotonic()
+        task = bar.add_task(label, total=None)
+        logged = time.monotonic()
 
         def update(done: int, total: int, label: str | None = None) -> None:
             nonlocal logged
             bar.update(task, completed=done, total=total, description=label and plain(label).plain)
             if not console.is_terminal and time.monotonic() - logged > _LOG_SECONDS:
-                logged, left = time.monotonic(), bar.tasks[0].time_remaining
-                line = f"{bar.tasks[0].description}: {done}/{total}" + (f", {left / 60:.0f} min left" if left else "")
-                print(line, file=console.file, flush=True)
+                logged = time.monotonic()
+                print(_progress_line(bar.tasks[0], done, total), file=console.file, flush=True)
 
         yield update
+
+
+def _progress_line(task: progress.Task, done: int, total: int) -> str:
+    line = f"{task.description}: {done}/{total}"
+    seconds_left = task.time_remaining
+    if seconds_left:
+        line += f", {seconds_left / 60:.0f} min left"
+    return line
