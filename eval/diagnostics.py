@@ -15,8 +15,11 @@ from rexgot.programs.steps import OptionExclusion
 from rexgot.question import Question
 
 Pairs = Sequence[tuple[Question, Record]]
+_Verdicts = Sequence[bool | None]
+"""Whether one path's step I kept each option; None for an option that it did not see."""
 
 _BINS = 10
+# Options count as tags once each is offered this often on average, or in half of the rows.
 _OFTEN = 10
 _CONFUSIONS_KEPT = 3
 
@@ -138,7 +141,8 @@ def _tags(pairs: Pairs) -> dict[str, str]:
     names = {key_of(option): name_of(option) for question, _ in pairs for option in question.options}
     offers = sum(len(set(map(key_of, question.options))) for question, _ in pairs)
     recur = offers > len(names) and offers >= len(names) * min(len(pairs) / 2, _OFTEN)
-    return names if recur or any(isinstance(option, Option) for each, _ in pairs for option in each.options) else {}
+    declared = any(isinstance(option, Option) for question, _ in pairs for option in question.options)
+    return names if recur or declared else {}
 
 
 def _judged(question: Question, record: Record) -> tuple[set[str], set[str]]:
@@ -148,8 +152,13 @@ def _judged(question: Question, record: Record) -> tuple[set[str], set[str]]:
 
 
 def _by_tag(pairs: Pairs, tags: dict[str, str]) -> dict[str, TagScores]:
-    offered, right, chosen, hits = (Counter[str]() for _ in range(4))
-    for question, record in pairs if tags else ():
+    if not tags:
+        return {}
+    offered = Counter[str]()
+    right = Counter[str]()
+    chosen = Counter[str]()
+    hits = Counter[str]()
+    for question, record in pairs:
         gold, answer = _judged(question, record)
         offered.update(set(map(key_of, question.options)))
         right.update(gold)
@@ -167,8 +176,10 @@ def _by_tag(pairs: Pairs, tags: dict[str, str]) -> dict[str, TagScores]:
 
 
 def _confusions(pairs: Pairs, tags: dict[str, str]) -> dict[str, dict[str, int]]:
+    if not tags:
+        return {}
     instead = defaultdict[str, Counter[str]](Counter)
-    for question, record in pairs if tags else ():
+    for question, record in pairs:
         gold, answer = _judged(question, record)
         for missed, selected in product(sorted(gold - answer), sorted(answer - gold)):
             instead[tags[missed]][tags[selected]] += 1
@@ -178,9 +189,14 @@ def _confusions(pairs: Pairs, tags: dict[str, str]) -> dict[str, dict[str, int]]
 def _review(pairs: Pairs) -> list[Reviewed]:
     if not pairs or any(record.confidence is None for _, record in pairs):
         return []
-    wrong = [record.answer != question.gold for question, record in sorted(pairs, key=lambda pair: pair[1].certainty)]
-    left = {tenths / 10: sum(wrong[len(wrong) * tenths // 10 :]) for tenths in range(11)}
-    return [Reviewed(share=share, em=100 - 100 * each / len(wrong), errors_left=each) for share, each in left.items()]
+    least_certain_first = sorted(pairs, key=lambda pair: pair[1].certainty)
+    wrong = [record.answer != question.gold for question, record in least_certain_first]
+    curve = []
+    for tenths in range(11):
+        corrected = len(wrong) * tenths // 10
+        errors_left = sum(wrong[corrected:])
+        curve.append(Reviewed(share=tenths / 10, em=100 - 100 * errors_left / len(wrong), errors_left=errors_left))
+    return curve
 
 
 def _slices(pairs: Pairs, key: Callable[[Question], str | int]) -> dict[str, Slice]:
@@ -212,17 +228,43 @@ def _calibration(pairs: Pairs) -> Calibration | None:
 
 
 def _exclusions(pairs: Pairs) -> Exclusions | None:
-    seen: Counter[str] = Counter()
+    """What step I excluded; None if it never ran."""
+    counts = Exclusions()
     for question, record in pairs:
-        paths = record.graph.paths if record.graph else []
-        steps = [step for path in paths for step in path.steps if step.name == OptionExclusion.name]
-        for index in question.gold if steps else ():
-            kept = any((node := step.nodes[index]) and node.right for step in steps)
-            seen.update(gold=1, lost=not kept and index not in (record.answer or ()))
-        for step in steps:
-            for index, node in enumerate(step.nodes):
-                kind, excluded = "right" if index in question.gold else "wrong", bool(node and not node.right)
-                seen[f"{kind}_options"] += 1
-                seen[f"{kind}_excluded"] += excluded
-                seen["recovered"] += kind == "right" and excluded and index in (record.answer or ())
-    return Exclusions(**seen) if seen else None
+        by_path = _first_step_verdicts(record)
+        if not by_path:
+            continue
+        answer = record.answer or []
+        for verdicts in by_path:
+            _count_excluded(counts, verdicts, question.gold, answer)
+        counts.gold += len(question.gold)
+        counts.lost += _count_lost(by_path, question.gold, answer)
+    return counts if counts.right_options or counts.wrong_options else None
+
+
+def _first_step_verdicts(record: Record) -> list[_Verdicts]:
+    paths = record.graph.paths if record.graph else []
+    steps = [step for path in paths for step in path.steps if step.name == OptionExclusion.name]
+    return [[node.right if node else None for node in step.nodes] for step in steps]
+
+
+def _count_excluded(counts: Exclusions, verdicts: _Verdicts, gold: Sequence[int], answer: Sequence[int]) -> None:
+    """Add one path's step I to `counts`."""
+    for index, kept in enumerate(verdicts):
+        excluded = kept is False
+        if index in gold:
+            counts.right_options += 1
+            if excluded:
+                counts.right_excluded += 1
+            if excluded and index in answer:
+                counts.recovered += 1
+        else:
+            counts.wrong_options += 1
+            if excluded:
+                counts.wrong_excluded += 1
+
+
+def _count_lost(by_path: Sequence[_Verdicts], gold: Sequence[int], answer: Sequence[int]) -> int:
+    """How many right options no path kept, and the answer lacks."""
+    kept = {index for verdicts in by_path for index, verdict in enumerate(verdicts) if verdict}
+    return sum(index not in kept and index not in answer for index in gold)

@@ -32,11 +32,16 @@ class Scores(BaseModel):
 
 def tally(outcome: Outcome) -> tuple[float, ...]:
     """What one question adds to the sums that every metric is computed from."""
-    gold, answer = set(outcome.gold), set(outcome.answer)
-    hits, errors = len(gold & answer), len(gold ^ answer)
+    gold = set(outcome.gold)
+    answer = set(outcome.answer)
+    hits = len(gold & answer)
+    errors = len(gold ^ answer)
+    rejections = outcome.options - hits - errors
+    exact = errors == 0
     precision = hits / len(answer) if answer else float(not gold)
     recall = hits / len(gold) if gold else float(not answer)
-    return hits, outcome.options - hits - errors, errors, not errors, precision, recall, 1
+    questions = 1
+    return hits, rejections, errors, exact, precision, recall, questions
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -46,7 +51,8 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 def from_sums(sums: np.ndarray) -> dict[str, np.ndarray]:
     """Each metric from summed tallies, which lie along the last axis."""
     hits, rejections, errors, exact, precision, recall, questions = np.moveaxis(sums, -1, 0)
-    yes, no = _ratio(2 * hits, 2 * hits + errors), _ratio(2 * rejections, 2 * rejections + errors)
+    yes = _ratio(2 * hits, 2 * hits + errors)
+    no = _ratio(2 * rejections, 2 * rejections + errors)
     # As in scikit-learn, a label that occurs nowhere is left out of the mean.
     labels = (hits + errors > 0).astype(float) + (rejections + errors > 0)
     return {
@@ -70,7 +76,8 @@ def exact_match(example: Any, prediction: Any, trace: Any = None, pred_name: Any
 
 def feedback(example: Any, prediction: Any) -> str:
     """What was wrong with an answer, in words."""
-    gold, answer = set(example.answer), set(prediction.answer)
+    gold = set(example.answer)
+    answer = set(prediction.answer)
     lines = [f'"{example.options[index]}" is right, and was not selected.' for index in sorted(gold - answer)]
     lines += [f'"{example.options[index]}" is wrong, and was selected.' for index in sorted(answer - gold)]
     return " ".join(lines) or "The answer is exactly right."

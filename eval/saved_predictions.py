@@ -31,6 +31,8 @@ class _Line(BaseModel):
 
 
 class _Placed(NamedTuple):
+    """A line, and where it stands in its file, for messages."""
+
     place: str
     line: _Line
 
@@ -46,7 +48,7 @@ def read_predictions(path: Path, questions: Sequence[Question]) -> list[Record]:
         found = records_for(questions, run.questions, run.records)
     else:
         pairs = zip(_paired(path, _lines(log), questions), questions, strict=True)
-        found = [placed and _record(*placed, question) for placed, question in pairs]
+        found = [_record(placed.place, placed.line, question) if placed else None for placed, question in pairs]
     if None in found:
         first = f"question {found.index(None) + 1} is the first"
         raise InputError(f"{path}: does not answer {found.count(None)} of these questions ({first}); {_SAME_DATA}")
@@ -54,7 +56,7 @@ def read_predictions(path: Path, questions: Sequence[Question]) -> list[Record]:
 
 
 def _lines(path: Path) -> dict[int, _Placed]:
-    """By `index`, or else by order. A later line may answer a question that failed."""
+    """The file's lines by their `index`, or else by their order. A later line may answer a question that failed."""
     lines: dict[int, _Placed] = {}
     for order, (place, row) in enumerate(plain_json_lines(path)):
         line = validated(place, _Line, {"answer": row} if isinstance(row, list) else row)
@@ -66,6 +68,8 @@ def _lines(path: Path) -> dict[int, _Placed]:
 
 
 def _paired(path: Path, lines: dict[int, _Placed], questions: Sequence[Question]) -> list[_Placed | None]:
+    """The line that answers each question, or None."""
+
     def by(of_line: Callable[[_Line], object], of_question: Callable[[Question], object]) -> list[_Placed | None]:
         keyed = ByKey((str(of_line(placed.line)), placed) for placed in lines.values())
         return [keyed.take(str(of_question(question))) for question in questions]

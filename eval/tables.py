@@ -33,23 +33,33 @@ class Table(NamedTuple):
 
 def cautions(summary: Summary) -> list[str]:
     """What a reader of the scores should know of the whole run."""
-    return [*summary.warnings, *[f"{summary.skipped_rows} invalid rows were skipped"] * bool(summary.skipped_rows)]
+    notes = list(summary.warnings)
+    if summary.skipped_rows:
+        notes.append(f"{summary.skipped_rows} invalid rows were skipped")
+    return notes
 
 
 def tag_table(found: Diagnostics) -> list[Table]:
-    partly_judged = any(each.judged for each in found.by_tag.values())
-    rows = [
-        [
-            tag,
-            *("none" if score is None else f"{score:.1f}" for score in (each.precision, each.recall)),
-            str(each.support),
-            *[str(each.judged or "all")] * partly_judged,
-            ", ".join(f"{other} ({count})" for other, count in found.confusions.get(tag, {}).items()),
-        ]
-        for tag, each in found.by_tag.items()
-    ]
-    header = ["Tag", "Precision", "Recall", "Support", *["Rows judged"] * partly_judged, "Confused with"]
-    return [Table("By tag.", header, rows)] if rows else []
+    """The table of each tag's scores, or no table if the options are not tags."""
+    if not found.by_tag:
+        return []
+    partly_judged = any(scores.judged for scores in found.by_tag.values())
+    header = ["Tag", "Precision", "Recall", "Support"]
+    if partly_judged:
+        header.append("Rows judged")
+    header.append("Confused with")
+    rows = []
+    for tag, scores in found.by_tag.items():
+        row = [tag, _score_text(scores.precision), _score_text(scores.recall), str(scores.support)]
+        if partly_judged:
+            row.append(str(scores.judged or "all"))
+        row.append(", ".join(f"{other} ({count})" for other, count in found.confusions.get(tag, {}).items()))
+        rows.append(row)
+    return [Table("By tag.", header, rows)]
+
+
+def _score_text(score: float | None) -> str:
+    return "none" if score is None else f"{score:.1f}"
 
 
 def column_tables(found: Diagnostics) -> list[Table]:

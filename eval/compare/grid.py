@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
 
 import dspy
 from pydantic import BaseModel
@@ -22,6 +21,7 @@ from rexgot.inference.pairing import records_for
 from rexgot.inference.records import Record, answered
 from rexgot.lm.usage import Usage
 from rexgot.outputs import check_output
+from rexgot.question import Question
 from rexgot.storage import Stored, read_json, write_json
 
 COMPARISON = "comparison.json"
@@ -89,26 +89,41 @@ def run_grid(
                 rows += [_row(cell, _run_cell(cell, out, progress, cluster)) for cell in group]
             gc.collect()
         for row, cell in zip(rows, cells, strict=True):
-            if other := reference_of(cell, cells, experiment):
-                row.reference, row.reference_run = other.title, other.folder(next(iter(other.programs)))
+            other = reference_of(cell, cells, experiment)
+            if other:
+                first_seed = next(iter(other.programs))
+                row.reference = other.title
+                row.reference_run = other.folder(first_seed)
                 row.difference = difference_between(Run.read(out / row.runs[0]), Run.read(out / row.reference_run))
-        first = next(cell for cell in cells if cell.label == experiment.programs[0].label)
-        named = experiment.reference.model_dump(exclude_none=True) if experiment.reference else {}
-        reference = ", ".join(f"{axis} {value}" for axis, value in named.items())
-        reference = reference or f"{first.label}, {shots_label(first.shots, first.own_demos)}"
+        reference = _reference_label(experiment, cells)
         comparison = Comparison(title=experiment.title, reference=reference, rows=rows, published=experiment.published)
         write_json(out / COMPARISON, comparison)
     return comparison
 
 
+def _reference_label(experiment: Experiment, cells: Sequence[Cell]) -> str:
+    """What the rows are paired with, in words: the axes that the experiment names, or else its first program."""
+    named = experiment.reference.model_dump(exclude_none=True) if experiment.reference else {}
+    if named:
+        return ", ".join(f"{axis} {value}" for axis, value in named.items())
+    first = next(cell for cell in cells if cell.label == experiment.programs[0].label)
+    return f"{first.label}, {shots_label(first.shots, first.own_demos)}"
+
+
 def _run_cell(cell: Cell, out: Path, progress: Callable[..., None], cluster: Cluster | None) -> list[Run]:
-    label, errors = f"{cell.title}, {cell.data}", list[bool]()
+    """Run or resume the cell, once for each seed."""
+    failed = 0
 
     def report(done: int, total: int) -> None:
-        progress(done, total, label=label + f", {sum(errors)} failed" * any(errors))
+        label = f"{cell.title}, {cell.data}"
+        if failed:
+            label += f", {failed} failed"
+        progress(done, total, label=label)
 
     def note(record: Record) -> None:
-        errors.append(bool(record.error))
+        nonlocal failed
+        if record.error:
+            failed += 1
 
     return [
         evaluate(
@@ -127,8 +142,7 @@ def _run_cell(cell: Cell, out: Path, progress: Callable[..., None], cluster: Clu
 def _row(cell: Cell, runs: Sequence[Run]) -> Row:
     usage = sum((run.summary.usage for run in runs), Usage())
     asked = len(cell.questions) * len(runs)
-    scores = intervals(cell.questions, *(run.records for run in runs))
-    by_seed = {name: [run.summary.intervals[name].value for run in runs if run.summary.intervals] for name in scores}
+    scores, spread = _scores_over_seeds(cell, runs)
     return Row(
         program=cell.label,
         lm=cell.lm,
@@ -141,8 +155,8 @@ def _row(cell: Cell, runs: Sequence[Run]) -> Row:
         deterministic=cell.deterministic,
         count_prior=runs[0].summary.count_prior,
         select=runs[0].summary.settings.get("select"),
-        scores={name: each.model_copy(update={"value": fmean(by_seed[name])}) for name, each in scores.items()},
-        spread={name: stdev(values) for name, values in by_seed.items() if len(values) > 1},
+        scores=scores,
+        spread=spread,
         difference={},
         seconds=sum(run.summary.seconds for run in runs) / asked,
         cached=usage.fresh_calls < usage.calls,
@@ -154,13 +168,30 @@ def _row(cell: Cell, runs: Sequence[Run]) -> Row:
     )
 
 
+def _scores_over_seeds(cell: Cell, runs: Sequence[Run]) -> tuple[Estimates, dict[str, float]]:
+    """Each metric's mean with the interval of the pooled runs, and its standard deviation if there are several."""
+    pooled = intervals(cell.questions, *(run.records for run in runs))
+    scores = {}
+    spread = {}
+    for name, estimate in pooled.items():
+        by_seed = [run.summary.intervals[name].value for run in runs if run.summary.intervals]
+        scores[name] = estimate.model_copy(update={"value": fmean(by_seed)})
+        if len(by_seed) > 1:
+            spread[name] = stdev(by_seed)
+    return scores, spread
+
+
 def difference_between(run: Run, other: Run) -> Estimates:
     """`run` minus `other`, on the questions that they share."""
     shared = shared_questions(run, other)
-    return paired_difference(*([row[place] for row in shared] for place in range(3)))
+    questions = [question for question, _, _ in shared]
+    ours = [record for _, record, _ in shared]
+    theirs = [record for _, _, record in shared]
+    return paired_difference(questions, ours, theirs)
 
 
-def shared_questions(run: Run, other: Run) -> list[tuple[Any, ...]]:
+def shared_questions(run: Run, other: Run) -> list[tuple[Question, Record, Record]]:
     """Each question that both have, with the record of each."""
     others = records_for(run.questions, other.questions, other.records)
-    return [row for row in zip(run.questions, run.records, others, strict=True) if row[2]]
+    rows = zip(run.questions, run.records, others, strict=True)
+    return [(question, ours, theirs) for question, ours, theirs in rows if theirs]

@@ -11,31 +11,42 @@ PREAMBLE = "% Needs \\usepackage{booktabs}.\n"
 
 
 def results(comparison: Comparison, labels: Sequence[str]) -> str:
-    """`labels` names each row's program. The best score of each column is bold."""
-    rows, data = comparison.rows, list(dict.fromkeys(row.data for row in comparison.rows))
-    with_shots = len({(row.shots, row.own_demos) for row in rows}) > 1
-    systems: dict[str, dict[str, dict[str, Row]]] = {}
-    for label, row in zip(labels, rows, strict=True):
-        name = label + f", {shots_label(row.shots, row.own_demos)}" * with_shots
-        systems.setdefault(row.lm, {}).setdefault(name, {})[row.data] = row
+    """The table of our own runs. `labels` names each row's program. The best score of each column is bold."""
+    rows = comparison.rows
+    data_sets = list(dict.fromkeys(row.data for row in rows))
+    columns = 1 + 2 * len(data_sets)
     body = []
-    for lm, own in systems.items():
-        body += [r"\midrule", _line([rf"\multicolumn{{{1 + 2 * len(data)}}}{{l}}{{\textit{{{latex_text(lm)}}}}}"])]
-        for name, by_data in own.items():
-            cells = (_score(by_data.get(each), metric, rows) for each in data for metric in HEADLINE)
+    for lm, systems in _by_model(rows, labels).items():
+        body += [r"\midrule", _line([rf"\multicolumn{{{columns}}}{{l}}{{\textit{{{latex_text(lm)}}}}}"])]
+        for name, by_data in systems.items():
+            cells = (_score(by_data.get(data), metric, rows) for data in data_sets for metric in HEADLINE)
             body.append(_line([latex_text(name), *cells]))
-    seeds = max(len(row.runs) for row in rows)
-    caption = f"{comparison.title}. Scores in percent" + f", as mean ± standard deviation over {seeds} seeds" * (
-        seeds > 1
-    )
-    caption += ". A dagger marks a run with failed questions, which its scores leave out" * any(
-        row.failed for row in rows
-    )
-    return _table(caption + ".", data, body)
+    return _table(_caption(comparison), data_sets, body)
+
+
+def _by_model(rows: Sequence[Row], labels: Sequence[str]) -> dict[str, dict[str, dict[str, Row]]]:
+    """The rows by model, then by system, then by data set. A system's name has its shots only if they vary."""
+    shots_vary = len({(row.shots, row.own_demos) for row in rows}) > 1
+    models: dict[str, dict[str, dict[str, Row]]] = {}
+    for label, row in zip(labels, rows, strict=True):
+        name = f"{label}, {shots_label(row.shots, row.own_demos)}" if shots_vary else label
+        systems = models.setdefault(row.lm, {})
+        systems.setdefault(name, {})[row.data] = row
+    return models
+
+
+def _caption(comparison: Comparison) -> str:
+    caption = f"{comparison.title}. Scores in percent"
+    seeds = max(len(row.runs) for row in comparison.rows)
+    if seeds > 1:
+        caption += f", as mean ± standard deviation over {seeds} seeds"
+    if any(row.failed for row in comparison.rows):
+        caption += ". A dagger marks a run with failed questions, which its scores leave out"
+    return caption + "."
 
 
 def published(table: Table) -> str:
-    """Its cells hold F1 / EM."""
+    """A table of published figures, whose cells each hold F1 / EM."""
     lines = [
         _line([latex_text(name), *(part for cell in cells for part in cell.split(" / "))])
         for name, *cells in table.rows
@@ -50,7 +61,8 @@ def _score(row: Row | None, metric: str, rows: Sequence[Row]) -> str:
     best = max(other.scores[metric].value for other in rows if other.data == row.data and other.scores)
     text = rf"\textbf{{{value:.1f}}}" if value == best else f"{value:.1f}"
     spread = rf"{{\scriptsize$\,\pm\,${row.spread[metric]:.1f}}}" if metric in row.spread else ""
-    return text + spread + r"$^\dagger$" * bool(row.failed)
+    dagger = r"$^\dagger$" if row.failed else ""
+    return text + spread + dagger
 
 
 def _line(cells: Sequence[str]) -> str:

@@ -34,10 +34,6 @@ def results_table(comparison: Comparison) -> Table:
 
 
 def _cells(row: Row) -> list[str]:
-    scores = [
-        row.scores[name].text() + (f" ±{row.spread[name]:.1f}" if name in row.spread else "") if row.scores else "none"
-        for name in HEADLINE
-    ]
     return [
         program_label(row),
         row.lm,
@@ -45,13 +41,22 @@ def _cells(row: Row) -> list[str]:
         row.data,
         str(row.questions),
         str(row.failed),
-        *scores,
+        *(_score_cell(row, name) for name in HEADLINE),
         *(row.difference[name].text(signed=True) if row.difference else "" for name in HEADLINE),
         row.reference or "",
         "1, deterministic" if row.deterministic else str(len(row.runs)),
         f"{row.seconds:.2f}" + (", cached" if row.cached else ""),
         f"{row.tokens:.0f}",
     ]
+
+
+def _score_cell(row: Row, metric: str) -> str:
+    if not row.scores:
+        return "none"
+    text = row.scores[metric].text()
+    if metric in row.spread:
+        text += f" ±{row.spread[metric]:.1f}"
+    return text
 
 
 def published_tables(comparison: Comparison) -> list[Table]:
@@ -64,10 +69,11 @@ def warnings_table(comparison: Comparison) -> list[Table]:
 
 
 def _results_csv(comparison: Comparison) -> str:
-    """One number to a cell."""
+    """The results as CSV, with one number to a cell."""
     rows = [_flat(row) for row in comparison.rows]
     cells = ([round(value, 6) if isinstance(value, float) else value for value in row.values()] for row in rows)
-    return to_csv([rows[0], *cells])
+    header = list(rows[0])
+    return to_csv([header, *cells])
 
 
 def _flat(row: Row) -> dict[str, object]:
@@ -88,10 +94,13 @@ def check_tables(out: Path) -> None:
 
 
 def write_tables(comparison: Comparison, out: Path) -> None:
-    tables = [results_table(comparison), *published_tables(comparison)]
-    papers = [latex.results(comparison, [*map(program_label, comparison.rows)]), *map(latex.published, tables[1:])]
-    regenerate(out / "results.md", "\n".join(map(to_markdown, [*tables, *warnings_table(comparison)])))
-    regenerate(out / "results.tex", latex.PREAMBLE + "\n".join(papers))
+    from_paper = published_tables(comparison)
+    tables = [results_table(comparison), *from_paper, *warnings_table(comparison)]
+    markdown = [to_markdown(table) for table in tables]
+    labels = [program_label(row) for row in comparison.rows]
+    tex = [latex.results(comparison, labels), *map(latex.published, from_paper)]
+    regenerate(out / "results.md", "\n".join(markdown))
+    regenerate(out / "results.tex", latex.PREAMBLE + "\n".join(tex))
     regenerate(out / "results.csv", _results_csv(comparison))
     pairs = (
         (

@@ -11,11 +11,13 @@ from rexgot.eval.run_folder import Run
 from rexgot.export.columns import labels
 from rexgot.inference.records import Record
 from rexgot.programs.graph import Graph, Node, StepResult
+from rexgot.question import Question
 
 # Raw HTML, links and images stay text.
 _MARKDOWN = MarkdownIt("zero").enable(["emphasis", "backticks", "escape", "heading", "list", "newline", "blockquote"])
 # Beyond this many characters of prompts, the page would be slow to open.
 _MOST_CHARACTERS = 20_000_000
+_CHARACTERS_PER_NUMBER = 8
 
 
 class _Lines:
@@ -26,18 +28,24 @@ class _Lines:
         self._size = 0
 
     def calls(self, step: StepResult) -> list[Any] | None:
-        """None once there is no room left."""
+        """Each call's prompt and reply as the numbers of their lines. None once there is no room left."""
         if self._size > _MOST_CHARACTERS:
             return None
-        return [[[*map(self._number, text.split("\n"))] for text in call] for call in step.calls]
+        return [[self._numbered(prompt), self._numbered(reply)] for prompt, reply in step.calls]
+
+    def _numbered(self, text: str) -> list[int]:
+        return [self._number(line) for line in text.split("\n")]
 
     def _number(self, line: str) -> int:
-        self._size += 8 + len(line) * (line not in self.numbers)
-        return self.numbers.setdefault(line, len(self.numbers))
+        self._size += _CHARACTERS_PER_NUMBER
+        if line not in self.numbers:
+            self.numbers[line] = len(self.numbers)
+            self._size += len(line)
+        return self.numbers[line]
 
 
 def browser_data(runs: Mapping[str, Run], references: Mapping[str, str] = {}) -> dict[str, Any]:
-    """`references` gives, by a run's label, that of the run to set beside it."""
+    """The data that the page's script reads. `references` gives, by a run's label, that of the run to set beside it."""
     lines = _Lines()
     dialogues: dict[tuple[str, ...], int] = {}
     places: dict[str, int] = {}
@@ -46,21 +54,24 @@ def browser_data(runs: Mapping[str, Run], references: Mapping[str, str] = {}) ->
     for label, run in runs.items():
         results = []
         for question, record in zip(run.questions, run.records, strict=True):
-            place = places.setdefault(question.key, len(places))
-            if place == len(questions):
-                questions.append(
-                    question.model_dump(exclude={"dialogue", "options"})
-                    | {
-                        "options": [*map(str, question.options)],
-                        "labels": labels(question.options),
-                        "dialogue": dialogues.setdefault(tuple(question.dialogue), len(dialogues)),
-                        "turn": target_turn(question.dialogue, question.target),
-                        "kind": question.kind,
-                    }
-                )
-            results.append({"question": place, **_result(record, lines)})
+            if question.key not in places:
+                places[question.key] = len(questions)
+                dialogue = dialogues.setdefault(tuple(question.dialogue), len(dialogues))
+                questions.append(_question(question, dialogue))
+            results.append({"question": places[question.key], **_result(record, lines)})
         listed.append({"label": label, "reference": references.get(label), "results": results})
     return {"dialogues": list(dialogues), "questions": questions, "runs": listed, "lines": list(lines.numbers)}
+
+
+def _question(question: Question, dialogue: int) -> dict[str, Any]:
+    """A question, with its dialogue's number in place of the text."""
+    return question.model_dump(exclude={"dialogue", "options"}) | {
+        "options": [str(option) for option in question.options],
+        "labels": labels(question.options),
+        "dialogue": dialogue,
+        "turn": target_turn(question.dialogue, question.target),
+        "kind": question.kind,
+    }
 
 
 def _result(record: Record, lines: _Lines) -> dict[str, Any]:
@@ -70,21 +81,7 @@ def _result(record: Record, lines: _Lines) -> dict[str, Any]:
 
 def _graph(graph: Graph, lines: _Lines) -> dict[str, Any]:
     return {
-        "paths": [
-            {
-                "steps": [
-                    [
-                        step_title(step),
-                        _html(step.reason),
-                        [node and _node(step, node) for node in step.nodes],
-                        lines.calls(step),
-                    ]
-                    for step in path.steps
-                ],
-                "error": path.error,
-            }
-            for path in graph.paths
-        ],
+        "paths": [{"steps": [_step(step, lines) for step in path.steps], "error": path.error} for path in graph.paths],
         "vote": [vote_title(graph), graph.vote.voters, graph.vote.counts],
         "probabilities": [round(probability, 2) for probability in graph.probabilities],
         "explanations": graph.explanations,
@@ -92,13 +89,14 @@ def _graph(graph: Graph, lines: _Lines) -> dict[str, Any]:
     }
 
 
+def _step(step: StepResult, lines: _Lines) -> list[Any]:
+    nodes = [_node(step, node) if node else None for node in step.nodes]
+    return [step_title(step), _html(step.reason), nodes, lines.calls(step)]
+
+
 def _node(step: StepResult, node: Node) -> list[Any]:
-    return [
-        int(node.right),
-        verdict_word(step, node),
-        round(node.probability, 2),
-        _html(node.reason + " [cut]" * node.cut),
-    ]
+    reason = f"{node.reason} [cut]" if node.cut else node.reason
+    return [int(node.right), verdict_word(step, node), round(node.probability, 2), _html(reason)]
 
 
 def _html(reason: str) -> str:

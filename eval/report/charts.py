@@ -42,8 +42,9 @@ class Chart(NamedTuple):
     def saved(self, kind: str) -> bytes:
         """An SVG or PDF file, which is the same each time."""
         unset = ("Creator", "Date", "Format", "Type") if kind == "svg" else ("CreationDate",)
+        file = io.BytesIO()
         with matplotlib.rc_context(_STYLE):
-            self.figure.savefig(file := io.BytesIO(), format=kind, metadata=dict.fromkeys(unset))
+            self.figure.savefig(file, format=kind, metadata=dict.fromkeys(unset))
         return file.getvalue()
 
 
@@ -100,7 +101,8 @@ def points(
     def draw(axes: Axes) -> None:
         markers = cycle("os^Dv<>")
         for name, values in series.items():
-            style = next(markers) + "-" * (name in joined)
+            line = "-" if name in joined else ""
+            style = next(markers) + line
             axes.plot([x for x, _ in values], [y for _, y in values], style, label="series", ms=4)
         if all(isinstance(x, int) for values in series.values() for x, _ in values):
             axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]

@@ -12,13 +12,16 @@ def step_title(step: StepResult) -> str:
 def verdict_word(step: StepResult, node: Node) -> str:
     if step.name == "exclude":
         return "kept" if node.right else "excluded"
-    return "still " * node.carried + ("yes" if node.right else "no")
+    word = "yes" if node.right else "no"
+    return f"still {word}" if node.carried else word
 
 
 def vote_title(graph: Graph) -> str:
-    notes = [
-        "per option" if graph.vote.method == "option" else "by whole path",
-        *(["tie broken"] if graph.vote.tie else []),
-        *(["then the learned rule"] if graph.learned_rule else ["then the rule"] if graph.prior else []),
-    ]
+    notes = ["per option" if graph.vote.method == "option" else "by whole path"]
+    if graph.vote.tie:
+        notes.append("tie broken")
+    if graph.learned_rule:
+        notes.append("then the learned rule")
+    elif graph.prior:
+        notes.append("then the rule")
     return f"Vote ({', '.join(notes)})"

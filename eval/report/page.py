@@ -35,12 +35,14 @@ class Page:
 
 def settings_table(caption: str, settings: dict[str, Any]) -> Table:
     """Nested settings as one row each."""
+    return Table(caption, ["Setting", "Value"], _setting_rows(settings))
 
-    def rows(prefix: str, values: dict[str, Any]) -> list[list[str]]:
-        return [
-            row
-            for key, value in values.items()
-            for row in (rows(f"{prefix}{key}.", value) if isinstance(value, dict) else [[f"{prefix}{key}", str(value)]])
-        ]
 
-    return Table(caption, ["Setting", "Value"], rows("", settings))
+def _setting_rows(settings: dict[str, Any], prefix: str = "") -> list[list[str]]:
+    rows = []
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            rows += _setting_rows(value, f"{prefix}{key}.")
+        else:
+            rows.append([f"{prefix}{key}", str(value)])
+    return rows

@@ -15,19 +15,12 @@ _SETUP = {"settings", "lm", "models", "prior", "shots", "tuned_by", "data_hash",
 
 def run_page(run: Run, other: Run | None = None) -> Page:
     summary = run.summary
-    runs = {summary.title: run} | ({f"other: {other.summary.title}": other} if other else {})
+    runs = {summary.title: run}
+    if other:
+        runs[f"other: {other.summary.title}"] = other
     rows = [_score_row(label, each.summary) for label, each in runs.items()]
-    if other and (difference := difference_between(run, other)):
-        rows.append(
-            [
-                "Paired difference",
-                str(len(shared_questions(run, other))),
-                "",
-                "",
-                *(difference[name].text(signed=True) for name in HEADLINE),
-                "",
-            ]
-        )
+    if other:
+        rows += _difference_rows(run, other)
     scores = Table(
         "Scores of the answered questions, with 95% intervals by bootstrap over dialogues.",
         ["Run", "Questions", "Failed", "Unparsed paths", "F1", "EM", "Seconds"],
@@ -42,6 +35,16 @@ def run_page(run: Run, other: Run | None = None) -> Page:
     return Page(f"{summary.title}: {summary.data}", sections, browser_data(runs))
 
 
+def _difference_rows(run: Run, other: Run) -> list[list[str]]:
+    """The row of the paired difference, or no row if no question was answered in both runs."""
+    difference = difference_between(run, other)
+    if not difference:
+        return []
+    shared = len(shared_questions(run, other))
+    scores = [difference[name].text(signed=True) for name in HEADLINE]
+    return [["Paired difference", str(shared), "", "", *scores, ""]]
+
+
 def _score_row(label: str, summary: Summary) -> list[str]:
     scores = [summary.intervals[name].text() if summary.intervals else "none" for name in HEADLINE]
     counts = map(str, (summary.questions, summary.failed, summary.unparsed_paths))
@@ -53,37 +56,50 @@ def _diagnostics(summary: Summary) -> Section:
     if summary.f1 is None or summary.em is None:
         return Section("Breakdowns", notes=["No question was answered."])
     everything = Slice(questions=summary.questions - summary.failed, f1=summary.f1, em=summary.em)
-    slices = {
-        "all": everything,
-        **({"multi-answer": found.multi_answer} if found.multi_answer else {}),
-        **{f"type: {name}": each for name, each in found.by_question_type.items()},
-        **{f"right options: {name}": each for name, each in found.by_correct_options.items()},
-    }
+    tables = [*tag_table(found), *column_tables(found), _kinds(everything, found), _counts(found)]
+    return Section("Breakdowns", _notes(summary), tables, _figures(found))
+
+
+def _kinds(everything: Slice, found: Diagnostics) -> Table:
+    slices = {"all": everything}
+    if found.multi_answer:
+        slices["multi-answer"] = found.multi_answer
+    slices |= {f"type: {name}": each for name, each in found.by_question_type.items()}
+    slices |= {f"right options: {name}": each for name, each in found.by_correct_options.items()}
     rows = [[name, str(each.questions), f"{each.f1:.1f}", f"{each.em:.1f}"] for name, each in slices.items()]
-    by_kind = Table("By kind of question.", ["Questions that are", "Questions", "F1", "EM"], rows)
-    tables = [*tag_table(found), *column_tables(found), by_kind, _counts(found)]
-    notes, figures = [], []
+    return Table("By kind of question.", ["Questions that are", "Questions", "F1", "EM"], rows)
+
+
+def _notes(summary: Summary) -> list[str]:
+    notes = []
     if summary.mean_selected is not None:
         notes.append(
             f"A question had {summary.mean_selected:.2f} options selected, and {summary.mean_right:.2f} right."
         )
-    if lost := found.exclusions:
+    lost = summary.diagnostics.exclusions
+    if lost:
         notes.append(
             f"Over all paths, step I excluded {lost.right_excluded} of {lost.right_options} right options, of which "
             f"{lost.recovered} came back, and {lost.wrong_excluded} of {lost.wrong_options} wrong ones."
         )
-    if fit := found.calibration:
-        curve = {
-            "this run": [(each.probability, each.share_right) for each in fit.bins],
+    return notes
+
+
+def _figures(found: Diagnostics) -> list[charts.Chart]:
+    figures = []
+    calibration = found.calibration
+    if calibration:
+        curves = {
+            "this run": [(each.probability, each.share_right) for each in calibration.bins],
             "ideal": [(0.0, 0.0), (1.0, 1.0)],
         }
-        title = f"Calibration: Brier score {fit.brier:.3f}, expected error {fit.expected_error:.3f}"
-        figures.append(charts.points(title, "probability given", "share right", curve, joined=list(curve)))
+        title = f"Calibration: Brier score {calibration.brier:.3f}, expected error {calibration.expected_error:.3f}"
+        figures.append(charts.points(title, "probability given", "share right", curves, joined=list(curves)))
     if found.review:
-        ends = [(100 * each.share, each.em) for each in (found.review[0], found.review[-1])]
-        order = {"least certain first": [(100 * each.share, each.em) for each in found.review], "at random": ends}
-        figures.append(charts.points("Accuracy after review", "percent of rows reviewed", "EM", order, list(order)))
-    return Section("Breakdowns", notes, tables, figures)
+        reviewed = [(100 * each.share, each.em) for each in found.review]
+        orders = {"least certain first": reviewed, "at random": [reviewed[0], reviewed[-1]]}
+        figures.append(charts.points("Accuracy after review", "percent of rows reviewed", "EM", orders, list(orders)))
+    return figures
 
 
 def _counts(found: Diagnostics) -> Table:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
 
 from rexgot.errors import InputError
@@ -11,6 +10,7 @@ from rexgot.eval.compare.grid import COMPARISON, Comparison, shared_questions
 from rexgot.eval.compile_record import CompileRecord
 from rexgot.eval.report.comparison_page import comparison_page
 from rexgot.eval.report.compile_page import compile_page
+from rexgot.eval.report.page import Page
 from rexgot.eval.report.run_page import run_page
 from rexgot.eval.run_folder import Run
 from rexgot.outputs import check_regenerable, regenerate
@@ -18,6 +18,10 @@ from rexgot.programs.saving import ProgramFile
 from rexgot.storage import read_json, validated
 
 _MARK = "content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'\">"
+
+
+_Pair = tuple[str, Run, str, Run]
+"""A run's name, the run, its reference's name and the reference."""
 
 
 def write_report(
@@ -30,37 +34,61 @@ def write_report(
     """
     if against and (source.is_file() or (source / COMPARISON).exists()):
         raise InputError(f"{source}: --against compares two run folders, and this is not one; leave the flag out")
-    out, pairs = source / "report.html", []
-    if source.is_file():
-        file = ProgramFile.read(source)
-        if not (file.origin and file.origin.report):
-            raise InputError(f"{source}: this program was not compiled, so there is nothing to report")
-        page = compile_page(file, validated(source, CompileRecord, file.origin.report), source.name)
-        out = source.with_name(f"{source.stem}.report.html")
-    elif (source / COMPARISON).exists():
-        page = comparison_page(read_json(source / COMPARISON, Comparison), source)
-    else:
-        run, other = Run.read(source), Run.read(against) if against else None
-        if other and not shared_questions(run, other):
-            raise InputError(f"{against}: has none of the questions of {source}; compare runs on the same data")
-        page = run_page(run, other)
-        pairs = [(str(source), run, str(against), other)] if other else []
-    folder = out.with_name(out.stem.removesuffix("report") + "figures")
-    charts = [chart for section in page.sections for chart in section.charts]
-    saved = {
-        folder / f"{number}-{_file_name(chart.title)}.{kind}": chart.saved(kind)
-        for (number, chart), kind in product(enumerate(charts, start=1), figures)
-    }
-    marks = {out: _MARK, **dict.fromkeys(saved), **({source / DISAGREEMENTS: HEADER} if pairs else {})}
-    for path, mark in () if overwrite else marks.items():
-        check_regenerable(path, mark)
+    page, pairs = _build_page(source, against)
+    # A compiled file's report goes beside it, and begins with its name.
+    folder = source.parent if source.is_file() else source
+    prefix = f"{source.stem}." if source.is_file() else ""
+    out = folder / f"{prefix}report.html"
+    chart_files = _chart_files(page, folder / f"{prefix}figures", figures)
+
+    if not overwrite:
+        check_regenerable(out, _MARK)
+        for path in chart_files:
+            check_regenerable(path)
+        if pairs:
+            check_regenerable(source / DISAGREEMENTS, HEADER)
+
     if pairs:
         write_disagreements(source / DISAGREEMENTS, pairs)
     regenerate(out, page.render())
-    for path, content in saved.items():
+    for path, content in chart_files.items():
         regenerate(path, content)
     return out
 
 
+def _build_page(source: Path, against: Path | None) -> tuple[Page, list[_Pair]]:
+    """The page for whatever `source` holds, and the runs whose disagreements are to be listed beside it."""
+    if source.is_file():
+        return _compiled_file_page(source), []
+    if (source / COMPARISON).exists():
+        return comparison_page(read_json(source / COMPARISON, Comparison), source), []
+    run = Run.read(source)
+    if not against:
+        return run_page(run), []
+    other = Run.read(against)
+    if not shared_questions(run, other):
+        raise InputError(f"{against}: has none of the questions of {source}; compare runs on the same data")
+    return run_page(run, other), [(str(source), run, str(against), other)]
+
+
+def _compiled_file_page(source: Path) -> Page:
+    file = ProgramFile.read(source)
+    if not (file.origin and file.origin.report):
+        raise InputError(f"{source}: this program was not compiled, so there is nothing to report")
+    return compile_page(file, validated(source, CompileRecord, file.origin.report), source.name)
+
+
+def _chart_files(page: Page, folder: Path, formats: Sequence[str]) -> dict[Path, bytes]:
+    """The content of each chart's file in each format, by its path."""
+    charts = [chart for section in page.sections for chart in section.charts]
+    files = {}
+    for number, chart in enumerate(charts, start=1):
+        for kind in formats:
+            files[folder / f"{number}-{_file_name(chart.title)}.{kind}"] = chart.saved(kind)
+    return files
+
+
 def _file_name(title: str) -> str:
-    return "-".join(re.findall(r"[a-z0-9]+", re.split("[:,]", title.lower())[0]))
+    """The title's words up to its first colon or comma, joined by hyphens."""
+    opening = re.split("[:,]", title.lower())[0]
+    return "-".join(re.findall(r"[a-z0-9]+", opening))
