@@ -1,5 +1,6 @@
 """The manual's commands, on a real model. `.ci/check-package` runs the README's."""
 
+import csv
 import json
 import re
 import shlex
@@ -11,6 +12,7 @@ import pytest
 
 import rexgot
 from rexgot.cli import startup
+from rexgot.eval.run_folder import Run
 from tests.cli.test_review import correct
 from tests.conftest import ROOT
 from tests.test_server import start  # noqa: F401
@@ -30,24 +32,117 @@ def commands_of(page):
     return [shlex.split(line) for each in blocks for line in each.replace("\\\n", "").splitlines()]
 
 
-@pytest.mark.parametrize(
-    ("page", "made"),
-    [
-        ("comparing", ["runs/one/report.html", "runs/quick/results.md"]),
-        ("compiling", ["runs/compiled.json"]),
-        ("dspy", ["runs/guided.json"]),
-        ("fine-tuning", ["runs/tuned/program.json", "runs/student/teacher.jsonl"]),
-    ],
-)
-def test_the_commands_of_a_page_run(cli, tiny, monkeypatch, page, made):
+@pytest.fixture
+def follow(cli, tiny, monkeypatch):
+    """Runs a page's commands on a tiny model, and returns what each kind of command last printed."""
     lm = rexgot.load_lm(tiny())
     monkeypatch.setattr(startup, "load_lm", lambda *_, **__: lm)
     for folder in ("examples", "configs"):
         shutil.copytree(ROOT / folder, folder)
-    for _, *arguments in commands_of(page):
-        outcome = cli(*arguments, *SHORTER.get(arguments[0], ()))
-        assert outcome.code == 0, outcome.err
-    assert all(Path(file).stat().st_size for file in made)
+
+    def run(page):
+        printed = {}
+        for _, command, *arguments in commands_of(page):
+            outcome = cli(command, *arguments, *SHORTER.get(command, ()))
+            assert outcome.code == 0, outcome.err
+            printed[command] = outcome.out
+        return printed
+
+    return run
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def read_csv(path):
+    return list(csv.DictReader(Path(path).read_text(encoding="utf-8-sig").splitlines()))
+
+
+def dialogues_of(data):
+    return {question.dialogue_key for question in rexgot.load_data(data)}
+
+
+def exact_match_of(run):
+    """In percent, counted from the saved answers."""
+    right = [record.answer == question.gold for question, record in zip(run.questions, run.records, strict=True)]
+    return 100 * sum(right) / len(right)
+
+
+def assert_all_answered(printed, data):
+    assert re.search(rf"Questions +{len(rexgot.load_data(data))}, 0 failed", printed)
+
+
+def test_the_comparing_page_scores_and_reports_its_runs(follow):
+    printed = follow("comparing")
+
+    zero = Run.read(Path("runs/zero"))
+    one = Run.read(Path("runs/one"))
+    assert (zero.summary.shots, one.summary.shots) == (0, 1)
+    assert zero.questions == one.questions == rexgot.load_data("sample")
+    assert one.summary.em == pytest.approx(exact_match_of(one))
+    difference = re.search(r"EM difference +(\S+)", printed["score"])[1]
+    assert float(difference) == pytest.approx(exact_match_of(one) - exact_match_of(zero), abs=0.06)
+
+    page = Path("runs/one/report.html").read_text()
+    for run in (zero, one):
+        assert run.summary.title in page
+        assert run.summary.intervals["f1"].text() in page
+    differing = [ours.index + 1 for ours in one.records if ours.answer != zero.records[ours.index].answer]
+    assert [int(row["number"]) for row in read_csv("runs/one/disagreements.csv")] == differing
+
+    rows = read_json("runs/quick/comparison.json")["rows"]
+    cells = sorted((row["program"], row["shots"]) for row in rows)
+    assert cells == [("prompt", 0), ("prompt", 1), ("rexgot", 0), ("rexgot", 1)]
+    table = [line for line in Path("runs/quick/results.md").read_text().splitlines() if line.startswith("|")]
+    for row, line, csv_row in zip(rows, table[2 : 2 + len(rows)], read_csv("runs/quick/results.csv"), strict=True):
+        run = Run.read(Path("runs/quick", row["runs"][0]))
+        assert line.startswith(f"| {row['program']} ")
+        assert f"| {run.summary.intervals['f1'].text()} |" in line
+        assert float(csv_row["em"]) == pytest.approx(exact_match_of(run))
+    assert {path.read_bytes()[:4] for path in Path("runs/quick/figures").glob("*.pdf")} == {b"%PDF"}
+
+
+def test_the_compiling_page_saves_and_reports_a_searched_program(follow):
+    printed = follow("compiling")
+
+    origin = rexgot.load_program("runs/compiled.json").origin
+    assert origin.method == "search"
+    assert set(origin.dialogues) == dialogues_of("sample")
+    assert_all_answered(printed["eval"], "sample:train")
+    assert "compiled" in printed["eval"]
+    baseline = origin.report["held_out"]["baseline"]["f1"]
+    interval = f"{baseline['value']:.1f} [{baseline['low']:.1f}, {baseline['high']:.1f}]"
+    assert interval in printed["compile"]
+    assert interval in Path("runs/compiled.report.html").read_text()
+
+
+def test_the_dspy_page_saves_the_state_of_the_added_step(follow):
+    printed = follow("dspy")
+
+    saved = read_json("runs/guided.json")
+    assert saved["program"] == "Guided"
+    assert saved["check"]["signature"]["instructions"] == "Decide whether the option follows the guideline."
+    assert set(saved["origin"]["dialogues"]) == dialogues_of("sample")
+    assert_all_answered(printed["eval"], "sample:train")
+    assert "compiled" in printed["eval"]
+
+
+def test_the_fine_tuning_page_trains_on_labels_and_on_a_teachers_answers(follow):
+    printed = follow("fine-tuning")
+
+    training = read_json("runs/tuned/training.json")
+    assert training["training_questions"] + training["held_out_questions"] == len(rexgot.load_data("sample"))
+    assert training["history"]["update"] > 0
+    assert rexgot.load_program("runs/tuned").settings.weights.checksum == training["checksum"]
+    assert_all_answered(printed["eval"], "sample:train")
+    assert "fine-tuned" in printed["eval"]
+
+    tags = rexgot.load_program("runs/student").task.options
+    assert [tag.name for tag in tags] == list(RIGHT)[:4]
+    answers = [json.loads(line) for line in Path("runs/student/teacher.jsonl").read_text().splitlines()]
+    assert sorted(answer["index"] for answer in answers) == list(range(len(read_csv("examples/tickets.csv"))))
+    assert {len(answer["probabilities"]) for answer in answers} == {len(tags)}
 
 
 def right_ticks(row):
