@@ -1,6 +1,7 @@
 """What the GPU path decides, against a simulated device."""
 
 import importlib
+from collections import Counter
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -36,13 +37,39 @@ def test_batches_and_questions_in_flight_are_sized_from_the_device(tiny, two_gpu
     assert rexgot.load_lm("flan-t5-small").engine.questions_at_once() == 256
 
 
+def place_without_moving(model, places):
+    """Stands in for `accelerate.dispatch_model`, which leaves the same map on the model."""
+    model.hf_device_map = places
+    return model
+
+
+def bytes_by_gpu(model):
+    """How much of the model's weights each GPU holds."""
+    held = Counter()
+    for name, weight in model.named_parameters():
+        while name and name not in model.hf_device_map:
+            name = name.rpartition(".")[0]
+        held[model.hf_device_map[name]] += weight.nbytes
+    return held
+
+
 def test_a_model_too_large_for_one_gpu_is_spread_and_leaves_room_for_activations(two_gpus, monkeypatch):
     checkpoint = rexgot.load_lm("flan-t5-small").engine.checkpoint
-    monkeypatch.setattr(accelerate, "dispatch_model", lambda model, places: set(places.values()))
-    assert checkpoint.load_model(torch.bfloat16, "cuda") == {0}
-    # The weights take 154 MB.
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (0.17 * GB, GB))
-    assert checkpoint.load_model(torch.bfloat16, "cuda") == {0, 1}
+    monkeypatch.setattr(accelerate, "dispatch_model", place_without_moving)
+    on_one = bytes_by_gpu(checkpoint.load_model(torch.bfloat16, "cuda"))
+    assert set(on_one) == {0}
+
+    # One GPU could hold the weights, but little else.
+    free = int(1.1 * on_one.total())
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free, GB))
+    spread = bytes_by_gpu(checkpoint.load_model(torch.bfloat16, "cuda"))
+    assert set(spread) == {0, 1}
+    assert spread.total() == on_one.total()
+    assert max(spread.values()) <= 0.8 * free
+
+    free = on_one.total() // 2
+    with pytest.raises(ModelError, match="the GPU has room for"):
+        checkpoint.load_model(torch.bfloat16, "cuda")
 
 
 def test_each_process_of_accelerate_keeps_to_its_own_gpu(two_gpus, monkeypatch):
@@ -50,22 +77,37 @@ def test_each_process_of_accelerate_keeps_to_its_own_gpu(two_gpus, monkeypatch):
     assert [hardware.choose_device(each) for each in ("auto", "cuda", "cpu")] == ["cuda:1", "cuda:1", "cpu"]
 
 
-def test_training_goes_to_the_chosen_gpu_and_the_other_processes_wait_long(two_gpus, monkeypatch):
-    made, moved = {}, []
-    idle = SimpleNamespace(is_main_process=True, wait_for_everyone=lambda: None)
-    monkeypatch.setattr(finetune, "Accelerator", lambda **named: made.update(named) or idle)
-
+def test_training_meets_the_memory_limit_of_the_chosen_gpu_and_touches_no_other(two_gpus, monkeypatch):
     def move(model, device):
-        if device == "cpu":
-            return model
-        moved.append(str(device))
-        raise torch.OutOfMemoryError
+        if str(device) == "cuda:1":
+            raise torch.OutOfMemoryError
+        if str(device) != "cpu":
+            pytest.fail(f"the model went to {device}")
+        return model
 
     monkeypatch.setattr(transformers.PreTrainedModel, "to", move)
+    # The real one would start CUDA.
+    lone_process = SimpleNamespace(is_main_process=True, wait_for_everyone=lambda: None)
+    monkeypatch.setattr(finetune, "Accelerator", lambda **_: lone_process)
     lm = rexgot.load_lm("flan-t5-small", device="cuda:1")
     with dspy.context(lm=lm), pytest.raises(ModelError, match="ran out of memory"):
         rexgot.finetune(rexgot.load_program("prompt"), questions(4), "tuned")
-    assert moved == ["cuda:1"] and made["kwargs_handlers"][0].timeout > timedelta(hours=12)
+
+
+class SlowGroup(accelerate.Accelerator):
+    """Processes of which one takes half a day to reach each barrier, as when it asks a teacher."""
+
+    def wait_for_everyone(self):
+        settings = self.init_handler or accelerate.InitProcessGroupKwargs()
+        if settings.timeout < timedelta(hours=12):
+            raise TimeoutError("the other processes stopped waiting")
+
+
+def test_training_finishes_although_one_process_keeps_the_others_waiting_for_hours(tiny, monkeypatch):
+    monkeypatch.setattr(finetune, "Accelerator", SlowGroup)
+    with dspy.context(lm=rexgot.load_lm(tiny())):
+        tuned = rexgot.finetune(rexgot.load_program("prompt"), questions(4), "tuned", epochs=1)
+    assert tuned.origin.method == "finetune"
 
 
 def test_full_training_is_refused_below_28_bytes_a_parameter(two_gpus):
