@@ -83,7 +83,11 @@ def test_the_comparing_page_scores_and_reports_its_runs(follow):
     assert one.summary.em == pytest.approx(exact_match_of(one))
     difference = re.search(r"EM difference +(\S+)", printed["score"])[1]
     assert float(difference) == pytest.approx(exact_match_of(one) - exact_match_of(zero), abs=0.06)
+    assert_runs_are_reported(zero, one)
+    assert_grid_is_reported()
 
+
+def assert_runs_are_reported(zero, one):
     page = Path("runs/one/report.html").read_text()
     for run in (zero, one):
         assert run.summary.title in page
@@ -91,6 +95,8 @@ def test_the_comparing_page_scores_and_reports_its_runs(follow):
     differing = [ours.index + 1 for ours in one.records if ours.answer != zero.records[ours.index].answer]
     assert [int(row["number"]) for row in read_csv("runs/one/disagreements.csv")] == differing
 
+
+def assert_grid_is_reported():
     rows = read_json("runs/quick/comparison.json")["rows"]
     cells = sorted((row["program"], row["shots"]) for row in rows)
     assert cells == [("prompt", 0), ("prompt", 1), ("rexgot", 0), ("rexgot", 1)]
