@@ -1,4 +1,4 @@
-"""Fit a model's constants on the `mix/` sets, and write them into its shipped profile.
+"""Fit a model's calibration on the `mix/` sets, and write them into its shipped profile.
 
 python benchmarks/fit_profile.py MIX --lm flan-t5-base [--stock]
 
@@ -23,9 +23,9 @@ from rexgot.lm.backends import backend_of
 from rexgot.lm.model import questions_at_once
 from rexgot.optimize.rule.likelihood import padded, with_gradients
 from rexgot.programs.asking import profile
-from rexgot.programs.decision.calibration import Column, Constants, Fit, columns, fit_name
+from rexgot.programs.asking.call import PathContext
+from rexgot.programs.decision.calibration import Calibration, Column, StepWeights, columns, templates_key
 from rexgot.programs.decision.priors import Metric, ShippedPrior
-from rexgot.programs.paths import PathContext
 from rexgot.threads import stream
 
 # The prior has a weight for 0, 1, 2, 3 and more right options, and one for there being no wrong option.
@@ -39,17 +39,17 @@ class Row(NamedTuple):
     columns: Sequence[Column]
 
 
-def read(program: Any, questions: Sequence[rexgot.Question], constants: Constants, key: str) -> list[Row]:
-    """One path of the program for each question, under these constants."""
+def read(program: Any, questions: Sequence[rexgot.Question], calibration: Calibration, key: str) -> list[Row]:
+    """One path of the program for each question, under these calibration."""
     layers = profile.shipped().layers
     for step in program.steps:
-        step.profiles = profile.Profiles(layers | {key: layers[key] | {"constants": constants.model_dump()}})
+        step.profiles = profile.Profiles(layers | {key: layers[key] | {"calibration": calibration.model_dump()}})
     path = PathContext(program.resolved_settings())
 
     def row(question: rexgot.Question) -> Row:
         with dspy.context(rexgot_path=path, disable_history=True, trace=None):
             verdicts = program.reason(**question.inputs()).verdicts
-        return Row(question, columns({index: each.scores for index, each in enumerate(verdicts)}))
+        return Row(question, columns(verdicts[0].trail.evidence))
 
     return list(stream(row, questions, questions_at_once(dspy.settings.lm)))
 
@@ -77,13 +77,13 @@ def table(rows: Sequence[Row], templates: Sequence[str]) -> np.ndarray:
     """For each question and option, two features of each template; zeros where it was not read."""
 
     def line(row: Row, index: int) -> list[float]:
-        found = {each.score.template: each.features(index, row.columns[0]) for each in row.columns}
+        found = {each.source.template: each.features(index, row.columns[0]) for each in row.columns}
         return [value for template in templates for value in found.get(template, (0.0, 0.0))]
 
     return padded([np.array([line(row, at) for at in range(len(row.question.options))]) for row in rows], 0.0)
 
 
-def fit(rows: Sequence[Row], templates: Sequence[str], longest: int, metric: Metric) -> Fit:
+def fit(rows: Sequence[Row], templates: Sequence[str], longest: int, metric: Metric) -> StepWeights:
     def prior(point: Sequence[float]) -> ShippedPrior:
         return ShippedPrior(
             right=point[:RIGHT_COUNTS], wrong=[point[RIGHT_COUNTS], 0.0], longest=longest, metric=metric
@@ -95,23 +95,23 @@ def fit(rows: Sequence[Row], templates: Sequence[str], longest: int, metric: Met
     features = table(rows, templates)
     point = best_point(rows, features, 0.0, size_weights(rows, flat, -np.inf), by_size)
     weights = {template: point[2 * at : 2 * at + 2] for at, template in enumerate(templates)}
-    return Fit(bias=0.0, weights=weights, prior=prior(point[features.shape[2] :]))
+    return StepWeights(bias=0.0, weights=weights, prior=prior(point[features.shape[2] :]))
 
 
-def fits_of(rows: Sequence[Row], longest: int, metric: Metric) -> dict[str, Fit]:
+def fits_of(rows: Sequence[Row], longest: int, metric: Metric) -> dict[str, StepWeights]:
     """One for the templates that had been read after each step."""
     by_templates = defaultdict(list)
     for row in (row for row in rows if len(row.question.options) > 1):
-        names = [each.score.template for each in row.columns if not each.score.refines]
+        names = [each.source.template for each in row.columns if each.source.role != "refines"]
         for count in range(len(names)):
             by_templates[tuple(names[: count + 1])].append(row)
-    return {fit_name(names): fit(own, names, longest, metric) for names, own in by_templates.items()}
+    return {templates_key(names): fit(own, names, longest, metric) for names, own in by_templates.items()}
 
 
-def refinements_of(rows: Sequence[Row], first: Fit) -> dict[str, list[float]]:
+def refinements_of(rows: Sequence[Row], first: StepWeights) -> dict[str, list[float]]:
     """What the later steps add to the scores of the `first`."""
     rows = [row for row in rows if len(row.columns) > 1 and len(row.question.options) > 1]
-    templates = sorted({each.score.template for row in rows for each in row.columns if each.score.refines})
+    templates = sorted({each.source.template for row in rows for each in row.columns if each.source.role == "refines"})
     if not templates:
         return {}
     scores = table(rows, list(first.weights)) @ np.ravel(list(first.weights.values()))
@@ -120,10 +120,10 @@ def refinements_of(rows: Sequence[Row], first: Fit) -> dict[str, list[float]]:
     return {template: point[2 * at : 2 * at + 2] for at, template in enumerate(templates)}
 
 
-def write(key: str, constants: Constants) -> None:
+def write(key: str, calibration: Calibration) -> None:
     """Keeps the profile's other fits."""
     path = next(path for path in profile.FOLDER.glob("*.json") if key in json.loads(path.read_bytes()))
-    fitted = {key: {"constants": constants.model_dump(exclude_defaults=True)}}
+    fitted = {key: {"calibration": calibration.model_dump(exclude_defaults=True)}}
     path.write_text(json.dumps(profile.merged(json.loads(path.read_bytes()), fitted), indent=1) + "\n")
 
 
@@ -148,15 +148,18 @@ def main() -> None:
             rows = read(
                 rexgot.load_program(name, reasoning=arguments.reasoning, steps=skipped),
                 questions,
-                Constants(),
+                Calibration(),
                 own.name,
             )
-            constants = Constants(fits=fits_of(rows, own.longest_list, arguments.metric))
+            calibration = Calibration(step_weights=fits_of(rows, own.longest_list, arguments.metric))
             if refines:
-                rows = read(rexgot.ReXGoT(), questions, constants, own.name)
-                constants = Constants(fits=constants.fits, refinements=refinements_of(rows, *constants.fits.values()))
-            write(own.name, constants)
-            print(f"{own.name}, {name}: {constants.model_dump(exclude_defaults=True)}", flush=True)
+                rows = read(rexgot.ReXGoT(), questions, calibration, own.name)
+                calibration = Calibration(
+                    step_weights=calibration.step_weights,
+                    refinements=refinements_of(rows, *calibration.step_weights.values()),
+                )
+            write(own.name, calibration)
+            print(f"{own.name}, {name}: {calibration.model_dump(exclude_defaults=True)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ from rexgot.optimize.finetuning.recipe import Recipe
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer
 from rexgot.programs.asking import profile
+from rexgot.programs.asking.filling import fill
 from rexgot.question import LETTERS
 from rexgot.signatures import AnalyseOption
 
@@ -37,7 +38,7 @@ STEPS = ["exclude", "analyse", "combine", "classify"]
 
 def prompt_of(step: str, question: rexgot.Question, **more: str) -> str:
     template = profile.shipped().of(["seq2seq"]).templates(step).named(None)
-    return template.fill(AnalyseOption, question.inputs() | more)
+    return fill(template, AnalyseOption, question.inputs() | more)
 
 
 def right_in(question: rexgot.Question) -> list[float]:

@@ -31,8 +31,10 @@ def _lines(documents: Sequence[BaseModel]) -> str:
 
 def read_records(path: Path) -> dict[int, Record]:
     """The latest record of each question. A torn line is skipped, so its question is asked again."""
+    if not path.exists():
+        return {}
     records = {}
-    for line in path.read_bytes().splitlines() if path.exists() else ():
+    for line in path.read_bytes().splitlines():
         try:
             record = Record.model_validate_json(line)
         except ValidationError:

@@ -60,13 +60,12 @@ def load_program(
 def open_program(name: str | Path | dspy.Module, state: str | Path | None = None, **settings: Any) -> Program:
     if isinstance(name, dspy.Module):
         program = as_program(name.deepcopy())
-    elif isinstance(name, str) and (name in PROGRAMS or (names_code(name) and not Path(name).exists())):
-        program = PROGRAMS[name]() if name in PROGRAMS else import_program(name)
-    elif state or not (Path(name).exists() or Path(name).suffix):
-        fix = f"use one of {', '.join(PROGRAMS)}, FILE.py:Class{'' if state else ', or a saved file or folder'}"
-        raise InputError(f"unknown program {str(name)!r}; {fix}")
+    elif (named := _program_named(name)) is not None:
+        program = named
     else:
-        program, state = _stock_program_of(_file_at(name)), name
+        _refuse_unless_stored(name, state)
+        program = _built_in_program_of(_file_at(name))
+        state = name
     if state:
         ProgramFile.read(_file_at(state)).apply(program, state)
     if isinstance(program, OwnModule) and (unused := sorted(settings.keys() - {"seed"})):
@@ -77,11 +76,27 @@ def open_program(name: str | Path | dspy.Module, state: str | Path | None = None
     return program
 
 
+def _program_named(name: str | Path) -> Program | None:
+    if not isinstance(name, str):
+        return None
+    if name in PROGRAMS:
+        return PROGRAMS[name]()
+    return import_program(name) if names_code(name) and not Path(name).exists() else None
+
+
+def _refuse_unless_stored(name: str | Path, state: str | Path | None) -> None:
+    choices = f"{', '.join(PROGRAMS)}, FILE.py:Class"
+    if state:
+        raise InputError(f"unknown program {str(name)!r}; use one of {choices}")
+    if not (Path(name).exists() or Path(name).suffix):
+        raise InputError(f"unknown program {str(name)!r}; use one of {choices}, or a saved file or folder")
+
+
 def _file_at(name: str | Path) -> Path:
     return Path(name) / PROGRAM_FILE if Path(name).is_dir() else Path(name)
 
 
-def _stock_program_of(path: Path) -> Program:
+def _built_in_program_of(path: Path) -> Program:
     """Code is never imported from a name in a file."""
     file = ProgramFile.read(path)
     if file.program in PROGRAMS:

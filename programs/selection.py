@@ -16,11 +16,10 @@ def options_to_examine(call: Call) -> list[int]:
     if _is_needless(call, earlier):
         return []
     if call.role == "adds":
-        return _not_ruled_out(earlier) if call.asker.reads_logits else everyone
-    exclusions = call.trails.get("exclusions")
-    kept = [index for index in everyone if exclusions is None or exclusions.right[index]]
+        return _not_ruled_out(earlier, everyone) if call.asker.reads_logits else everyone
+    kept = _kept(call, everyone)
     if call.role == "refines":
-        return _worth_refining(call, earlier, [index for index in kept if earlier.first_score(index)])
+        return _worth_refining(call, earlier, kept)
     if call.has_long_list:
         return kept
     # A written step I may be wrong to exclude, so the paper takes a second look at every option.
@@ -45,15 +44,20 @@ def _is_needless(call: Call, earlier: Trail) -> bool:
     return not call.is_own and earlier.standing.is_settled(settings.threshold, settings.doubt)
 
 
-def _not_ruled_out(earlier: Trail) -> list[int]:
+def _kept(call: Call, options: list[int]) -> list[int]:
+    exclusions = call.trails.get("exclusions")
+    return [index for index in options if exclusions is None or exclusions.right[index]]
+
+
+def _not_ruled_out(earlier: Trail, options: list[int]) -> list[int]:
     scores = earlier.standing.scores
-    scored = [index for index in range(len(earlier.options)) if scores is None or scores[index] is not None]
+    scored = [index for index in options if scores is None or scores[index] is not None]
     return [index for index in scored if index not in earlier.vetoed]
 
 
 def _worth_refining(call: Call, earlier: Trail, kept: list[int]) -> list[int]:
     # Sorting by a hash gives an order that the caller's does not change.
-    kept = sorted(kept, key=lambda index: digest(call.question.options[index]))
+    kept = sorted(filter(earlier.first_score, kept), key=lambda index: digest(call.question.options[index]))
     if call.form.per_option:
         return _most_doubtful(call, earlier, kept)
     return _likeliest_in_one_window(call, earlier, kept)

@@ -110,13 +110,14 @@ def interleaved(conversations):
     ]
 
 
-@pytest.mark.parametrize(("conversations", "layout"), [(40, {}), (60, {"rows": "turns"})])
+@pytest.mark.parametrize(("conversations", "layout"), [(40, {}), (60, {}), (60, {"rows": "turns"})])
 def test_an_iterator_of_interleaved_turns_gives_whole_dialogues(engine, conversations, layout):
     found = asked(iter(interleaved(conversations)), **layout)
     assert [each.dialogue for each in found] == [[f"A: Hi {n}A", f"B: Hi {n}B"] for n in range(conversations)]
 
 
-def test_an_iterator_that_may_be_a_log_is_refused_before_any_answer(engine):
+def test_a_long_iterator_that_may_be_a_log_is_refused_before_any_answer(engine, monkeypatch):
+    monkeypatch.setattr("rexgot.data.streaming._ROWS_HELD_IN_DOUBT", 100)
     predictions = rexgot.predict("prompt", iter(interleaved(60)), **ASK)
     with pytest.raises(rexgot.RexgotError, match="with conversation_id and speaker may be dialogues or turns"):
         next(iter(predictions))

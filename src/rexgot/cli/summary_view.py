@@ -138,8 +138,10 @@ def _run_rows(summary: Summary) -> list[tuple[str, str]]:
     """What is known only of our own runs: the prior, the spending and the warnings."""
     select = summary.settings.get("select") or "any"
     cost = "unknown cost" if summary.cost is None else f"${summary.cost:.4f}"
-    return [
+    rows = [
         ("Prior on the count", f"{summary.prior}, select {select}"),
         ("Spent", f"{summary.seconds:.1f} s, {summary.usage.calls} calls, {summary.usage.tokens} tokens, {cost}"),
-        *(("Warning", caution) for caution in cautions(summary)),
     ]
+    if learning := summary.learning_usage:
+        rows.append(("Spent on the shots", f"{learning.calls} calls, {learning.tokens} tokens"))
+    return rows + [("Warning", caution) for caution in cautions(summary)]

@@ -17,6 +17,8 @@ from rexgot.errors import InputError
 from rexgot.question import Question
 
 _SAY_WHAT_ROWS_ARE = "pass rows='questions' or rows='turns'"
+# Rows with an id and a speaker are turns if any id repeats, which only reading them all can tell.
+_ROWS_HELD_IN_DOUBT = 10_000
 
 
 def stream_items(source: Iterator[Any], layout: Layout) -> Iterator[Item]:
@@ -27,10 +29,12 @@ def stream_items(source: Iterator[Any], layout: Layout) -> Iterator[Item]:
     """
     tagged = with_tags(layout)
     ahead = list(islice(source, ROWS_INSPECTED + 1))
-    source = chain(ahead, source)
     start = list(flattened(numbered_rows("the data", ahead), tagged))
     signs = LogSigns(lambda: iter(start), tagged)
-    if len(ahead) <= ROWS_INSPECTED or signs.log_columns():
+    wanted = _ROWS_HELD_IN_DOUBT if signs.id_column and signs.speaker_column else ROWS_INSPECTED
+    ahead += islice(source, wanted + 1 - len(ahead))
+    source = chain(ahead, source)
+    if len(ahead) <= wanted or signs.log_columns():
         yield from Data(source, layout, with_answers=False, keep_blank=True)
         return
     rows = _while_not_turns(flattened(numbered_rows("the data", source), tagged), signs)

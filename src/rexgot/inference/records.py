@@ -83,19 +83,17 @@ def answer_one(program: Program, index: int, question: Question, explain: bool =
 
 def _graph_of(result: Any, program: Program, question: Question) -> Graph:
     """The result's graph, made to agree with its `answer`. A user's own program may change that, or give no graph."""
-    answer, everyone = getattr(result, "answer", None), range(len(question.options))
-    if not isinstance(answer, list | tuple | set) or any(type(each) is bool or each not in everyone for each in answer):
-        raise QuestionError(f"{program.name} must return `answer`, a list of option indexes from 0, not {answer!r:.60}")
-    answer, graph = sorted({int(index) for index in answer}), getattr(result, "graph", None)
-    certain = [float(index in answer) for index in everyone]
+    answer = _checked_answer(result, program, question)
+    certain = [float(index in answer) for index in range(len(question.options))]
+    graph = getattr(result, "graph", None)
     if isinstance(graph, Graph) and graph.options == question.options:
-        kept = [(index in answer) == (index in graph.answer) for index in everyone]
-        probabilities = [graph.probabilities[index] if kept[index] else certain[index] for index in everyone]
-        confidence = graph.confidence if all(kept) else None
-        return graph.model_copy(update={"answer": answer, "probabilities": probabilities, "confidence": confidence})
-    given = getattr(result, "probabilities", None)
-    probabilities = given if isinstance(given, list) and len(given) == len(certain) else certain
-    chances = (each if index in answer else 1 - each for index, each in enumerate(probabilities))
+        return _with_answer(graph, answer)
+    probabilities = getattr(result, "probabilities", None)
+    if isinstance(probabilities, list) and len(probabilities) == len(certain):
+        confidence = math.prod(each if index in answer else 1 - each for index, each in enumerate(probabilities))
+    else:
+        probabilities = certain
+        confidence = None
     return Graph(
         question=question.question,
         options=question.options,
@@ -104,8 +102,26 @@ def _graph_of(result: Any, program: Program, question: Question) -> Graph:
         vote=vote([certain]),
         answer=answer,
         probabilities=probabilities,
-        confidence=None if probabilities is certain else math.prod(chances),
+        confidence=confidence,
     )
+
+
+def _checked_answer(result: Any, program: Program, question: Question) -> list[int]:
+    answer = getattr(result, "answer", None)
+    indexes = range(len(question.options))
+    if not isinstance(answer, list | tuple | set) or any(type(each) is bool or each not in indexes for each in answer):
+        raise QuestionError(f"{program.name} must return `answer`, a list of option indexes from 0, not {answer!r:.60}")
+    return sorted({int(index) for index in answer})
+
+
+def _with_answer(graph: Graph, answer: list[int]) -> Graph:
+    """An option that the program itself added or removed is certain, and the confidence is then unknown."""
+    changed = set(answer) ^ set(graph.answer)
+    probabilities = list(graph.probabilities)
+    for index in changed:
+        probabilities[index] = float(index in answer)
+    confidence = None if changed else graph.confidence
+    return graph.model_copy(update={"answer": answer, "probabilities": probabilities, "confidence": confidence})
 
 
 def answer_all(

@@ -251,12 +251,7 @@ def _bare(token: str) -> str:
 def _label_logprobs(response: Response, labels: Sequence[str]) -> list[float] | None:
     """Read the alternatives to the reply's first word after any thinking, if that word is a label."""
     names = [_bare(label) for label in labels]
-    tokens = list(response.logprobs or ())
-    thought = "".join("".join(token.token for token in tokens).rpartition("</think>")[:2])
-    starts = accumulate((len(token.token) for token in tokens), initial=0)
-    first = next(
-        (each for each, at in zip(tokens, starts, strict=False) if at >= len(thought) and _bare(each.token)), None
-    )
+    first = _first_word(response.logprobs or ())
     # Thinking that a server keeps apart from the reply may still open its logprobs.
     reply = _bare((response.text or "").rpartition("</think>")[2])
     if first is None or _bare(first.token) not in names or not first.top or not reply.startswith(_bare(first.token)):
@@ -266,3 +261,12 @@ def _label_logprobs(response: Response, labels: Sequence[str]) -> list[float] | 
         max((other.logprob for other in (first, *first.top) if _bare(other.token) == name), default=unlisted)
         for name in names
     ]
+
+
+def _first_word(tokens: Sequence[Any]) -> Any:
+    """The first token after any thinking that is more than punctuation; None if there is none."""
+    text = "".join(token.token for token in tokens)
+    thinking = len(text) - len(text.rpartition("</think>")[2])
+    starts = accumulate((len(token.token) for token in tokens), initial=0)
+    after_thinking = (token for token, start in zip(tokens, starts, strict=False) if start >= thinking)
+    return next((token for token in after_thinking if _bare(token.token)), None)

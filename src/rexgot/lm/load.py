@@ -73,7 +73,7 @@ def build_lm(name: str, spec: ModelSpec, cache: bool) -> NamedLM:
         from rexgot.lm.local.families import open_engine
 
         engine = open_engine(spec)
-        lm = NamedLM(name, spec, engine, LocalBackend if engine.family == "chat" else TextBackend, cache)
+        lm = NamedLM(name, spec, engine, LocalBackend if engine.takes_turns else TextBackend, cache)
     lm.steps = {step: build_lm(*other, cache) for step, other in spec.steps.items() if isinstance(other, tuple)}
     return lm
 

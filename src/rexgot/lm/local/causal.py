@@ -31,6 +31,7 @@ class CausalEngine(LocalEngine):
     """Puts each request into the model's own chat template."""
 
     family = "chat"
+    takes_turns = True
 
     def __init__(self, spec: ModelSpec, checkpoint: Checkpoint, device: str) -> None:
         tokenizer = checkpoint.load_tokenizer()

@@ -37,10 +37,12 @@ class LocalEngine(ABC):
 
     Attributes:
         family: The key of the profile for models that have none of their own.
+        takes_turns: Whether a prompt is a list of chat messages, and not one text.
         longest_input: The positions that the model has, if they are limited.
     """
 
     family: ClassVar[str]
+    takes_turns: ClassVar[bool] = False
     longest_input: int | None = None
 
     def __init__(self, spec: ModelSpec, checkpoint: Checkpoint, device: str, precision: str, tokenizer: Any) -> None:
