@@ -18,10 +18,10 @@ def main() -> None:
     parser.add_argument("train")
     parser.add_argument("test")
     parser.add_argument("--sizes", nargs="+", default=["20:3", "50:3", "200:3"])
-    parser.add_argument("--limit", type=int, default=200)
+    parser.add_argument("--sample", type=int, default=200)
     parser.add_argument("--lm", default="flan-t5-base")
     arguments = parser.parse_args()
-    test = rexgot.load_data(arguments.test, limit=arguments.limit, labelled=True)
+    test = rexgot.load_data(arguments.test, sample=arguments.sample, seed=0, labelled=True)
     print("| Labels | F1 of yes | F1 | EM | Tokens | Each draw's F1 of yes | Its seconds | Failed |")
     with dspy.context(lm=rexgot.load_lm(arguments.lm)):
         for size, draws in [(0, 1), *(map(int, each.split(":")) for each in arguments.sizes)]:

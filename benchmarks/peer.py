@@ -9,11 +9,11 @@ import transformers
 import rexgot
 from rexgot.eval.metrics import Outcome
 
-MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+MODELS = {size: f"MoritzLaurer/deberta-v3-{size}-zeroshot-v2.0" for size in ("base", "large")}
 
 
-def load(precision: str = "float32") -> Any:
-    return transformers.pipeline("zero-shot-classification", model=MODEL, dtype=getattr(torch, precision))
+def load(precision: str = "float32", size: str = "base") -> Any:
+    return transformers.pipeline("zero-shot-classification", model=MODELS[size], dtype=getattr(torch, precision))
 
 
 def outcomes(pipeline: Any, questions: Sequence[rexgot.Question]) -> list[Outcome]:

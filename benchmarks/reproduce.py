@@ -1,6 +1,6 @@
 """Rerun a table of docs/results.md.
 
-python benchmarks/reproduce.py zero-shot [--limit 20] [--mirror URL]
+python benchmarks/reproduce.py zero-shot [--sample 20] [--mirror URL]
 
 The data is in runs/data. A file that `build_data.py` knows is built if it is missing.
 """
@@ -31,26 +31,25 @@ TABLES = {
         f"kinds.py {UNSEEN} {CICERO} meetings={{unseen/meetings.test}}",
         "kinds.py v2={test-a} --select 2+",
         "kinds.py few={test-a-few} --select 1",
+        "kinds.py v2={test-a} --no-adapter",
         "position.py {test-a} {banking/test}",
     ],
-    "peer": [f"kinds.py {UNSEEN} --peer bfloat16 --lm none"],
-    "programs": [
-        f"kinds.py {TAGS} {OTHERS} {CICERO} --limit 100 {' '.join(f'--program {each}' for each in ABLATIONS)}"
-    ],
+    "peer": [f"kinds.py {UNSEEN} --peer base --lm none"],
+    "programs": [f"kinds.py v2={{test-a}} {' '.join(f'--program {each}' for each in [*ABLATIONS, 'prompt'])}"],
     "models": [
-        f"kinds.py {TAGS} services={{services/test}} --lm flan-t5-small",
+        f"kinds.py {UNSEEN} v2={{test-a}} --lm flan-t5-small",
         "kinds.py banking={banking/test} --lm MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
         "kinds.py xsid={unseen/xsid.test} brighter={unseen/brighter-multi.test} --lm multilingual",
     ],
     "few-shot": [f"kinds.py {SHOTS} meld={{unseen/meld.test}},{{unseen/meld.dev}} --shots 0 4 16 64"],
     "compiled": [
         "label_curve.py {banking/dev} {banking/test}",
-        "label_curve.py {val} {test-a} --sizes 50:1 300:1 --limit 400",
+        "label_curve.py {val} {test-a} --sizes 50:1 300:1 --sample 400",
     ],
     "fine-tuned": [
         *TUNINGS.values(),
-        "kinds.py varied={test-a-varied} --limit 400 --program runs/paper/tuned-rexgot",
-        f"kinds.py v2={{test-a}} --limit 400 {' '.join(f'--program runs/paper/tuned-{each}' for each in TUNINGS)}",
+        "kinds.py varied={test-a-varied} --sample 400 --program runs/paper/tuned-rexgot",
+        f"kinds.py v2={{test-a}} --sample 400 {' '.join(f'--program runs/paper/tuned-{each}' for each in TUNINGS)}",
         "rexgot finetune {banking/dev} --out runs/tuned-tags",
         "kinds.py banking={banking/test} --program runs/tuned-tags",
     ],
@@ -86,15 +85,15 @@ def data_file(name: str, mirror: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("table", choices=TABLES)
-    parser.add_argument("--limit", type=int, help="score only this many questions of each file")
+    parser.add_argument("--sample", type=int, help="score only this many questions of each file")
     parser.add_argument("--mirror", default=GITHUB)
     arguments = parser.parse_args()
     for command in TABLES[arguments.table]:
         script, *words = (
             re.sub(r"\{(.+?)\}", lambda match: data_file(match[1], arguments.mirror), word) for word in command.split()
         )
-        if arguments.limit and (script in ("kinds.py", "label_curve.py") or words[0] == "compare"):
-            words += ["--limit", str(arguments.limit)]
+        if arguments.sample and (script in ("kinds.py", "label_curve.py") or words[0] == "compare"):
+            words += ["--sample", str(arguments.sample)]
         print("$", script, shlex.join(words), flush=True)
         program = ["-m", "rexgot"] if script == "rexgot" else [str(Path(__file__).with_name(script))]
         if code := subprocess.run([sys.executable, *program, *words]).returncode:

@@ -20,7 +20,7 @@ from contenders import (
     pipeline,
     program,
 )
-from peer import MODEL
+from peer import MODELS
 
 from rexgot.lm.local import hardware
 from rexgot.lm.local.checkpoint import quietly
@@ -66,7 +66,7 @@ def main(
         _row(f"{file}: the peer in float32", peer, peer)
         if (precision := hardware.float_precision("cpu")) != "float32":
             _row(f"{file}: the peer in {precision}", isolated(pipeline, tagging, precision), peer)
-        _row(f"{file}: rexgot on the peer's model", isolated(program, tagging._replace(lm=MODEL)), peer)
+        _row(f"{file}: rexgot on the peer's model", isolated(program, tagging._replace(lm=MODELS["base"])), peer)
         _row(f"{file}: default", isolated(program, tagging), peer)
     own, limit = (isolated(contender, task, ours.jobs).seconds for contender in (engine, arithmetic_limit))
     print(f"\nThe limit is {limit / sample:.3f} s a question; the engine reaches {limit / own:.0%} of it.")

@@ -17,6 +17,7 @@ from rexgot.lm.embedding import DEFAULT_ENCODER, embed
 from rexgot.lm.metering import Memo, remembering
 from rexgot.lm.model import describe
 from rexgot.lm.usage import Meter
+from rexgot.optimize.dspy_optimizers import check_dspy_options, is_chat, run_dspy_optimizer
 from rexgot.optimize.gain import Answers, choose
 from rexgot.optimize.options import CompileOptions, Optimizer
 from rexgot.optimize.rule.cross_validation import cross_validate
@@ -26,7 +27,6 @@ from rexgot.optimize.search.demonstrations import predictors_by_name
 from rexgot.optimize.search.forecast import WHOLE
 from rexgot.optimize.search.search import Proposal, search
 from rexgot.optimize.split import by_dialogue, split
-from rexgot.optimize.stock import check_stock_options, is_chat, run_stock
 from rexgot.programs.asking.demonstrations import most_demos
 from rexgot.programs.decision.priors import Metric
 from rexgot.programs.own import OwnModule, as_given, as_program
@@ -70,7 +70,7 @@ class Compiler(Teleprompter):
     ) -> None:
         options = {name: value for name, value in locals().items() if name in CompileOptions.model_fields}
         self.options = validated("compile", CompileOptions, options)
-        check_stock_options(self.options, is_chat(teacher))
+        check_dspy_options(self.options, is_chat(teacher))
         self._teacher = teacher
         self._progress = progress or (lambda done, total: None)
 
@@ -93,7 +93,7 @@ class Compiler(Teleprompter):
             if self.options.optimizer == "search":
                 proposal = search(baseline, train, self.options, self._teacher, memo, self._progress)
             else:
-                proposal = Proposal(run_stock(baseline, train, self.options, self._teacher, self._progress))
+                proposal = Proposal(run_dspy_optimizer(baseline, train, self.options, self._teacher, self._progress))
             validated_on = self._learn_rule(proposal, train) if learns_rule else None
             result, scores = choose(self.options, baseline, proposal, held_out, None if held_out else validated_on)
         if self.options.optimizer == "search":

@@ -21,7 +21,7 @@ class Source(NamedTuple):
     Attributes:
         profile: The name of the model's profile.
         weight: The step's `weight` setting.
-        per_option: Whether the model said yes or no to the option, rather than ranking a list.
+        per_option: Whether the model said yes or no to the option, rather than ranking it among others.
         anchored: Whether a list was ranked against a label that separates right from wrong.
         fine_tuned: Whether it scores the options on the user's fine-tuned weights.
     """

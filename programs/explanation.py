@@ -5,6 +5,7 @@ import dspy
 from rexgot.dialogue import one_line
 from rexgot.programs.asking.call import PathContext
 from rexgot.programs.asking.requests import gather_evidence
+from rexgot.programs.decision.catch_alls import CatchAlls
 from rexgot.programs.decision.rule import sigmoid
 from rexgot.programs.graph import Graph, Support
 from rexgot.programs.settings import Settings
@@ -41,7 +42,8 @@ def explained(question: Question, graph: Graph, lm: dspy.BaseLM) -> Graph:
         ranked = sorted(found, key=lambda each: -each.probability)
         return [each for each in ranked[:_MOST_SHOWN] if each.probability > _SHARE_OF_BEST * ranked[0].probability]
 
-    support = [best(index) if index in graph.answer else [] for index in range(len(question.options))]
+    explained_options = set(graph.answer).intersection(CatchAlls.of(question.options).ordinary)
+    support = [best(index) if index in explained_options else [] for index in range(len(question.options))]
     texts = ["\n".join(describe_support(question, each) for each in own) for own in support]
     return graph.model_copy(update={"support": support, "explanations": texts})
 

@@ -151,7 +151,7 @@ class Program(BlockingForward, dspy.Module):
             )
 
     def _check_model(self, question: Question) -> None:
-        if caution := self.tuned_for_another():
+        for caution in self.cautions():
             warnings.warn(caution, RexgotWarning, stacklevel=1)
         weights = self.settings.weights
         if weights and weights.order not in (None, question.options):
@@ -160,7 +160,14 @@ class Program(BlockingForward, dspy.Module):
         if english_only and (language := other_language(question.dialogue)):
             raise QuestionError(f"the dialogue is in {language}, and this model reads English; use --lm multilingual")
 
-    def tuned_for_another(self) -> str | None:
+    def cautions(self) -> list[str]:
+        """What may mislead about any answer of this program on its models."""
+        found = [self._tuned_for_another()]
+        if not self.settings.weights:
+            found += [step.profile().caution for step in self.steps]
+        return [caution for caution in dict.fromkeys(found) if caution]
+
+    def _tuned_for_another(self) -> str | None:
         """What to say if the program was compiled on another model than it runs on."""
         if not (self.origin and self.origin.lm) or self.settings.weights:
             return None

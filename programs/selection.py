@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from rexgot.programs.asking.call import Call
+from rexgot.programs.decision.catch_alls import CatchAlls
 from rexgot.programs.trail import Trail
 from rexgot.question import digest
 
 
 def options_to_examine(call: Call) -> list[int]:
-    """With none, the step asks nothing."""
-    everyone = list(range(len(call.question.options)))
+    """With none, the step asks nothing. No step asks about an option such as `Other`."""
+    everyone = CatchAlls.of(call.question.options).ordinary
     earlier = call.earlier
     if earlier is None or call.path.every_option:
         return everyone
@@ -57,7 +58,9 @@ def _not_ruled_out(earlier: Trail, options: list[int]) -> list[int]:
 
 def _worth_refining(call: Call, earlier: Trail, kept: list[int]) -> list[int]:
     # Sorting by a hash gives an order that the caller's does not change.
-    kept = sorted(filter(earlier.first_score, kept), key=lambda index: digest(call.question.options[index]))
+    kept = sorted(
+        filter(earlier.first_score, kept), key=lambda index: digest(call.template.cased(call.question.options[index]))
+    )
     if call.form.per_option:
         return _most_doubtful(call, earlier, kept)
     return _likeliest_in_one_window(call, earlier, kept)

@@ -16,6 +16,7 @@ from rexgot.programs.asking.call import Call, PathContext, current_path
 from rexgot.programs.asking.forms import Form, form_of, verdict_inputs
 from rexgot.programs.asking.profile import Profile, shipped
 from rexgot.programs.asking.requests import UnparsedReplyError, gather_evidence
+from rexgot.programs.asking.retractions import with_retractions
 from rexgot.programs.asking.templates import StepTemplates
 from rexgot.programs.conclusion import Examination, concluded, passed_on
 from rexgot.programs.graph import Reasoning
@@ -84,7 +85,10 @@ class Step(BlockingForward, dspy.Module):
         return concluded(call, examination, sorted(exchanges))
 
     def examine(self, call: Call, options: Sequence[int]) -> Examination:
-        return Examination(gather_evidence(call, options))
+        evidence = gather_evidence(call, options)
+        if call.role == "scores" and call.source(call.template).per_option:
+            return Examination(with_retractions(call, evidence))
+        return Examination(evidence)
 
     @property
     def predictor(self) -> dspy.Predict:

@@ -28,7 +28,7 @@ class OptionExclusion(Step):
     def examine(self, call: Call, options: Sequence[int]) -> Examination:
         """In this step's verdicts, right means kept."""
         if call.is_one_pass:
-            return Examination(gather_evidence(call, options), judge=partial(_not_clearly_wrong, call))
+            return super().examine(call, options)._replace(judge=partial(_not_clearly_wrong, call, options))
         if call.asker.reasoning == "scored":
             return _ranked_in_rounds(call, options)
         return super().examine(call, options)
@@ -71,10 +71,14 @@ class Combination(Step):
         return super().forward(dialogue, question, options, target, exclusions=exclusions, analysis=analysis, **added)
 
 
-def _not_clearly_wrong(call: Call, standing: Standing) -> list[bool]:
+def _not_clearly_wrong(call: Call, options: Sequence[int], standing: Standing) -> list[bool]:
     least = call.path.settings.exclusion
     if least is None:
-        least = call.asker.profile.calibration.exclusion
+        calibration = call.asker.profile.calibration
+        least = max(
+            calibration.exclusion,
+            calibration.relative_exclusion * fmean(standing.probabilities[index] for index in options),
+        )
     pairs = zip(standing.right, standing.probabilities, strict=True)
     return [right or probability >= least for right, probability in pairs]
 

@@ -21,6 +21,13 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "flan" in item.fixturenames:
+            item.add_marker(pytest.mark.real_model)
+
+
 def pytest_collection_finish():
     """The libraries' millions of objects stay to the end, so the garbage collector need not walk them."""
     gc.freeze()

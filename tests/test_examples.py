@@ -32,6 +32,7 @@ def guessing(monkeypatch, engine):
     monkeypatch.setattr(rexgot, "load_lm", lambda name: fake_lm(engine), raising=False)
 
 
+@pytest.mark.real_model
 def test_swapping_a_local_model_for_an_api(monkeypatch, capsys, server):
     server.write = lambda prompt: "Answer: yes" if "<right>" in prompt else "Answer: A, C"
     local, api = run(monkeypatch, capsys, "swap_lm.py", "flan-t5-small", "api")

@@ -3,6 +3,7 @@ import pickle
 
 import pytest
 
+import rexgot
 from rexgot import Option, Question
 from rexgot.errors import InputError
 from rexgot.option import find, with_parents
@@ -52,3 +53,22 @@ def test_a_name_is_found_despite_case_and_full_stops_unless_two_are_alike():
     assert find("us", ["US", "us"]) == "us"
     assert find("Us", ["US", "us"]) is None
     assert find("C", ["C++", "C#"]) is None
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["noisy neighbour", "NOISY NEIGHBOUR", "Noisy Neighbour", "Noisy neighbour", "NOISY_NEIGHBOUR"],
+        ["A delivery is late.", "A DELIVERY IS LATE.", "A Delivery Is Late.", "a delivery is late."],
+        ["B wants tea"],
+        ["Anna lost her PIN in Paris."],
+    ],
+)
+def test_a_tags_letter_case_does_not_reach_a_local_model(engine, spellings):
+    engine.read = lambda prompt, asked: [[0.0] * len(asked["labels"])] * len(asked["leads"])
+    sent = []
+    for spelling in spellings:
+        engine.requests.clear()
+        rexgot.ReXGoT(paths=1)(dialogue=["Hello."], question="Why?", options=[spelling, "parking", "pets"])
+        sent.append({repr(request) for request in engine.requests})
+    assert all(each == sent[0] for each in sent) and all(spellings[0] in request for request in sent[0])

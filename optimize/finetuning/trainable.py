@@ -30,8 +30,11 @@ _T5_LAYERS = r".*\.(SelfAttention\.[qkvo]|EncDecAttention\.[qo]|DenseReluDense\.
 # T5's weights are large, so a usual alpha would barely move them. Its queries are the exception.
 _T5_ALPHA_PER_RANK, _ALPHA_PER_RANK = 8, 2
 _CPU_TOKENS = 1100
-# The lowest encoder layers are left alone, and need no backward pass.
-_RANK, _DEPTH = 16, 0.75
+# The rank, and the share of the encoder that is adapted. Its lowest layers are left alone, and need no backward pass.
+_SHAPE = (16, 0.75)
+# A wide model needs less of both, which keeps flan-t5-large's adapter under 20 MB.
+_WIDE_SHAPE = (8, 0.5)
+_WIDEST_NARROW = 768
 
 
 @contextmanager
@@ -123,10 +126,10 @@ class TrainableModel:
 
 
 def lora_config(config: Any) -> peft.LoraConfig:
-    rank = _RANK
+    rank, depth = _SHAPE if getattr(config, "d_model", 0) <= _WIDEST_NARROW else _WIDE_SHAPE
     if config.model_type != "t5":
         return peft.LoraConfig(r=rank, lora_alpha=_ALPHA_PER_RANK * rank, target_modules="all-linear")
-    adapted = "|".join(map(str, range(int(config.num_layers * (1 - _DEPTH)), config.num_layers)))
+    adapted = "|".join(map(str, range(int(config.num_layers * (1 - depth)), config.num_layers)))
     return peft.LoraConfig(
         r=rank,
         lora_alpha=_T5_ALPHA_PER_RANK * rank,

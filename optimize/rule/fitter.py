@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 from rexgot.optimize.rule.labelled import Labelled
 from rexgot.optimize.rule.likelihood import padded, with_gradients
 from rexgot.option import matching, name_of
+from rexgot.programs.decision.decide import without_catch_alls
 from rexgot.programs.decision.priors import CountShift, Metric
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.decision.similar import SimilarExamples, lines_to_read, packed
@@ -50,7 +51,7 @@ class RuleFitter:
     similar_std: float = 0.0
 
     def fit(self, rows: Sequence[Labelled]) -> DecisionRule:
-        problem = _Problem(self, rows)
+        problem = _Problem(self, [Labelled(*without_catch_alls(*row)) for row in rows])
         bounds = [((_LEAST_SLOPE - 1) / _PRIOR_STDS["slope"], None)] + [(None, None)] * (problem.size - 1)
         best = minimize(problem.loss, np.zeros(problem.size), jac=True, bounds=bounds, options={"ftol": 1e-6})
         return problem.rule(best.x)

@@ -11,11 +11,13 @@ from rexgot.errors import ModelError
 from rexgot.lm import usage
 from rexgot.lm.adapter import callers_adapter
 from rexgot.lm.backends import Backend
+from rexgot.option import Option, parent_of
 from rexgot.programs.asking.profile import Plan, Profile
 from rexgot.programs.asking.prompting import Wording
 from rexgot.programs.asking.scorers import scorer_for
 from rexgot.programs.asking.templates import Prose, StepTemplates, Template
 from rexgot.programs.asking.writers import ProseAdapter, TypedAdapter
+from rexgot.programs.decision.catch_alls import CatchAlls
 from rexgot.programs.decision.decide import Policy, Tally, decide
 from rexgot.programs.evidence import EvidenceByOption
 from rexgot.programs.graph import Reasoning
@@ -146,8 +148,9 @@ class Scored(Asker):
         """What would be decided now, without labels and before parent tags are added."""
         count = len(question.options)
         scores, prior, fitted = self.profile.calibration.weigh(every, count)
-        without_parents = question.model_copy(update={"options": [str(option) for option in question.options]})
-        decision = decide(without_parents, Tally(scores, prior), Policy(settings.allowed, settings.threshold))
+        decision = decide(
+            _without_parents(question), Tally(scores, prior), Policy(settings.allowed, settings.threshold)
+        )
         sources = {reading.source for readings in every.values() for reading in readings}
         return Standing(
             right=[index in decision.answer for index in range(count)],
@@ -175,6 +178,14 @@ class RationaleThenScored(Scored):
         assert self.templates.rationale_then_score
         # The verdict follows the reason, so a sampled one only adds noise unless other paths outvote it.
         return [Sample(number, self.templates.rationale_then_score, rotation=number, greedy=number == 0)]
+
+
+def _without_parents(question: Question) -> Question:
+    if not any(map(parent_of, question.options)):
+        return question
+    fallbacks = CatchAlls.of(question.options).none
+    options = [Option(str(option), fallback=index in fallbacks) for index, option in enumerate(question.options)]
+    return question.model_copy(update={"options": options})
 
 
 def asker_for(profile: Profile, templates: StepTemplates, wanted: Reasoning | None, notes: Sequence[str] = ()) -> Asker:

@@ -99,7 +99,7 @@ class _Values:
         return quoted if count else f'About "{self.target}": {question}'
 
     def listed(self, pattern: str, separator: str = "\n") -> str:
-        options = enumerate(map(one_line, options_in(self.inputs)))
+        options = enumerate(map(self.template.shown, options_in(self.inputs)))
         return separator.join(pattern.format(letter=LETTERS[at], number=at, text=text) for at, text in options)
 
     def paragraph(self, name: str, describe: Callable[[Sequence[Verdict]], str]) -> str:
@@ -138,6 +138,7 @@ _DERIVED: dict[str, Callable[[_Values], str]] = {
     "target": _Values.target_or_dialogue,
     "target_line": _Values.target_line,
     "question_on_target": _Values.question_on_target,
+    "option": lambda values: values.template.shown(_required(values.given, "option")),
     "options": lambda values: values.listed("({letter}) {text}"),
     "dotted_options": lambda values: values.listed("{letter}. {text}"),
     "numbered_options": lambda values: values.listed("({number}) {text}", separator=" "),

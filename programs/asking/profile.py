@@ -40,7 +40,10 @@ class Profile(BaseModel):
         longest_list: A scored step shows more options than this in several lists.
         options_per_call: Of a longer list than that, a written yes-or-no step judges this many at once.
         window_tokens: A longer dialogue is read in several windows, even if the model could take it whole.
+        deciding_turns: How many turns of a window are tried as the one that decides it, and how many later ones as
+            taking it back. With none, no turn can take back one in another window.
         adapter: Shipped LoRA weights, in a folder beside the profiles.
+        caution: What a user is told when a program runs on this model.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -54,8 +57,10 @@ class Profile(BaseModel):
     longest_list: int
     options_per_call: int | None = None
     window_tokens: int | None = None
+    deciding_turns: int = 0
     calibration: Calibration = Calibration()
     adapter: Weights | None = None
+    caution: str = ""
 
     def templates(self, step: str) -> StepTemplates:
         if step not in self.steps:

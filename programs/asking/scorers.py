@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rexgot.dialogue import one_line
 from rexgot.lm.adapter import Fields, Signature
 from rexgot.lm.backends import Backend, Choice, Reply, backend_of
 from rexgot.lm.model import untuned
@@ -87,10 +86,10 @@ class Scorer(TemplateAdapter[ScoringKind]):
             prefix = "{rationale} " + (prefix or "So the final answer is")
         one_prompt_serves_all = option and "{option}" not in self.template.text and not rationale
         options = self.options if one_prompt_serves_all else [option]
-        return [filled(prefix, {"option": one_line(each), "rationale": rationale}) for each in options]
+        return [filled(prefix, {"option": self.template.shown(each), "rationale": rationale}) for each in options]
 
     def _demonstrated(self, demo: Fields, answer: str) -> str:
-        values = {"option": one_line(demo.get("option", "")), "rationale": demo.get("reason") or ""}
+        values = {"option": self.template.shown(demo.get("option", "")), "rationale": demo.get("reason") or ""}
         return f"{filled(self.template.reply_prefix, values)} {answer}".strip()
 
 
@@ -124,7 +123,7 @@ class OnePassScorer(Scorer[OnePass]):
                 yield request, _label(self.template, right[index])
 
     def _suffix(self, option: str) -> str:
-        return filled(self.template.option_suffix, {"option": one_line(option)})
+        return filled(self.template.option_suffix, {"option": self.template.shown(option)})
 
 
 class ListScorer(Scorer[Listed]):

@@ -8,6 +8,7 @@ import dspy
 
 from rexgot.programs.asking.call import PathContext
 from rexgot.programs.asking.requests import Request
+from rexgot.programs.asking.templates import Listed
 from rexgot.question import Question
 
 _RIGHT_LOG_ODDS = 1.0
@@ -50,7 +51,7 @@ class StandIn:
         reply = dspy.Prediction(reason=self.reason)
         reply[request.form.field] = request.form.as_output(request.shown, gold)
         reply["log_odds"] = [_RIGHT_LOG_ODDS if right else _WRONG_LOG_ODDS for right in gold]
-        if not request.source.per_option:
+        if isinstance(request.sample.template, Listed):
             wrong_so_far = accumulate(int(not right) for right in gold)
             reply["list_logprobs"] = [
                 0.0 if right else -_FALL * count for right, count in zip(gold, wrong_so_far, strict=True)

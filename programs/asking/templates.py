@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from rexgot.dialogue import one_line
 from rexgot.errors import InputError
+from rexgot.option import in_plain_case
 
 
 class Template(BaseModel):
@@ -15,6 +17,7 @@ class Template(BaseModel):
         turns_around_target: Show only this many turns on each side of the target, if there is one.
         reverse_options: Show them last to first, which offsets the letter bias of a step that does not.
         bare_names: Whether a reply gives an option's letter or number without brackets.
+        plain_case: Whether options lose their unusual capitals, to which a small model is sensitive.
         max_tokens: The longest rationale, or reply in prose.
         nearest_shots: Of `few_shot`'s questions, it shows this many, and all teach the rule. None shows all.
         uses_lora: Whether it is asked of the model with the profile's shipped adapter.
@@ -28,9 +31,17 @@ class Template(BaseModel):
     turns_around_target: int | None = None
     reverse_options: bool = False
     bare_names: bool = False
+    plain_case: bool = False
     max_tokens: int = 48
     nearest_shots: int | None = None
     uses_lora: bool = False
+
+    def shown(self, option: str) -> str:
+        """An option's text, as this template shows it."""
+        return one_line(self.cased(option))
+
+    def cased(self, option: str) -> str:
+        return in_plain_case(option) if self.plain_case else option
 
 
 class Prose(Template):

@@ -6,6 +6,7 @@ import dspy
 
 from rexgot.programs.asking.call import current_path
 from rexgot.programs.baselines.single_step import SingleStep
+from rexgot.programs.decision.catch_alls import CatchAlls
 from rexgot.programs.graph import Node, StepResult
 from rexgot.programs.paths import on_chosen_side, result_step
 from rexgot.programs.trail import Standing, Trail, trail_of
@@ -18,7 +19,8 @@ class Rounds(SingleStep):
 
     def reason(self, **asked: Any) -> dspy.Prediction:
         options = asked["options"]
-        remaining = list(range(len(options)))
+        ordinary = CatchAlls.of(options).ordinary
+        remaining = list(ordinary)
         rounds: list[_Round] = []
         while remaining:
             rounds.append(self._round(asked, remaining, number=len(rounds) + 1))
@@ -28,9 +30,11 @@ class Rounds(SingleStep):
             if deciding.nodes[pick].right != self.picks_right:
                 break
             remaining.remove(pick)
-        right = [(index not in remaining) == self.picks_right for index in range(len(options))]
+        right = [index in ordinary and (index not in remaining) == self.picks_right for index in range(len(options))]
         first = rounds[0].standing
-        probabilities = on_chosen_side(right, first.probabilities, current_path().settings.threshold)
+        of_first_round = dict(zip(ordinary, first.probabilities, strict=True))
+        probabilities = [of_first_round.get(index, 0.0) for index in range(len(options))]
+        probabilities = on_chosen_side(right, probabilities, current_path().settings.threshold)
         standing = Standing(right, probabilities, lacks_calibration=first.lacks_calibration)
         steps = (*(each.step for each in rounds), result_step(right, probabilities))
         return dspy.Prediction(verdicts=Trail(options, right, standing, steps=steps).verdicts([""] * len(options)))

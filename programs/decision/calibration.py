@@ -61,6 +61,7 @@ class Calibration(BaseModel):
 
     Attributes:
         exclusion: A one-pass step I excludes the options below this probability, which keep their scores.
+        relative_exclusion: It also excludes those below this share of the options' mean probability.
         keep: A step I that ranks a list keeps this many options, and any within `margin` of the best.
         step_weights: By `templates_key`.
         refinements: The weights of the templates that refine.
@@ -71,6 +72,7 @@ class Calibration(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     exclusion: float = 0.05
+    relative_exclusion: float = 0.0
     keep: int = 6
     margin: float = 4.0
     step_weights: dict[str, StepWeights] = {}

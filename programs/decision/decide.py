@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rexgot.option import parent_of, with_parents
+from rexgot.programs.decision.catch_alls import CatchAlls
 from rexgot.programs.decision.priors import ANY, Select, ShippedPrior
 from rexgot.programs.decision.rule import DecisionRule, log_odds
 from rexgot.programs.decision.sets import SetDistribution
@@ -51,7 +52,7 @@ class _Group(NamedTuple):
 
 
 class _Choice(NamedTuple):
-    """An answer, before parent tags are added."""
+    """An answer among the ordinary options."""
 
     answer: list[int]
     probabilities: list[float]
@@ -64,7 +65,8 @@ class Decision:
 
     answer: list[int]
     probabilities: list[float]
-    _options: Sequence[str]
+    _catch_alls: CatchAlls
+    _ordinary_options: Sequence[str]
     _groups: Sequence[_Group]
 
     @property
@@ -73,24 +75,62 @@ class Decision:
 
     def probability_of(self, answer: Collection[int]) -> float:
         """The probability that `answer` is exactly right. A parent that its child implies adds no doubt."""
-        implied = {ancestor for index in answer for ancestor in _ancestors(self._options, index)}
-        required = set(answer) - implied
-        return math.prod(
-            group.sets.probability_of(required.intersection(group.options), implied) for group in self._groups
-        )
+        return _probability_of(self._catch_alls.places_in(answer), self._ordinary_options, self._groups)
 
 
 def decide(question: Question, tally: Tally, policy: Policy, vectors: np.ndarray | None = None) -> Decision:
     """Choose the answer. `vectors` are the sentence vectors that the rule's similar examples read."""
+    catch_alls = CatchAlls.of(question.options)
+    ordinary, tally, vectors = without_catch_alls(question, tally, vectors)
+    narrowed = policy._replace(select=catch_alls.narrowed(policy.select))
     if policy.rule:
-        choice = _with_labels(question, tally, policy, policy.rule, vectors)
+        choice = _with_labels(ordinary, tally, narrowed, policy.rule, vectors)
     else:
-        choice = _without_labels(tally, policy)
+        choice = _without_labels(tally, narrowed)
+    choice = _with_parent_tags(ordinary.options, choice)
+
+    probabilities = dict(zip(catch_alls.ordinary, choice.probabilities, strict=True))
+    for index in catch_alls.none:
+        probabilities[index] = _probability_of([], ordinary.options, choice.groups)
+    for index in catch_alls.all:
+        probabilities[index] = _probability_of(range(len(ordinary.options)), ordinary.options, choice.groups)
+    answer = catch_alls.completed([catch_alls.ordinary[place] for place in choice.answer], policy.select)
+    in_order = [probabilities[index] for index in range(len(question.options))]
+    return Decision(answer, in_order, catch_alls, ordinary.options, choice.groups)
+
+
+def without_catch_alls(
+    question: Question, tally: Tally, vectors: np.ndarray | None
+) -> tuple[Question, Tally, np.ndarray | None]:
+    """The same question and findings, of its ordinary options alone."""
+    catch_alls = CatchAlls.of(question.options)
+    if catch_alls.are_absent:
+        return question, tally, vectors
+    kept = catch_alls.ordinary
+    gold = None if question.answer is None else catch_alls.places_in(question.answer)
+    question = question.model_copy(update={"options": [question.options[index] for index in kept], "answer": gold})
+    majority = tally.majority
+    if majority:
+        chosen = [place for place, index in enumerate(kept) if index in majority.answer]
+        majority = Majority(chosen, [majority.probabilities[index] for index in kept])
+    if vectors is not None:
+        # The first vector is the dialogue's.
+        vectors = vectors[[0, *(index + 1 for index in kept)]]
+    return question, Tally([tally.scores[index] for index in kept], tally.prior, majority), vectors
+
+
+def _with_parent_tags(options: Sequence[str], choice: _Choice) -> _Choice:
     probabilities = list(choice.probabilities)
     for index, probability in enumerate(choice.probabilities):
-        for ancestor in _ancestors(question.options, index):
+        for ancestor in _ancestors(options, index):
             probabilities[ancestor] = max(probabilities[ancestor], probability)
-    return Decision(with_parents(question.options, choice.answer), probabilities, question.options, choice.groups)
+    return _Choice(with_parents(options, choice.answer), probabilities, choice.groups)
+
+
+def _probability_of(answer: Collection[int], options: Sequence[str], groups: Sequence[_Group]) -> float:
+    implied = {ancestor for index in answer for ancestor in _ancestors(options, index)}
+    required = set(answer) - implied
+    return math.prod(group.sets.probability_of(required.intersection(group.options), implied) for group in groups)
 
 
 def _without_labels(tally: Tally, policy: Policy) -> _Choice:
@@ -120,7 +160,7 @@ def _with_labels(
     probabilities |= dict.fromkeys(scores, 0.0) | sets.probabilities()
 
     ranked = sorted(answer + chosen, key=lambda index: -probabilities[index])
-    most = int(min(select.most, len(ranked)))
+    most = len(ranked) if policy.select.allows(len(ranked)) else int(min(select.most, len(ranked)))
     in_order = [probabilities[index] for index in range(len(names))]
     return _Choice(sorted(ranked[:most]), in_order, [*groups, _Group(scores, sets)])
 
@@ -144,7 +184,7 @@ def _chosen(
         return sets.above(policy.threshold), sets
     answer = sets.best(rule.metric)
     if not answer and rule.avoids_empty and sets.probability_of([]) < 0.5:
-        answer = rule.distribution(scores, prior, policy.select._replace(fewest=1)).best(rule.metric)
+        answer = rule.distribution(scores, prior, Select(1, policy.select.most)).best(rule.metric)
     return answer, sets
 
 

@@ -11,10 +11,11 @@ Metric = Literal["em", "f1"]
 
 
 class Select(NamedTuple):
-    """How many options may be right."""
+    """How many options may be right: from `fewest` to `most`, or a number in `also`."""
 
     fewest: int = 0
     most: float = math.inf
+    also: tuple[int, ...] = ()
 
     @classmethod
     def parse(cls, text: str | None) -> "Select":
@@ -24,7 +25,7 @@ class Select(NamedTuple):
         return cls(int(match[1]), math.inf if match[2] else int(match[3] or match[1]))
 
     def allows(self, count: int) -> bool:
-        return self.fewest <= count <= self.most
+        return self.fewest <= count <= self.most or count in self.also
 
 
 ANY = Select()

@@ -74,9 +74,8 @@ class DecisionRule(BaseModel):
             weights += prior.log_weights(options, left)
         if self.count_prior:
             weights += self.count_prior.log_weights(options, left)
-        sizes = np.arange(left + 1)
-        allowed = (sizes >= min(select.fewest, left)) & (sizes <= select.most)
-        return np.where(allowed, weights, -np.inf)
+        select = select._replace(fewest=min(select.fewest, left))
+        return np.where([select.allows(size) for size in range(left + 1)], weights, -np.inf)
 
 
 def sigmoid(value: float) -> float:

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
+# In words.
+_LONGEST_TAG = 6
+
 
 class Option(str):
     """The text that a model reads, with the name that people see and that all learning is kept by.
@@ -13,20 +16,25 @@ class Option(str):
         Option("late_delivery", "A delivery is late.")
         Option("late_delivery")  # read as "late delivery"
         Option("late_delivery", parent="delivery")  # implies the option of that name
+        Option("unsorted", fallback=True)  # chosen when no other is, as one called Other is by default
     """
 
     name: str
     description: str
     parent: str | None
+    fallback: bool | None
 
-    def __new__(cls, name: str, description: str = "", parent: str | None = None) -> Self:
+    def __new__(cls, name: str, description: str = "", parent: str | None = None, fallback: bool | None = None) -> Self:
         words = " ".join(re.sub(r"_+|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).split())
         option = super().__new__(cls, description if description.strip() else words or name)
-        option.name, option.description, option.parent = name, description, parent
+        option.name = name
+        option.description = description
+        option.parent = parent
+        option.fallback = fallback
         return option
 
     def __getnewargs__(self) -> Any:
-        return self.name, self.description, self.parent
+        return self.name, self.description, self.parent, self.fallback
 
 
 def name_of(option: str) -> str:
@@ -88,3 +96,17 @@ def judged_tags(options: list[str], answer: list[int], tags: list[str]) -> tuple
 
 def _spellings(option: str) -> list[str]:
     return [key_of(text).replace(" ", "") for text in (name_of(option), str(option))]
+
+
+def in_plain_case(option: str) -> str:
+    """The option as ordinary writing has it, however its author used capitals.
+
+    A short tag is all in lower case, but for lone letters, which may be speakers. A sentence in capitals, or with a
+    capital on every word, keeps only its first.
+    """
+    words = option.replace("_", " ").split()
+    if len(words) <= _LONGEST_TAG and not option.rstrip().endswith((".", "?", "!")):
+        return " ".join(word if len(word) == 1 else word.lower() for word in words)
+    if option.isupper() or (len(words) > 2 and all(not word[0].islower() for word in words)):
+        return " ".join(words).capitalize()
+    return option[:1].upper() + option[1:]

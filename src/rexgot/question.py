@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from rexgot.errors import InputError, describe_invalid
+from rexgot.html_mail import as_shown
 from rexgot.option import Option, key_of, name_of
 
 MAX_OPTIONS = 200
@@ -55,6 +56,7 @@ def _encodable(text: str) -> str:
 
 
 Text = Annotated[str, AfterValidator(_encodable)]
+Turn = Annotated[Text, AfterValidator(as_shown)]
 FilledText = Annotated[Text, AfterValidator(_not_blank)]
 
 
@@ -64,13 +66,18 @@ class _NamedOption(BaseModel):
     name: FilledText
     description: Text = ""
     parent: FilledText | None = None
+    fallback: bool | None = None
 
 
-def _stored_option(option: str) -> str | dict[str, str]:
+def _stored_option(option: str) -> str | dict[str, Any]:
     if not isinstance(option, Option):
         return option
-    parent = {"parent": option.parent} if option.parent else {}
-    return {"name": option.name, "description": option.description, **parent}
+    stored: dict[str, Any] = {"name": option.name, "description": option.description}
+    if option.parent:
+        stored["parent"] = option.parent
+    if option.fallback is not None:
+        stored["fallback"] = option.fallback
+    return stored
 
 
 def _checked_option(given: Any, as_text: Callable[[Any], str]) -> str:
@@ -98,8 +105,8 @@ class Question(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    dialogue: list[Text] = Field(min_length=1, max_length=MAX_TURNS)
-    target: Text = ""
+    dialogue: list[Turn] = Field(min_length=1, max_length=MAX_TURNS)
+    target: Turn = ""
     question: FilledText
     options: list[OptionText] = Field(min_length=1, max_length=MAX_OPTIONS)
     answer: list[StrictInt] | None = None

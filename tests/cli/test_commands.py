@@ -66,7 +66,7 @@ def test_eval_then_score_agree(cli, local, rows):
     local.skill, local.noise = 0.5, 1
     summary = json.loads(cli("eval", rows, "--out", "run", "--sample", 20, "--paths", 2, "--json").out)
     assert summary == json.loads(Path("run/summary.json").read_text())
-    assert (summary["questions"], summary["settings"]["paths"], summary["format_version"]) == (20, 2, 3)
+    assert (summary["questions"], summary["settings"]["paths"], summary["format_version"]) == (20, 2, 4)
     scored = json.loads(cli("score", rows, "run/predictions.jsonl", "--sample", 20, "--json").out)
     assert 0 < scored["em"] == summary["em"] < 100 and scored["f1"] == summary["f1"]
     assert cli("report", "run", "--mermaid", 20).out.startswith("flowchart")

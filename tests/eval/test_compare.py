@@ -7,7 +7,9 @@ import pytest
 import rexgot
 from rexgot.cli import startup
 from rexgot.eval.compare.experiment import Cell, Experiment, reference_of
+from rexgot.inference.forecast import forecast_of
 from rexgot.lm.config import resolve
+from rexgot.lm.outline import outline_of
 from rexgot.optimize.few_shot import few_shot
 from tests.conftest import ROOT
 from tests.fakes import FakeEngine, fake_lm, questions, write_questions
@@ -67,7 +69,8 @@ def test_a_program_with_its_own_demonstrations_is_not_called_zero_shot(cli, load
     assert [row.split(" | ")[2] for row in rows[:4]] == ["2, as compiled", "1", "0", "1"]
 
 
-def test_a_dry_run_loads_nothing_and_foresees_the_calls(cli, loaded):
+def test_a_dry_run_loads_nothing_and_foresees_the_calls(cli, loaded, monkeypatch):
+    monkeypatch.setattr("rexgot.lm.outline.build_lm", lambda *_, **__: fake_lm(FakeEngine(write=None)))
     grid = experiment(
         'programs = [{program = "rexgot", paths = 3}, {program = "rexgot", reasoning = "written", paths = 2}, '
         '"cot", "team"]\nlms = ["a/one"]'
@@ -167,3 +170,17 @@ def test_a_dry_run_is_within_a_quarter_of_the_real_models_tokens(cli, flan, monk
     foreseen = json.loads(cli("compare", "grid.toml", "--dry-run", "--json").out)["tokens"]
     (row,) = json.loads(cli("compare", "grid.toml", "--out", "out", "--json").out)["rows"]
     assert foreseen == pytest.approx(3 * row["tokens"], rel=0.25)
+
+
+@pytest.mark.real_model
+def test_a_dry_run_takes_the_prompts_of_the_models_own_family():
+    name, spec = resolve("HuggingFaceTB/SmolLM2-135M-Instruct")
+    assert outline_of(name, spec).engine.family == "chat"
+    assert forecast_of(rexgot.load_program("team"), name, spec, questions(4)).calls == 4
+
+
+def test_a_dry_run_does_not_count_shots_that_no_prompt_shows():
+    name, spec = resolve("flan-t5-base")
+    programs = [rexgot.few_shot(rexgot.ReXGoT(), questions(9, start=50), shots) for shots in (0, 8)]
+    zero, few = (forecast_of(program, name, spec, questions(4)) for program in programs)
+    assert few == zero and zero.calls >= 4

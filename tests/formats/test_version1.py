@@ -84,6 +84,7 @@ def test_a_demonstration_keeps_the_verdicts_that_it_held_as_prose(engine):
     assert any(f"{demo['exclusions']}\n{demo['analysis']}" in prompt for prompt in engine.prompts)
 
 
+@pytest.mark.real_model
 def test_a_fine_tuned_folder_gives_its_answers_on_flan_t5():
     write_adapter(Path("tuned"))
     pinned = json.loads(Path("pinned-answers.json").read_text())

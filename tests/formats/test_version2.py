@@ -56,6 +56,7 @@ def test_a_program_sends_an_api_the_same_messages(server, name):
     assert {"answer": answer, "requests": requests} == PINNED["api"][name]
 
 
+@pytest.mark.real_model
 def test_programs_and_a_fine_tuned_folder_on_flan_t5():
     # int8 results differ between processors.
     with dspy.context(lm=rexgot.load_lm("flan-t5-small", precision="float32", cache=False)):

@@ -58,6 +58,7 @@ def test_a_program_sends_an_api_the_same_messages(server, name):
     assert {"answers": answers, "requests": requests} == PINNED["api"][name]
 
 
+@pytest.mark.real_model
 def test_a_program_and_a_fine_tuned_folder_on_flan_t5():
     asked = rexgot.load_data("sample:train")[0].inputs()
     # int8 results differ between processors.

@@ -53,6 +53,7 @@ def bytes_by_gpu(model):
     return held
 
 
+@pytest.mark.real_model
 def test_a_model_too_large_for_one_gpu_is_spread_and_leaves_room_for_activations(two_gpus, monkeypatch):
     checkpoint = rexgot.load_lm("flan-t5-small").engine.checkpoint
     monkeypatch.setattr(accelerate, "dispatch_model", place_without_moving)
@@ -77,6 +78,7 @@ def test_each_process_of_accelerate_keeps_to_its_own_gpu(two_gpus, monkeypatch):
     assert [hardware.choose_device(each) for each in ("auto", "cuda", "cpu")] == ["cuda:1", "cuda:1", "cpu"]
 
 
+@pytest.mark.real_model
 def test_training_meets_the_memory_limit_of_the_chosen_gpu_and_touches_no_other(two_gpus, monkeypatch):
     def move(model, device):
         if str(device) == "cuda:1":

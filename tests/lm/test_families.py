@@ -13,6 +13,7 @@ import rexgot
 from rexgot.errors import ModelError
 from rexgot.lm.backends import Choice, backend_of
 
+pytestmark = pytest.mark.real_model
 CHAT, ENTAILMENT = "HuggingFaceTB/SmolLM2-135M-Instruct", "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 TAGS = ["A delivery is late.", "A product is broken.", "The customer wants a refund."]
 ASKED = {"dialogue": ["Customer: My parcel is a week late."], "question": "Why did the customer write?"}

@@ -109,6 +109,7 @@ def test_int8_is_close_to_float32_whatever_the_batch(model, flan, dtype):
 
 
 @pytest.mark.parametrize("bidirectional", [True, False])
+@pytest.mark.real_model
 def test_position_buckets_are_those_of_transformers(model, bidirectional):
     distances, attention = torch.arange(-200, 201), model.encoder.block[0].layer[0].SelfAttention
     expected = attention._relative_position_bucket(distances, bidirectional, num_buckets=32, max_distance=128)
@@ -116,6 +117,7 @@ def test_position_buckets_are_those_of_transformers(model, bidirectional):
 
 
 @pytest.mark.skipif(not hardware.cpu_has_int8(), reason="this processor has no 8-bit dot product")
+@pytest.mark.real_model
 def test_a_second_load_reads_the_prepared_file_and_a_damaged_one_is_made_again(monkeypatch, tmp_path):
     def answers():
         lm, prompt = rexgot.load_lm("flan-t5-small", cache=False), "Is it 's {é} </s> a cat ?"

@@ -278,6 +278,7 @@ def test_a_providers_key_is_asked_for_by_its_usual_name(monkeypatch):
         rexgot.load_lm("anthropic/toy")
 
 
+@pytest.mark.real_model
 def test_a_config_gives_a_step_its_own_model(server):
     lm = rexgot.load_lm("api", steps={"exclude": "flan-t5-small"})
     lm.steps["exclude"] = fake_lm()

@@ -119,7 +119,7 @@ def test_without_a_gain_the_baseline_is_kept(engine):
 
 
 def test_only_calls_that_agree_with_the_labels_become_demonstrations(engine):
-    engine.lean = lambda prompt, kind, place: (1 if kind == "apt" else -1) * (-1 if prompt.endswith(":") else 4)
+    engine.lean = lambda prompt, kind, place: (1 if kind == "apt" else -1) * (4 if "Hypothesis: an" in prompt else -1)
     demos = bootstrap(rexgot.ReXGoT(paths=1), questions(3))
     assert {name: len(found) for name, found in demos.items()} == {"exclude": 0, "analyse": 3, "combine": 0}
 

@@ -216,6 +216,7 @@ def test_another_model_or_damaged_weights_are_refused(cli, tiny):
 
 
 @pytest.mark.parametrize(("free", "full", "fix"), [(1.5e9, True, "leave out --full"), (1e8, False, "not even")])
+@pytest.mark.real_model
 def test_a_model_too_large_for_memory_is_refused_up_front(monkeypatch, free, full, fix):
     monkeypatch.setattr(memory, "free_bytes", lambda device: free)
     with pytest.raises(ModelError, match=fix):

@@ -111,6 +111,7 @@ def test_a_list_that_is_never_wholly_right_still_gives_demonstrations(engine):
     assert ([*demo["options"].values()], demo["answer"]) == ([question("++--").options[at] for at in (0, 2, 3)], ["A"])
 
 
+@pytest.mark.real_model
 def test_the_real_encoder_finds_the_nearer_text():
     kettle, boiler, invoice = load_encoder(embedding.DEFAULT_ENCODER)(
         ["My kettle leaks.", "The boiler drips.", "Send the bill."]

@@ -7,7 +7,7 @@ import dspy
 import pytest
 
 import rexgot
-from rexgot.errors import QuestionError
+from rexgot.errors import QuestionError, RexgotWarning
 from rexgot.programs.asking.profile import Profiles, shipped
 from rexgot.programs.catalog import PROGRAMS
 from tests.fakes import LISTED, OPTION, FakeEngine, fake_lm, question, questions, write_questions
@@ -138,14 +138,15 @@ def test_a_saved_program_keeps_its_constants(fitted, monkeypatch):
     assert ask("+-+-", "program.json").probabilities == before != ask("+-+-").probabilities
 
 
-@pytest.mark.parametrize("adapter", [True, False])
-@pytest.mark.parametrize("size", ["small", "base", "large"])
-def test_each_size_has_a_fit_of_its_own(engine, size, adapter):
+@pytest.mark.parametrize(
+    ("size", "adapter"), [("small", True), ("base", True), ("small", False), ("base", False), ("large", False)]
+)
+def test_each_size_has_a_calibration_of_its_own(engine, size, adapter):
     plain = ask("+-+-").probabilities
     with dspy.context(lm=fake_lm(FakeEngine(name=f"google/flan-t5-{size}"), adapter=adapter)):
         run = rexgot.evaluate(rexgot.ReXGoT(), [question("+-+-")])
     assert (run.summary.em, run.summary.warnings) == (100, []) and run.records[0].probabilities != plain
-    assert run.summary.profile == f"google/flan-t5-{size}" + "+adapter" * (adapter and size != "large")
+    assert run.summary.profile == f"google/flan-t5-{size}" + ("+adapter" if adapter else "")
 
 
 @pytest.mark.parametrize(("model", "name"), [("engine", "rexgot"), ("engine", "forward"), ("fitted", "cot")])
@@ -174,3 +175,11 @@ def test_later_steps_are_asked_only_while_an_option_is_in_doubt(fitted):
     assert steps(paths=1) == ["exclude", "analyse", "combine"]
     fitted.skill = 0.1
     assert steps() == ["exclude", "analyse", "combine"]
+
+
+def test_a_size_without_an_adapter_says_so_unless_none_was_wanted():
+    engine = FakeEngine(name="google/flan-t5-xl")
+    with dspy.context(lm=fake_lm(engine)), pytest.warns(RexgotWarning, match="no adapter for flan-t5-xl"):
+        ask("+-")
+    with dspy.context(lm=fake_lm(engine, adapter=False)):
+        assert not rexgot.ReXGoT().cautions()

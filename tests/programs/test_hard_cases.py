@@ -6,6 +6,7 @@ import pytest
 import rexgot
 from tests.conftest import ROOT
 
+pytestmark = pytest.mark.real_model
 CASES = ROOT / "tests/data/cases"
 ASKED = {
     "question": "Why did the customer write?",
@@ -17,7 +18,8 @@ ASKED = {
 def tags_of(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REXGOT_CACHE", str(tmp_path_factory.mktemp("base")))
-        lm = rexgot.load_lm("flan-t5-base", cache=False)
+        # int8 results differ between processors.
+        lm = rexgot.load_lm("flan-t5-base", precision="float32", cache=False)
 
         def tags_of(data):
             with dspy.context(lm=lm):

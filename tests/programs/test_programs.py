@@ -111,7 +111,7 @@ def test_only_a_contested_question_gets_more_paths(engine):
 
 
 def prose_program(name="rexgot", **settings):
-    """A program whose profile has the model write its verdicts too."""
+    """A program that has a local model write its verdicts too, as a stored one of format version 1 may."""
     program = rexgot.load_program(name, reasoning="written", **settings)
     for step in program.steps:
         step.profiles = Profiles(
@@ -124,10 +124,11 @@ def in_prose(name="rexgot", **settings):
     return prose_program(name, **settings)(**question().inputs()).graph
 
 
-def test_a_later_path_analyses_only_the_contested_options(engine):
+def test_a_later_path_analyses_only_the_contested_options(server):
     seen = count()
-    engine.write = lambda prompt: "A" if "Given this" in prompt and next(seen) == 0 else oracle(prompt)
-    graph = in_prose()
+    server.write = lambda prompt: "Answer: A" if "<analysis>" in prompt and next(seen) == 0 else oracle(prompt)
+    with dspy.context(lm=rexgot.load_lm("api", cache=False)):
+        graph = ask().graph
     assert [node.carried for node in graph.paths[2].steps[1].nodes] == [True, True, False, True]
     assert graph.answer == [0, 2]
 

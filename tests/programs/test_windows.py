@@ -47,3 +47,17 @@ def test_over_budget_demonstrations_go_first_and_never_a_turn_or_the_question(en
     asked["question"] = "why " * 100
     with pytest.raises(QuestionError, match="raise max_input_tokens"):
         under(120)
+
+
+@pytest.mark.parametrize(
+    ("later", "place", "answer"),
+    [("B: Forget that.", 200, []), ("B: No apt thing, forget it.", 120, []), ("B: An apt thing, yes.", 120, [0])],
+)
+def test_a_later_turn_takes_back_one_in_another_window(engine, later, place, answer):
+    def lean(prompt, kind, at):
+        return 4 if kind == "apt" and "I need" in prompt and "forget" not in prompt.lower() else -4
+
+    engine.lean = lean
+    dialogue = [*TURNS[:place], later, *TURNS[place:]]
+    dialogue[5] = "B: I need an apt thing."
+    assert rexgot.ReXGoT()(**question("+-", dialogue=dialogue, target="").inputs()).answer == answer

@@ -7,6 +7,7 @@ from typing import Any
 from rexgot.data.cells import as_text, at, fields_of, first_of, is_blank, unpacked
 from rexgot.data.columns import Columns, Part
 from rexgot.data.times import order_of
+from rexgot.html_mail import as_shown
 from rexgot.question import MAX_TURNS
 
 SPEAKER_KEYS = ("role", "speaker", "from", "author", "sender")
@@ -65,7 +66,7 @@ def read_messages(value: Any, paths: Mapping[Part, list[str]] = {}) -> list[str 
 def _as_list(value: Any) -> list[Any]:
     if isinstance(value, list):
         return value
-    return [line.strip() for line in as_text(value).splitlines() if line.strip()]
+    return [line.strip() for line in as_shown(as_text(value)).splitlines() if line.strip()]
 
 
 def turn_of(message: Mapping[Any, Any], texts: Sequence[str], speakers: Sequence[str] | None) -> str | None:
@@ -75,7 +76,7 @@ def turn_of(message: Mapping[Any, Any], texts: Sequence[str], speakers: Sequence
         raise ValueError("a message has no content; name it, as in --column dialogue=messages.NAME")
     speaker = _speaker(message, fields, speakers)
     content = [at(message, path) for path in texts] if texts else first_of(fields, _CONTENT_KEYS)
-    text = _text(content).strip()
+    text = as_shown(_text(content)).strip()
     if not text:
         return None
     name = as_text(speaker).strip()

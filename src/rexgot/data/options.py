@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from rexgot.data.cells import as_text, fields_of, first_of, is_mark, mark, plain_name, unpacked
+from rexgot.data.cells import as_text, fields_of, first_of, is_blank, is_mark, mark, plain_name, unpacked
 from rexgot.data.columns import option_label
 from rexgot.option import Option
 from rexgot.question import LETTERS, MAX_OPTIONS
@@ -123,7 +123,8 @@ def _option(entry: Any) -> str:
     fields = fields_of(entry) if isinstance(entry, Mapping) else {}
     if "name" in fields and "text" not in fields:
         name = as_text(fields["name"])
-        return Option(name, as_text(fields.get("description")), as_text(fields.get("parent")) or None)
+        fallback = None if is_blank(fields.get("fallback")) else mark(fields["fallback"])
+        return Option(name, as_text(fields.get("description")), as_text(fields.get("parent")) or None, fallback)
     return as_text(fields.get("text", entry))
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rexgot.data.cells import as_text, fields_of, first_of, plain_name
+from rexgot.data.cells import as_text, fields_of, first_of, is_blank, is_mark, mark, plain_name
 from rexgot.data.columns import resembling
 from rexgot.data.layout import Layout
 from rexgot.data.sources import open_source
@@ -89,11 +89,20 @@ def _option(place: str, row: Any) -> Option:
         raise InputError(f"{place}: a tag's name, description or parent {error}") from None
     if not name:
         raise InputError(f"{place}: the tag has no name; fill it in")
-    return Option(name, description, parent or None)
+    return Option(name, description, parent or None, _fallback(place, fields.get("fallback")))
+
+
+def _fallback(place: str, cell: Any) -> bool | None:
+    """A blank cell leaves it to the tag's name."""
+    if is_blank(cell):
+        return None
+    if not is_mark(cell):
+        raise InputError(f"{place}: fallback is {str(cell)[:30]!r}; write yes or no, or leave it blank")
+    return mark(cell)
 
 
 def _refuse_mistyped_columns(place: str, fields: Mapping[str, Any]) -> None:
-    for wanted in ("description", "parent"):
+    for wanted in ("description", "parent", "fallback"):
         if wanted in fields:
             continue
         if name := resembling([wanted, f"{wanted}tag", f"tag{wanted}"], fields):
@@ -113,7 +122,15 @@ def _with_known_parents(source: str, options: Sequence[Option]) -> list[Option]:
     names = [option.name for option in options]
     spellings = {parent: find(parent, names) for parent in filter(None, map(parent_of, options))}
     _refuse_unknown_parents(source, options, spellings)
-    return [Option(each.name, each.description, spellings.get(each.parent or "") or each.parent) for each in options]
+    for option in options:
+        if option.fallback and spellings.get(option.parent or ""):
+            raise InputError(
+                f"{source}: {option.name!r} is chosen when no other tag is, so it cannot have a parent; remove one"
+            )
+    return [
+        Option(each.name, each.description, spellings.get(each.parent or "") or each.parent, each.fallback)
+        for each in options
+    ]
 
 
 def _refuse_unknown_parents(source: str, options: Sequence[Option], spellings: Mapping[str, str | None]) -> None:

@@ -55,7 +55,7 @@ class LocalEngine(ABC):
             "device": device,
             "precision": precision,
         }
-        self._stock = {} if spec.adapter else {"adapter": False}
+        self._without_adapter = {} if spec.adapter else {"adapter": False}
         self._batcher: Batcher | None = None
 
     @abstractmethod
@@ -97,7 +97,7 @@ class LocalEngine(ABC):
         return f"local/{self._description['model']}@{digest([self._description, _ENGINE_VERSION])}"
 
     def describe(self) -> dict[str, Any]:
-        return self._description | self._stock
+        return self._description | self._without_adapter
 
     def input_budget(self, chosen: int | None) -> int:
         budget = chosen or DEFAULT_INPUT_TOKENS

@@ -1,42 +1,39 @@
-"""Training questions from the sets of `mix/`: balanced by kind, reworded, and combined into kinds that no set has."""
+"""Training questions: the written rows, and rows of open sets that scripts reword and combine."""
 
 import json
 import random
 import re
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rexgot import Option, Question
+from rexgot.programs.decision.catch_alls import CatchAlls
 
-# How often each set, and each kind of derived row, is drawn. Noisy sets and long rows are drawn less.
+WRITTEN_FOLDER = Path(__file__).with_name("written")
+# How often each source is drawn, in percent. Noisy sets and long rows are drawn less.
+WRITTEN = {"inferences": 28, "tags": 42}
 SETS = {
-    **{"clinc150": 7, "hwu64": 4, "multidogo": 5, "star": 2.5, "sgd-acts": 2, "casino": 1.5, "persuasion": 1.5},
-    **{"goemotions": 3, "brighter-en": 3, "socialiqa": 10, "atomic": 5, "copa": 3, "ecare": 3, "comve": 4},
-    **{"defeasible": 3, "snli-cf": 9, "negnli": 2, "condaqa": 2},
+    "clinc150": 7,
+    "hwu64": 2,
+    "multidogo": 2.5,
+    "star": 2.5,
+    "sgd-acts": 0.5,
+    "casino": 0.5,
+    "persuasion": 0.5,
+    "goemotions": 2.5,
+    "brighter-en": 2.5,
 }
-DERIVED = {"joined": 5, "topical": 6, "denied": 5, "quoted": 2.5, "buried": 1.5, "felt": 6, "retold": 6}
+DERIVED = {"joined": 2, "topical": 3.5, "felt": 4}
+# The kinds of written row that the model learns most slowly.
+DRAWN_TWICE = ("menu", "footer", "retraction", "typos")
 MOST_OPTIONS = 7
+# One written dialogue or tag set in this many is kept from training, for calibrating.
+TEST_ONE_IN = 10
 
 CUSTOMERS = ["User", "Customer", "Caller", "Guest", "Client", "A", "", ""]
-NAMES = [
-    "Anna",
-    "Ben",
-    "Carla",
-    "Dev",
-    "Emma",
-    "Farid",
-    "Grace",
-    "Hugo",
-    "Ines",
-    "Jon",
-    "Kim",
-    "Leo",
-    "A",
-    "B",
-    "M",
-    "W",
-]
+NAMES = re.findall(r"\w+", "Anna Ben Carla Dev Emma Farid Grace Hugo Ines Jon Kim Leo A B M W")
 TAG_QUESTIONS = [
     *("What does the {who} want?", "Why did the {who} write?", "Which tags apply?", "What is this about?"),
     *("What is the {who} asking for?", "Why is the {who} contacting us?", "Which of these apply to the conversation?"),
@@ -53,15 +50,6 @@ FEELINGS = {
     **{"disgust": "disgusted", "gratitude": "grateful", "confusion": "confused", "annoyance": "annoyed"},
     **{"disappointment": "disappointed", "excitement": "excited", "curiosity": "curious", "nervousness": "nervous"},
 }
-WISHES = ["I want {}.", "I would like {}.", "I need {}.", "I still want {}.", "Also, I'd like {}.", "I do want {}."]
-DENIALS = [
-    *("I do not want {}.", "I don't need {}.", "I never asked {to}.", "I am not asking {to}.", "No need {to}."),
-    *("I no longer want {}.", "It's not that I want {}.", "I didn't say I wanted {}.", "I'd rather not {bare}."),
-    *("Please do not {bare}.", "Don't {bare}."),
-]
-REPLY_HEADERS = ["On Tue, 4 Feb at 10:12, {name} wrote:", "On 12 May, {name} wrote:", "-----Original Message-----", ""]
-OFFERS = ["Want {}?", "Do you need {}?", "Would you like {}?", "Reply if you want {}."]
-FILLERS = ["Thanks, that is all.", "Hello again.", "Thank you for the quick reply.", "That worked, cheers."]
 # Words of the tags' names that are topics by themselves.
 TOPICS = re.findall(
     r"\w+",
@@ -95,15 +83,24 @@ class Row:
         return {tag for tag, right in zip(self.tags, self.right, strict=True) if right}
 
 
-def read_set(path: Path) -> list[Row]:
-    rows = []
-    for line in path.read_text(encoding="utf-8").splitlines():
-        row = json.loads(line)
-        # Some sets repeat the whole dialogue as the target, or say that there is none.
-        target = row["Target"] if any(row["Target"] in turn for turn in row["Dialogue"]) else ""
-        right = [index in row["Correct Answers"] for index in range(len(row["Choices"]))]
-        rows.append(Row(row["Dialogue"], target, row["Question"], row["Choices"], right, row.get("Tags", [])))
-    return rows
+def read_rows(path: Path) -> list[dict]:
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def as_row(stored: dict) -> Row:
+    # Some sets repeat the whole dialogue as the target, or say that there is none.
+    target = stored["Target"] if any(stored["Target"] in turn for turn in stored["Dialogue"]) else ""
+    right = [index in stored["Correct Answers"] for index in range(len(stored["Choices"]))]
+    return Row(stored["Dialogue"], target, stored["Question"], stored["Choices"], right, stored.get("Tags", []))
+
+
+def written_rows(kind: str, split: str) -> list[Row]:
+    """Rows that share an id, and so a dialogue or a tag set, are in the same split."""
+    stored = [row for path in sorted((WRITTEN_FOLDER / kind).glob("*.jsonl")) for row in read_rows(path)]
+    rows = [row for row in stored if (zlib.crc32(row["ID"].encode()) % TEST_ONE_IN == 0) == (split == "test")]
+    if split == "train":
+        rows += [row for row in rows if row.get("Kind") in DRAWN_TWICE]
+    return list(map(as_row, rows))
 
 
 def said(speaker: str, text: str) -> str:
@@ -111,7 +108,7 @@ def said(speaker: str, text: str) -> str:
 
 
 def sentence(text: str) -> str:
-    return text[0].upper() + text[1:] + "." * (text[-1] not in ".?!")
+    return text[0].upper() + text[1:] + ("" if text[-1] in ".?!" else ".")
 
 
 def words_of(text: str) -> set[str]:
@@ -124,29 +121,34 @@ class Mix:
 
     def __init__(self, folder: Path, split: str, seed: int = 0) -> None:
         self.rng = random.Random(seed)
-        self.sets = {name: read_set(folder / f"{name}.{split}.jsonl") for name in SETS}
-        self._decks: dict[str, list[Row]] = {name: [] for name in SETS}
+        self.sets = {name: list(map(as_row, read_rows(folder / f"{name}.{split}.jsonl"))) for name in SETS}
+        self.sets |= {kind: written_rows(kind, split) for kind in WRITTEN}
+        self._decks: dict[str, list[Row]] = {name: [] for name in self.sets}
         self.sentences = {
             name: {tag: option for row in rows for tag, option in zip(row.tags, row.options, strict=False)}
             for name, rows in self.sets.items()
         }
 
-    def questions(self) -> Iterator[tuple[str, Question]]:
-        """An endless stream of kinds and questions."""
-        shares = SETS | DERIVED
+    def questions(self) -> Iterator[Question]:
+        """An endless stream."""
+        shares = WRITTEN | SETS | DERIVED
         while True:
-            (kind,) = self.rng.choices(list(shares), list(shares.values()))
-            make: Callable[[], Row] = getattr(self, kind) if kind in DERIVED else lambda kind=kind: self.plain(kind)
-            yield kind, self.as_question(make())
+            (source,) = self.rng.choices(list(shares), list(shares.values()))
+            derive: Callable[[], Row] | None = getattr(self, source) if source in DERIVED else None
+            question = self.as_question(derive() if derive else self.plain(source))
+            if CatchAlls.of(question.options).are_absent:
+                yield question
 
     def as_question(self, row: Row) -> Question:
-        """Some questions keep only their right options, or only their wrong ones."""
+        """A few questions keep only their right options, or only their wrong ones."""
         rng = self.rng
-        right, wrong = ([at for at, each in enumerate(row.right) if each == side] for side in (True, False))
+        right = [index for index, each in enumerate(row.right) if each]
+        wrong = [index for index, each in enumerate(row.right) if not each]
         chance = rng.random()
-        right, wrong = (
-            (right, []) if chance < 0.03 and right else ([], wrong) if chance < 0.08 and wrong else (right, wrong)
-        )
+        if chance < 0.02 and right:
+            wrong = []
+        elif chance < 0.04 and wrong:
+            right = []
         kept = right + wrong[: max(2, MOST_OPTIONS - len(right))]
         rng.shuffle(kept)
         return Question(
@@ -179,14 +181,15 @@ class Mix:
             return replace(row, options=self.framed(row.tags, "user"))
         return replace(row, options=self.shortened(row.options)) if row.tags and self.rng.random() < 0.3 else row
 
-    def request(self, name: str, turns: Sequence[str], right: set[str], wrong: Sequence[str] = ()) -> Row:
-        """A customer's turns, with the tags that are `right` and `wrong`, some that resemble them, and some others."""
-        rng, sentences = self.rng, self.sentences[name]
+    def request(self, name: str, turns: Sequence[str], right: set[str]) -> Row:
+        """A customer's turns, with the tags that are `right`, some that resemble them, and some others."""
+        rng = self.rng
+        sentences = self.sentences[name]
         speaker = rng.choice(CUSTOMERS)
         who = speaker.lower() if len(speaker) > 1 else "customer"
         seen = words_of(" ".join([*turns, *right]).replace("_", " ")) - words_of(COMMON_WORDS)
         alike = [tag for tag in sentences if words_of(tag.replace("_", " ")) & seen]
-        drawn = [*sorted(right), *wrong, *rng.sample(alike, min(2, len(alike))), *rng.sample(list(sentences), 6)]
+        drawn = [*sorted(right), *rng.sample(alike, min(2, len(alike))), *rng.sample(list(sentences), 6)]
         tags = list(dict.fromkeys(drawn))
         options = [sentences[tag].replace("The user", f"The {who}") for tag in tags]
         style = rng.random()
@@ -251,50 +254,6 @@ class Mix:
         question = rng.choice(TOPIC_QUESTIONS + TAG_QUESTIONS[:4]).format(who=who)
         return Row([said(speaker, text)], "", question, self.framed(tags, who), [tag in right for tag in tags], tags)
 
-    def wish(self, tag: str, frames: Sequence[str]) -> str:
-        """A sentence that asks for, or turns down, what a tag's own sentence says is wanted."""
-        wanted = self.sentences["clinc150"][tag].removeprefix("The user wants ").rstrip(".")
-        wanted = re.sub(r"\bthey\b", "I", re.sub(r"\btheir\b", "my", wanted)).replace("I are", "I am")
-        verb = wanted.startswith("to ")
-        bare = wanted.removeprefix("to ") if verb else self.rng.choice(["get ", "give me ", "send "]) + wanted
-        return self.rng.choice(frames).format(wanted, to=wanted if verb else f"for {wanted}", bare=bare)
-
-    def wishable(self, count: int, besides: set[str]) -> list[str]:
-        sentences = self.sentences["clinc150"]
-        tags = [tag for tag, each in sentences.items() if each.startswith("The user wants ") and tag not in besides]
-        # Most of the set's wishes are to know something, which people seldom turn down.
-        return list(
-            dict.fromkeys(self.rng.choices(tags, [1 if " to know" in sentences[tag] else 5 for tag in tags], k=count))
-        )
-
-    def denied(self) -> Row:
-        """What is turned down is no tag. The same words without the denial are."""
-        row = self.draw("clinc150", labelled=True)
-        parts, right = ([sentence(row.text)], row.right_tags) if self.rng.random() < 0.7 else ([], set())
-        named = self.wishable(self.rng.randint(1, 2), right)
-        for tag in named:
-            wanted = self.rng.random() < 0.3
-            parts.append(self.wish(tag, WISHES if wanted else DENIALS))
-            right = right | {tag} if wanted else right
-        return self.request("clinc150", [" ".join(self.rng.sample(parts, len(parts)))], right, named)
-
-    def quoted(self) -> Row:
-        """What only an earlier mail or its footer says is no tag of the reply."""
-        rng, row, earlier = self.rng, self.draw("clinc150", labelled=True), self.draw("clinc150", labelled=True)
-        reply, right = (sentence(row.text), row.right_tags) if rng.random() < 0.8 else (rng.choice(FILLERS), set())
-        offered = self.wishable(rng.randint(1, 3), right)
-        lines = [" ".join(self.wish(tag, OFFERS) for tag in offered), sentence(earlier.text)]
-        lines = [f"{'>' * rng.randint(1, 2)} {line}" for line in rng.sample(lines, rng.randint(1, 2))]
-        header = rng.choice(REPLY_HEADERS).format(name=rng.choice(["Support", "Customer", *NAMES[:4]]))
-        mail = "\n".join(filter(None, [reply, header, *lines]))
-        return self.request("clinc150", [mail], right, [*offered, *sorted(earlier.right_tags)])
-
-    def buried(self) -> Row:
-        """One request somewhere in a talk about something else."""
-        row, talk = self.draw("clinc150", labelled=True), self.draw(self.rng.choice(["casino", "persuasion"])).dialogue
-        request, place = self.request("clinc150", [row.text], row.right_tags), self.rng.randint(0, len(talk))
-        return replace(request, dialogue=[*talk[:place], *request.dialogue, *talk[place:]])
-
     def felt(self) -> Row:
         """The feelings of one turn, or of one speaker, among those of others."""
         rng, names = self.rng, self.rng.sample(NAMES, 2)
@@ -312,20 +271,4 @@ class Mix:
         question = rng.choice(FEELING_QUESTIONS).format(who=who)
         return Row(
             turns, "" if by_speaker else rows[place].text, question, options, [tag in right for tag in tags], tags
-        )
-
-    def retold(self) -> Row:
-        """A situation as one turn among others, which the question points at."""
-        rng, names = self.rng, self.rng.sample(NAMES, 2)
-        name = rng.choice(["socialiqa", "socialiqa", "atomic", "snli-cf"])
-        row = next(row for row in iter(lambda: self.draw(name), None) if len(row.dialogue) == 1)
-        texts = [self.draw(rng.choice(["goemotions", "brighter-en", "comve"])).text for _ in range(rng.randint(1, 4))]
-        texts.insert(rng.randint(0, len(texts)), row.text)
-        turns = [said(names[place % 2], text) for place, text in enumerate(texts)]
-        question = re.sub(r"\b(before|after|from|of) (this|what is said)\?$", r"\1 the target?", row.question)
-        return replace(
-            row,
-            dialogue=turns,
-            target=row.text if rng.random() < 0.7 or "target" in question else "",
-            question=question,
         )

@@ -29,7 +29,7 @@ _GEPA_MINIBATCH = 3
 _TRIALS = 60
 
 
-def check_stock_options(options: CompileOptions, has_chat_teacher: bool) -> None:
+def check_dspy_options(options: CompileOptions, has_chat_teacher: bool) -> None:
     if options.optimizer in _INSTRUCTION_WRITERS and not has_chat_teacher:
         raise InputError(f"--optimizer {options.optimizer} writes instructions; give it an API model with --teacher")
     bounds = ("timeout", "max_cost", "max_calls_per_question", "min_score")
@@ -42,7 +42,7 @@ def is_chat(lm: dspy.BaseLM | None) -> bool:
     return lm is not None and backend_of(lm).follows_formats
 
 
-def run_stock(
+def run_dspy_optimizer(
     program: Program,
     train: Sequence[Question],
     options: CompileOptions,
