@@ -80,7 +80,7 @@ def bars(
             heights = {each: categories.index(each) + (place + 0.5) * thickness - 0.4 for each in values}
             axes.barh(list(heights.values()), list(values.values()), thickness, label="series")
             for category, (low, high) in (intervals or {}).get(name, {}).items():
-                axes.hlines(heights[category], low, high, color="#222", linewidth=1)
+                axes.hlines(heights[category], low, high, color="black", linewidth=1)
         axes.set_yticks(range(len(categories)), [_short(name) for name in categories])
         axes.invert_yaxis()
         axes.set_xlabel(axis)
