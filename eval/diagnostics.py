@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import product
+from statistics import harmonic_mean
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from rexgot.eval.metrics import score
+from rexgot.eval.metrics import Outcome, score
 from rexgot.eval.statistics import outcome
 from rexgot.inference.records import Record
 from rexgot.option import Option, key_of, name_of
@@ -25,13 +26,18 @@ _CONFUSIONS_KEPT = 3
 
 
 class Slice(BaseModel):
+    """Some of the questions. They have no F1 of yes if no option is right or selected in any of them."""
+
     questions: int
     f1: float
     em: float
+    micro_f1: float | None = None
 
-
-class ColumnSlice(Slice):
-    micro_f1: float
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> "Slice":
+        scores = score(outcomes)
+        any_yes = any(each.gold or each.answer for each in outcomes)
+        return cls(questions=len(outcomes), f1=scores.f1, em=scores.em, micro_f1=scores.micro_f1 if any_yes else None)
 
 
 class CountCell(BaseModel):
@@ -76,7 +82,16 @@ class TagScores(BaseModel):
     precision: float | None
     recall: float | None
     support: int
+    missed: int | None = None
+    wrongly_given: int | None = None
     judged: int | None = Field(None, exclude_if=lambda count: count is None)
+
+    @property
+    def f1(self) -> float | None:
+        """The tag's F1 of yes; None if it was never right and never given."""
+        if self.precision is None and self.recall is None:
+            return None
+        return harmonic_mean([self.precision or 0.0, self.recall or 0.0])
 
 
 class Reviewed(BaseModel):
@@ -101,13 +116,17 @@ class Diagnostics(BaseModel):
     exclusions: Exclusions | None
     by_tag: dict[str, TagScores] = {}
     confusions: dict[str, dict[str, int]] = {}
-    by_column: dict[str, dict[str, ColumnSlice]] = {}
+    by_column: dict[str, dict[str, Slice]] = {}
     review: list[Reviewed] = []
+
+    @property
+    def on_tags(self) -> bool:
+        return bool(self.by_tag)
 
 
 def diagnose(pairs: Pairs) -> Diagnostics:
     counts = Counter((len(question.gold), len(record.answer or ())) for question, record in pairs)
-    tags = _tags(pairs)
+    tags = tags_of(pairs)
     return Diagnostics(
         by_question_type=_slices(pairs, lambda question: question.kind),
         by_correct_options=_slices(pairs, lambda question: len(question.gold)),
@@ -124,19 +143,17 @@ def diagnose(pairs: Pairs) -> Diagnostics:
     )
 
 
-def by_value(values: Sequence[str], questions: Sequence[Question], records: Sequence[Record]) -> dict[str, ColumnSlice]:
+def by_value(values: Sequence[str], questions: Sequence[Question], records: Sequence[Record]) -> dict[str, Slice]:
     """The scores of the answered questions for each value of a column, the most frequent first."""
     groups = defaultdict(list)
     for value, question, record in zip(values, questions, records, strict=True):
         if record.answer is not None:
             groups[value].append(outcome(question, record))
-    return {
-        value: ColumnSlice(questions=len(outcomes), **score(outcomes).model_dump())
-        for value, outcomes in sorted(groups.items(), key=lambda group: -len(group[1]))
-    }
+    most_frequent_first = sorted(groups, key=lambda value: -len(groups[value]))
+    return {value: Slice.of(groups[value]) for value in most_frequent_first}
 
 
-def _tags(pairs: Pairs) -> dict[str, str]:
+def tags_of(pairs: Pairs) -> dict[str, str]:
     """Each tag's name by its key. Empty if the options are the rows' own, which shows in how seldom they recur."""
     names = {key_of(option): name_of(option) for question, _ in pairs for option in question.options}
     offers = sum(len(set(map(key_of, question.options))) for question, _ in pairs)
@@ -169,6 +186,8 @@ def _by_tag(pairs: Pairs, tags: dict[str, str]) -> dict[str, TagScores]:
             precision=100 * hits[key] / chosen[key] if chosen[key] else None,
             recall=100 * hits[key] / right[key] if right[key] else None,
             support=right[key],
+            missed=right[key] - hits[key],
+            wrongly_given=chosen[key] - hits[key],
             judged=offered[key] if offered[key] < len(pairs) else None,
         )
         for key, name in tags.items()
@@ -203,10 +222,7 @@ def _slices(pairs: Pairs, key: Callable[[Question], str | int]) -> dict[str, Sli
     groups = defaultdict(list)
     for question, record in pairs:
         groups[key(question)].append(outcome(question, record))
-    return {
-        str(name): Slice(questions=len(groups[name]), **score(groups[name]).model_dump(include={"f1", "em"}))
-        for name in sorted(groups)
-    }
+    return {str(name): Slice.of(groups[name]) for name in sorted(groups)}
 
 
 def _calibration(pairs: Pairs) -> Calibration | None:

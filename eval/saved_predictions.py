@@ -42,7 +42,7 @@ def read_predictions(path: Path, questions: Sequence[Question]) -> list[Record]:
 
     Lines are paired by their `question_key`, or else their `id`, or else their `index` or order.
     """
-    log = path / _LOG if path.is_dir() else path
+    log = _file_of(path)
     if log.name == _LOG and stored_setup(log.parent):
         run = Run.read(log.parent)
         found = records_for(questions, run.questions, run.records)
@@ -53,6 +53,18 @@ def read_predictions(path: Path, questions: Sequence[Question]) -> list[Record]:
         first = f"question {found.index(None) + 1} is the first"
         raise InputError(f"{path}: does not answer {found.count(None)} of these questions ({first}); {_SAME_DATA}")
     return [record.model_copy(update={"index": index}) for index, record in enumerate(filter(None, found))]
+
+
+def refuse_same(path: Path, against: Path) -> None:
+    """Refuse to compare predictions with themselves, however their two paths are spelled."""
+    ours = _file_of(path)
+    theirs = _file_of(against)
+    if ours.exists() and theirs.exists() and ours.samefile(theirs):
+        raise InputError(f"--against {against}: is the same run as {path}; name another, or leave the flag out")
+
+
+def _file_of(path: Path) -> Path:
+    return path / _LOG if path.is_dir() else path
 
 
 def _lines(path: Path) -> dict[int, _Placed]:

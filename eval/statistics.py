@@ -10,8 +10,7 @@ from rexgot.eval.metrics import Outcome, from_sums, tally
 from rexgot.inference.records import Record, answered
 from rexgot.question import Question, dialogue_numbers
 
-HEADLINE = ("f1", "em")
-_ESTIMATED = (*HEADLINE, "micro_f1")
+_ESTIMATED = ("f1", "em", "micro_f1")
 _RESAMPLES = 2000
 
 
@@ -65,9 +64,22 @@ def intervals(questions: Sequence[Question], *runs: Sequence[Record]) -> Estimat
 
 def paired_difference(questions: Sequence[Question], first: Sequence[Record], second: Sequence[Record]) -> Estimates:
     """`first` minus `second`, on the questions that both answered and the same resamples."""
-    both = [row for row in zip(questions, first, second, strict=True) if None not in (row[1].answer, row[2].answer)]
+    both = _answered_by_both(questions, first, second)
     if not both:
         return {}
     ahead = _resampled(_sums_by_dialogue([(question, record) for question, record, _ in both]))
     behind = _resampled(_sums_by_dialogue([(question, record) for question, _, record in both]))
     return {name: _estimate(ahead[name] - behind[name]) for name in _ESTIMATED}
+
+
+def differing_dialogues(questions: Sequence[Question], first: Sequence[Record], second: Sequence[Record]) -> int:
+    """How many dialogues have a question that both answered, and differently."""
+    both = _answered_by_both(questions, first, second)
+    return len(set(dialogue_numbers([question for question, one, other in both if one.answer != other.answer])))
+
+
+def _answered_by_both(
+    questions: Sequence[Question], first: Sequence[Record], second: Sequence[Record]
+) -> list[tuple[Question, Record, Record]]:
+    rows = zip(questions, first, second, strict=True)
+    return [(question, one, other) for question, one, other in rows if None not in (one.answer, other.answer)]

@@ -1,7 +1,7 @@
 """What a run scored and spent, and how it was made."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib import metadata
 from statistics import fmean
@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel
 
 from rexgot.eval.diagnostics import Diagnostics, diagnose
+from rexgot.eval.headline import headline
 from rexgot.eval.metrics import score
 from rexgot.eval.statistics import Estimates, intervals, outcome
 from rexgot.inference.records import Record, answered
@@ -76,6 +77,19 @@ class Summary(Scorecard, Setup):
     usage: Usage
     learning_usage: Usage | None = None
     versions: dict[str, str]
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        yield "title", self.title
+        yield "questions", self.questions
+        yield "failed", self.failed
+        for metric in headline(self.diagnostics.on_tags):
+            value = getattr(self, metric)
+            yield metric, value and round(value, 1)
+
+    @property
+    def cached(self) -> bool:
+        """Whether a reply may have come from the cache, so that `seconds` is no measure of speed."""
+        return self.usage.fresh_calls < self.usage.calls
 
     @property
     def title(self) -> str:

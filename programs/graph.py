@@ -1,6 +1,8 @@
 """The graph of thought: what really ran for one question, as data."""
 
-from typing import Literal
+from collections.abc import Iterator
+from textwrap import shorten
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -36,7 +38,7 @@ class StepResult(BaseModel):
     name: str
     nodes: list[Node | None]
     reason: str = ""
-    calls: list[tuple[str, str]] = []
+    calls: list[tuple[str, str]] = Field([], repr=False)
 
 
 class Path(BaseModel):
@@ -98,3 +100,14 @@ class Graph(BaseModel):
     @property
     def unparsed(self) -> int:
         return sum(path.error is not None for path in self.paths)
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        """The prompts and replies would fill a screen."""
+        yield "question", shorten(self.question, 80)
+        yield "answer", self.answer
+        yield "paths", len(self.paths)
+
+    def _repr_html_(self) -> str:
+        from rexgot.eval.report.notebook import graph_html
+
+        return graph_html(self)

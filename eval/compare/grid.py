@@ -1,10 +1,11 @@
 """Running a grid, and what it found."""
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean, stdev
+from typing import Any
 
 import dspy
 from pydantic import BaseModel
@@ -13,9 +14,10 @@ from rexgot.errors import InputError
 from rexgot.eval.compare.experiment import Cell, Experiment, reference_of, shots_label
 from rexgot.eval.compare.published import PublishedSet
 from rexgot.eval.diagnostics import Diagnostics, diagnose
+from rexgot.eval.headline import Difference, headline
 from rexgot.eval.run_folder import Run, locked
 from rexgot.eval.runs import evaluate
-from rexgot.eval.statistics import Estimates, intervals, paired_difference
+from rexgot.eval.statistics import Estimates, intervals
 from rexgot.inference.cluster import Cluster
 from rexgot.inference.pairing import records_for
 from rexgot.inference.records import Record, answered
@@ -31,6 +33,7 @@ class Row(BaseModel):
     """One cell. Scores are means over its seeds, `spread` their standard deviation, and costs are per question.
 
     `difference` pairs the first seed with that of the `reference`, on the questions that both answered.
+    `differing` counts the dialogues that those two answered differently. If `cached`, `seconds` is no measure of speed.
     """
 
     program: str
@@ -47,6 +50,7 @@ class Row(BaseModel):
     scores: Estimates
     spread: dict[str, float]
     difference: Estimates
+    differing: int | None = None
     reference: str | None = None
     reference_run: str | None = None
     seconds: float
@@ -57,12 +61,28 @@ class Row(BaseModel):
     diagnostics: Diagnostics
     warnings: list[str] = []
 
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        for name in ("program", "lm", "shots", "data"):
+            yield name, getattr(self, name)
+        for metric in headline(self.diagnostics.on_tags):
+            if metric in self.scores:
+                yield metric, round(self.scores[metric].value, 1)
+
 
 class Comparison(Stored):
     title: str
     reference: str
     rows: list[Row]
     published: list[PublishedSet]
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        yield "title", self.title
+        yield "rows", len(self.rows)
+
+    def _repr_html_(self) -> str:
+        from rexgot.eval.report.notebook import comparison_html
+
+        return comparison_html(self)
 
 
 def check_comparison(out: Path) -> None:
@@ -78,7 +98,7 @@ def run_grid(
     cells: Sequence[Cell],
     out: Path,
     load: Callable[[str], dspy.BaseLM],
-    progress: Callable[..., None],
+    progress: Callable[..., None] = lambda done, total, label: None,
     cluster: Cluster | None = None,
 ) -> Comparison:
     """Run or resume every cell, loading each model once. `progress` takes done, total and a `label`."""
@@ -94,7 +114,9 @@ def run_grid(
                 first_seed = next(iter(other.programs))
                 row.reference = other.title
                 row.reference_run = other.folder(first_seed)
-                row.difference = difference_between(Run.read(out / row.runs[0]), Run.read(out / row.reference_run))
+                difference = difference_between(Run.read(out / row.runs[0]), Run.read(out / row.reference_run))
+                row.difference = difference.estimates
+                row.differing = difference.differing
         reference = _reference_label(experiment, cells)
         comparison = Comparison(title=experiment.title, reference=reference, rows=rows, published=experiment.published)
         write_json(out / COMPARISON, comparison)
@@ -159,7 +181,7 @@ def _row(cell: Cell, runs: Sequence[Run]) -> Row:
         spread=spread,
         difference={},
         seconds=sum(run.summary.seconds for run in runs) / asked,
-        cached=usage.fresh_calls < usage.calls,
+        cached=any(run.summary.cached for run in runs),
         calls=usage.calls / asked,
         tokens=usage.tokens / asked,
         cost=None if usage.unpriced_calls else usage.cost / asked,
@@ -181,13 +203,13 @@ def _scores_over_seeds(cell: Cell, runs: Sequence[Run]) -> tuple[Estimates, dict
     return scores, spread
 
 
-def difference_between(run: Run, other: Run) -> Estimates:
+def difference_between(run: Run, other: Run) -> Difference:
     """`run` minus `other`, on the questions that they share."""
     shared = shared_questions(run, other)
     questions = [question for question, _, _ in shared]
     ours = [record for _, record, _ in shared]
     theirs = [record for _, _, record in shared]
-    return paired_difference(questions, ours, theirs)
+    return Difference.of(questions, ours, theirs)
 
 
 def shared_questions(run: Run, other: Run) -> list[tuple[Question, Record, Record]]:

@@ -1,10 +1,10 @@
-"""A comparison as `booktabs` tables in the paper's layout: a row per system, and F1 and EM under each data set."""
+"""A comparison as `booktabs` tables in the paper's layout: a row per system, and two scores under each data set."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rexgot.eval.compare.experiment import shots_label
 from rexgot.eval.compare.grid import Comparison, Row
-from rexgot.eval.statistics import HEADLINE
+from rexgot.eval.headline import METRIC_NAMES, headline
 from rexgot.eval.tables import Table, latex_text
 
 PREAMBLE = "% Needs \\usepackage{booktabs}.\n"
@@ -13,15 +13,16 @@ PREAMBLE = "% Needs \\usepackage{booktabs}.\n"
 def results(comparison: Comparison, labels: Sequence[str]) -> str:
     """The table of our own runs. `labels` names each row's program. The best score of each column is bold."""
     rows = comparison.rows
-    data_sets = list(dict.fromkeys(row.data for row in rows))
-    columns = 1 + 2 * len(data_sets)
+    with_tags = {row.data for row in rows if row.diagnostics.on_tags}
+    metrics = {row.data: headline(row.data in with_tags) for row in rows}
+    columns = 1 + 2 * len(metrics)
     body = []
     for lm, systems in _by_model(rows, labels).items():
         body += [r"\midrule", _line([rf"\multicolumn{{{columns}}}{{l}}{{\textit{{{latex_text(lm)}}}}}"])]
         for name, by_data in systems.items():
-            cells = (_score(by_data.get(data), metric, rows) for data in data_sets for metric in HEADLINE)
+            cells = (_score(by_data.get(data), metric, rows) for data in metrics for metric in metrics[data])
             body.append(_line([latex_text(name), *cells]))
-    return _table(_caption(comparison), data_sets, body)
+    return _table(_caption(comparison), metrics, body)
 
 
 def _by_model(rows: Sequence[Row], labels: Sequence[str]) -> dict[str, dict[str, dict[str, Row]]]:
@@ -51,7 +52,7 @@ def published(table: Table) -> str:
         _line([latex_text(name), *(part for cell in cells for part in cell.split(" / "))])
         for name, *cells in table.rows
     ]
-    return _table(table.caption + ".", table.header[1:], [r"\midrule", *lines])
+    return _table(table.caption + ".", dict.fromkeys(table.header[1:], ("f1", "em")), [r"\midrule", *lines])
 
 
 def _score(row: Row | None, metric: str, rows: Sequence[Row]) -> str:
@@ -69,7 +70,8 @@ def _line(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _table(caption: str, groups: Sequence[str], body: Sequence[str]) -> str:
+def _table(caption: str, groups: Mapping[str, Sequence[str]], body: Sequence[str]) -> str:
+    """`groups` gives the two metrics under each heading."""
     lines = [
         r"\begin{table}",
         r"\centering",
@@ -78,7 +80,7 @@ def _table(caption: str, groups: Sequence[str], body: Sequence[str]) -> str:
         r"\toprule",
         _line(["", *(rf"\multicolumn{{2}}{{c}}{{{latex_text(group)}}}" for group in groups)]),
         " ".join(rf"\cmidrule(lr){{{2 * place + 2}-{2 * place + 3}}}" for place in range(len(groups))),
-        _line(["System", *["F1", "EM"] * len(groups)]),
+        _line(["System", *(METRIC_NAMES[metric] for metrics in groups.values() for metric in metrics)]),
         *body,
         r"\bottomrule",
         r"\end{tabular}",

@@ -1,14 +1,15 @@
 """A comparison as Markdown, CSV and LaTeX. In each, users' text stays text."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rexgot.eval.compare import latex, published
 from rexgot.eval.compare.disagreements import DISAGREEMENTS, HEADER, write_disagreements
 from rexgot.eval.compare.experiment import shots_label
 from rexgot.eval.compare.grid import Comparison, Row
+from rexgot.eval.headline import METRIC_NAMES, Difference, headline, metrics_in_order
 from rexgot.eval.run_folder import Run
-from rexgot.eval.statistics import HEADLINE
-from rexgot.eval.tables import Table, to_csv, to_markdown
+from rexgot.eval.tables import Table, markdown_text, to_csv, to_markdown
 from rexgot.outputs import check_regenerable, regenerate
 
 _MARKS = {
@@ -25,15 +26,45 @@ def program_label(row: Row) -> str:
 
 
 def results_table(comparison: Comparison) -> Table:
-    header = ["Program", "Model", "Shots", "Data", "Questions", "Failed", "F1", "EM", "F1 diff.", "EM diff.", "Against"]
+    metrics = _metrics_shown(comparison.rows)
+    names = [METRIC_NAMES[metric] for metric in metrics]
+    header = ["Program", "Model", "Shots", "Data", "Questions", "Failed", *names, *(f"{name} diff." for name in names)]
     caption = (
         f"{comparison.title}. 95% intervals by bootstrap over dialogues; "
         f"paired differences from {comparison.reference}. Time and tokens are per question."
     )
-    return Table(caption, [*header, "Seeds", "Seconds", "Tokens"], [_cells(row) for row in comparison.rows])
+    rows = [_cells(row, metrics) for row in comparison.rows]
+    return Table(caption, [*header, "Against", "Seeds", "Seconds", "Tokens"], rows)
 
 
-def _cells(row: Row) -> list[str]:
+def findings(comparison: Comparison) -> list[str]:
+    """For each row that has a reference, a sentence on whether their difference is beyond noise."""
+    several_data_sets = len({row.data for row in comparison.rows}) > 1
+    sentences = []
+    for row in comparison.rows:
+        if not row.reference:
+            continue
+        difference = Difference(row.difference, row.differing)
+        sentence = difference.sentence(f"“{_title(row)}”", f"“{row.reference}”", row.diagnostics.on_tags)
+        if several_data_sets:
+            sentence = f"On {row.data}, {sentence}"
+        if len(row.runs) > 1:
+            sentence += " This pairs the first seeds."
+        sentences.append(sentence)
+    return sentences
+
+
+def _title(row: Row) -> str:
+    return f"{row.program}, {row.lm}, {shots_label(row.shots, row.own_demos)}"
+
+
+def _metrics_shown(rows: Sequence[Row]) -> list[str]:
+    """The headline of every row's kind of data."""
+    kinds = {row.diagnostics.on_tags for row in rows if row.scores}
+    return metrics_in_order(on_tags=True) if len(kinds) > 1 else headline(True in kinds)
+
+
+def _cells(row: Row, metrics: Sequence[str]) -> list[str]:
     return [
         program_label(row),
         row.lm,
@@ -41,17 +72,17 @@ def _cells(row: Row) -> list[str]:
         row.data,
         str(row.questions),
         str(row.failed),
-        *(_score_cell(row, name) for name in HEADLINE),
-        *(row.difference[name].text(signed=True) if row.difference else "" for name in HEADLINE),
+        *(_score_cell(row, name) for name in metrics),
+        *(row.difference[name].text(signed=True) if name in row.difference else "" for name in metrics),
         row.reference or "",
         "1, deterministic" if row.deterministic else str(len(row.runs)),
-        f"{row.seconds:.2f}" + (", cached" if row.cached else ""),
+        "cached" if row.cached else f"{row.seconds:.2f}",
         f"{row.tokens:.0f}",
     ]
 
 
 def _score_cell(row: Row, metric: str) -> str:
-    if not row.scores:
+    if metric not in row.scores:
         return "none"
     text = row.scores[metric].text()
     if metric in row.spread:
@@ -77,9 +108,11 @@ def _results_csv(comparison: Comparison) -> str:
 
 
 def _flat(row: Row) -> dict[str, object]:
-    left_out = {"runs", "reference_run", "scores", "spread", "difference", "diagnostics", "warnings"}
+    left_out = {"runs", "reference_run", "scores", "spread", "difference", "differing", "diagnostics", "warnings"}
     flat = row.model_dump(exclude=left_out) | {"seeds": len(row.runs)}
-    for name in HEADLINE:
+    if row.cached:
+        flat["seconds"] = None
+    for name in METRIC_NAMES:
         for prefix, estimates in ((name, row.scores), (f"{name}_difference", row.difference)):
             for suffix, part in (("", "value"), ("_low", "low"), ("_high", "high")):
                 flat[prefix + suffix] = getattr(estimates.get(name), part, None)
@@ -97,6 +130,8 @@ def write_tables(comparison: Comparison, out: Path) -> None:
     from_paper = published_tables(comparison)
     tables = [results_table(comparison), *from_paper, *warnings_table(comparison)]
     markdown = [to_markdown(table) for table in tables]
+    if sentences := findings(comparison):
+        markdown.insert(1, "".join(f"- {markdown_text(sentence)}\n" for sentence in sentences))
     labels = [program_label(row) for row in comparison.rows]
     tex = [latex.results(comparison, labels), *map(latex.published, from_paper)]
     regenerate(out / "results.md", "\n".join(markdown))
@@ -104,7 +139,7 @@ def write_tables(comparison: Comparison, out: Path) -> None:
     regenerate(out / "results.csv", _results_csv(comparison))
     pairs = (
         (
-            f"{row.program}, {row.lm}, {shots_label(row.shots, row.own_demos)}, {row.data}",
+            f"{_title(row)}, {row.data}",
             Run.read(out / row.runs[0]),
             row.reference,
             Run.read(out / row.reference_run),

@@ -1,140 +1,188 @@
-// The question browser. Text enters the page as text nodes, but for reasons, which were escaped as they were rendered.
+// The filters and the list of questions. They and the open question are kept in the address, so links and Back work.
 
 const PAGE_SIZE = 100;
-const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
-const searchTexts = [];
+const FILTERS = ["search", "run", "against", "show", "tag", "kind"];
+// A filter's control has the same id as its key in the address.
+const DEFAULTS = { search: "", run: "0", against: "", show: "all", tag: "", kind: "", question: "" };
+let view = { ...DEFAULTS };
 let matches = [];
-let otherResults = new Map();
+let open = null;
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children);
-  return node;
+function viewInAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  return Object.fromEntries(Object.entries(DEFAULTS).map(([key, value]) => [key, given.get(key) ?? value]));
 }
 
-const named = (question, answer) => (answer ? answer.map((index) => question.labels[index]).join(", ") || "none" : "failed");
-const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
-
-function status(result) {
-  if (!result.answer) return "failed";
-  return same(result.answer, data.questions[result.question].answer) ? "right" : "wrong";
+function addressOf(wanted) {
+  return `#${new URLSearchParams(Object.entries(wanted).filter(([key, value]) => value !== DEFAULTS[key]))}`;
 }
 
-function searchText(index) {
-  const { id, dialogue, target, question, options, labels } = data.questions[index];
-  return (searchTexts[index] ??= [id, target, question, ...options, ...labels.filter((label) => label.length > 2), ...data.dialogues[dialogue]].join("\n").toLowerCase());
+// With `replace`, Back passes over this change.
+function go(changes, replace = false) {
+  const before = addressOf(view);
+  show({ ...view, ...changes });
+  if (addressOf(view) !== before) history[replace ? "replaceState" : "pushState"](null, "", addressOf(view));
 }
 
-function disagrees(result) {
-  const other = otherResults.get(result.question);
-  return Boolean(other) && !same(other.answer, result.answer);
+// Every run but the shown one. Its reference comes first.
+function offerOtherRuns() {
+  const run = data.runs[view.run];
+  const others = data.runs.filter((each) => each !== run);
+  others.sort((one, other) => (other.label === run.reference) - (one.label === run.reference));
+  byId("against").replaceChildren(...others.map((each) => new Option(each.label, data.runs.indexOf(each))));
 }
 
-function applyFilters() {
-  const wanted = byId("status").value, kind = byId("kind").value, words = byId("search").value.trim().toLowerCase();
-  const results = data.runs[byId("run").value].results;
-  const other = byId("other").value === byId("run").value ? [] : data.runs[byId("other").value].results;
-  otherResults = new Map(other.map((result) => [result.question, result]));
-  matches = results.map((result, place) => ({ result, place })).filter(({ result }) =>
-    (wanted === "all" || (wanted === "disagree" ? disagrees(result) : status(result) === wanted)) &&
-    (!kind || data.questions[result.question].kind === kind) &&
-    (!words || searchText(result.question).includes(words)));
+// A value that its control does not offer goes back to the default.
+function setControls() {
+  for (const key of FILTERS) {
+    if (key === "against") offerOtherRuns();
+    const control = byId(key);
+    if (control.value !== view[key]) control.value = view[key];
+    if (control.selectedIndex === -1) {
+      view[key] = DEFAULTS[key];
+      control.selectedIndex = 0;
+    }
+  }
+}
+
+const otherRun = () => data.runs[byId("against").value];
+
+// With a tag, "right", "wrong" and the two kinds of error are about that tag alone.
+function fitsShow(result) {
+  const options = result.question.options.filter((option) => !view.tag || option.tag === view.tag);
+  const outcomes = options.map((option) => outcome(result, option));
+  const isWrong = outcomes.includes("missed") || outcomes.includes("wrongly-given");
+  const isAboutTag = !view.tag || options.some((option) => outcome(result, option) || result.question.answer.includes(option.index));
+  switch (view.show) {
+    case "all": return isAboutTag;
+    case "right": return isAboutTag && Boolean(result.answer) && !isWrong;
+    case "wrong": return isWrong;
+    case "failed": return isAboutTag && !result.answer;
+    case "disagree": return isAboutTag && disagree(result, counterpart(result, otherRun()));
+    default: return outcomes.includes(view.show);
+  }
+}
+
+function findMatches() {
+  const words = view.search.toLowerCase().split(/\s+/).filter(Boolean);
+  const { results } = data.runs[view.run];
+  matches = results.filter((result) =>
+    fitsShow(result) &&
+    (!view.kind || result.question.kind === view.kind) &&
+    words.every((word) => searchText(result.question).includes(word)));
   byId("count").textContent = `${matches.length} of ${results.length}`;
   byId("list").replaceChildren();
-  byId("detail").replaceChildren(element("p", "muted", "No question matches."));
-  listMore();
-  byId("list").firstChild?.click();
 }
 
-function listMore() {
+function errorText(result) {
+  if (!result.answer) return result.error ?? "";
+  const errors = [["missed", optionsWith(result, "missed")], ["wrongly given", optionsWith(result, "wrongly-given")]];
+  return errors.filter(([, options]) => options.length).map(([kind, options]) => `${kind}: ${names(options)}`).join(" · ");
+}
+
+function listItem(result) {
+  const { question } = result;
+  const heading = element("div", "muted", `${result.number} · `, element("span", status(result), status(result)), question.id ? ` · ${question.id}` : "");
+  const item = element("button", "item", heading,
+    isShared(question.question) ? "" : element("div", "", question.question),
+    element("div", "", question.target || question.dialogue[0]),
+    status(result) === "right" ? "" : element("div", "error", errorText(result)));
+  item.addEventListener("click", () => go({ question: String(result.number) }));
+  return item;
+}
+
+function listUpTo(count) {
   const list = byId("list");
-  for (const { result, place } of matches.slice(list.children.length, list.children.length + PAGE_SIZE)) {
-    const question = data.questions[result.question];
-    const heading = element("div", "muted", `${place + 1} · ${question.kind} · `, element("span", status(result), status(result)));
-    const button = element("button", "item", heading, ...[question.question, question.target || data.dialogues[question.dialogue][0]].map((text) => element("div", "", text)));
-    button.addEventListener("click", () => {
-      list.querySelector("[aria-current]")?.removeAttribute("aria-current");
-      button.setAttribute("aria-current", "true");
-      byId("detail").replaceChildren(describeQuestion(question, result), describeReasoning(question, result));
-    });
-    list.append(button);
-  }
+  for (const result of matches.slice(list.children.length, count)) list.append(listItem(result));
   byId("more").hidden = list.children.length >= matches.length;
 }
 
-function describeTurn(question, result, turn, index) {
-  const supported = (result.graph?.support ?? []).flatMap((turns, option) => (turns.includes(index) ? [question.labels[option]] : []));
-  const note = supported.length ? [" ", element("b", "supports", `supports ${supported.join(", ")}`)] : [];
-  return element("div", index === question.turn ? "turn target" : "turn", turn, ...note);
+// Scrolls the list alone, and leaves the page where it is.
+function keepInSight(item) {
+  const side = byId("side");
+  const highest = item.offsetTop + item.offsetHeight - side.clientHeight;
+  side.scrollTop = Math.min(item.offsetTop, Math.max(side.scrollTop, highest));
 }
 
-function describeOption(question, result, option, index) {
-  const [kind, mark] = outcome(question, result, index);
-  return element("li", kind, `(${question.labels[index]}) ${option} `, element("b", "mark", mark));
+function openQuestion() {
+  open = matches.find((result) => String(result.number) === view.question) ?? matches[0];
+  const place = matches.indexOf(open);
+  listUpTo(PAGE_SIZE * (1 + Math.floor(Math.max(place, 0) / PAGE_SIZE)));
+  if (!open) {
+    byId("detail").replaceChildren(element("p", "muted", "No question matches."));
+    return;
+  }
+  const item = byId("list").children[place];
+  byId("list").querySelector("[aria-current]")?.removeAttribute("aria-current");
+  item.setAttribute("aria-current", "true");
+  keepInSight(item);
+  showQuestion(open, otherRun());
 }
 
-function describeQuestion(question, result) {
-  const turns = data.dialogues[question.dialogue].map((turn, index) => describeTurn(question, result, turn, index));
-  if (question.turn === null && question.target) turns.push(element("div", "turn target", `Target: ${question.target}`));
-  const options = question.options.map((option, index) => describeOption(question, result, option, index));
-  const other = otherResults.get(result.question);
-  const confidence = result.confidence === null ? "" : ` Confidence: ${result.confidence.toFixed(2)}.`;
-  return element("div", "",
-    element("h3", "", question.question),
-    element("div", "", ...turns),
-    element("ul", "options", ...options),
-    element("p", status(result), `Answer: ${named(question, result.answer)}. Gold: ${named(question, question.answer)}.${confidence}`),
-    element("p", "muted", other ? `Other run: ${named(question, other.answer)}.` : ""),
-    ...result.warnings.map((warning) => element("p", "muted", `Warning: ${warning}`)));
+function show(wanted) {
+  const filtersChanged = !open || FILTERS.some((key) => wanted[key] !== view[key]);
+  view = wanted;
+  setControls();
+  if (filtersChanged) findMatches();
+  openQuestion();
 }
 
-function describeReason(where, html) {
-  const reason = element("div", "markdown");
-  reason.innerHTML = html;
-  return element("div", "reason", element("span", "muted", `${where}: `), reason);
+function onFilter({ target }) {
+  const changes = { [target.id]: target.value };
+  // Another run shows the same question, beside that run's own reference.
+  if (target.id === "run") changes.against = "";
+  if (!["run", "against"].includes(target.id)) changes.question = "";
+  const isStillTyping = target.id === "search" && view.search !== "" && target.value !== "";
+  go(changes, isStillTyping);
 }
 
-function describeCalls(where, calls) {
-  if (calls === null) return element("p", "muted", `${where}: the prompts are in predictions.jsonl; the page has no room for them.`);
-  if (!calls.length) return "";
-  const text = (numbers) => numbers.map((number) => data.lines[number]).join("\n");
-  return element("details", "calls", element("summary", "", `${where}: prompts and replies (${calls.length})`),
-    ...calls.flatMap(([prompt, reply]) => [element("pre", "prompt", text(prompt)), element("pre", "reply", text(reply))]));
+function isInSight(node) {
+  const { top, bottom } = node.getBoundingClientRect();
+  return top < innerHeight && bottom > 0;
 }
 
-function describeReasoning(question, result) {
-  if (!result.graph) return element("p", "failed", result.error ?? "");
-  const { paths, explanations, support } = result.graph, parts = [];
-  explanations?.forEach((text, index) => {
-    const where = `${question.labels[index]}, ${support ? "supported by" : "written after the decision:"} `;
-    if (text) parts.push(element("p", "explanation", element("span", "muted", where), text));
-  });
-  paths.forEach((path, number) => {
-    for (const [title, reason, verdicts, calls] of path.steps) {
-      const where = `Path ${number + 1}, ${title}`;
-      if (reason) parts.push(describeReason(where, reason));
-      verdicts.forEach((verdict, index) => verdict?.[3] && parts.push(describeReason(`${where}, ${question.labels[index]}`, verdict[3])));
-      parts.push(describeCalls(where, calls));
-    }
-    if (path.error) parts.push(element("p", "failed", `Path ${number + 1}: ${path.error}`));
-  });
-  return element("div", "", element("div", "graphs", ...drawGraph(question, result)), ...parts);
+// Up and down go on scrolling the page while the list is out of sight, and a control keeps the keys that it uses.
+function onKey(event) {
+  const step = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[event.key];
+  const isVertical = ["ArrowDown", "ArrowUp"].includes(event.key);
+  if (!step || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (event.target.matches(isVertical ? "select" : "select, input")) return;
+  if (isVertical && !isInSight(byId("side"))) return;
+  const place = matches.indexOf(open) + step;
+  if (!matches[place]) return;
+  event.preventDefault();
+  go({ question: String(matches[place].number) }, true);
+  byId("list").children[place].focus({ preventScroll: true });
 }
 
-data.runs.forEach((run, index) => ["run", "other"].forEach((id) => byId(id).add(new Option(run.label, index))));
-new Set(data.questions.map((question) => question.kind)).forEach((kind) => byId("kind").add(new Option(kind)));
-if (data.runs.length > 1) {
-  byId("other").value = 1;
-  byId("run").addEventListener("input", () => {
-    const reference = data.runs.findIndex((run) => run.label === data.runs[byId("run").value].reference);
-    if (reference >= 0) byId("other").value = reference;
-  });
-} else {
-  byId("run-label").hidden = byId("other-label").hidden = true;
-  byId("status").querySelector("[value=disagree]").remove();
+function followAddress() {
+  show(viewInAddress());
+  if (location.hash.length > 1) byId("questions").scrollIntoView();
 }
-byId("filters").addEventListener("input", applyFilters);
-byId("more").addEventListener("click", listMore);
-applyFilters();
+
+function followLink(event) {
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  // This goes there even if the address is the same as before.
+  if (link.hash !== location.hash) history.pushState(null, "", link.hash);
+  followAddress();
+}
+
+function offerFilters() {
+  const kinds = new Set(data.questions.map((question) => question.kind));
+  data.runs.forEach((run, index) => byId("run").add(new Option(run.label, index)));
+  tagNames.forEach((name) => byId("tag").add(new Option(name, name)));
+  kinds.forEach((kind) => byId("kind").add(new Option(kind)));
+  const useful = { run: data.runs.length > 1, against: data.runs.length > 1, tag: tagNames.size > 0, kind: kinds.size > 1 };
+  for (const [id, isUseful] of Object.entries(useful)) byId(id).closest("label").hidden = !isUseful;
+  if (!useful.against) byId("show").querySelector("[value=disagree]").remove();
+}
+
+offerFilters();
+byId("filters").addEventListener("input", onFilter);
+byId("more").addEventListener("click", () => listUpTo(byId("list").children.length + PAGE_SIZE));
+document.addEventListener("keydown", onKey);
+document.addEventListener("click", followLink);
+addEventListener("popstate", () => show(viewInAddress()));
+followAddress();

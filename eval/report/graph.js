@@ -1,57 +1,44 @@
-"use strict";
-// Draws a graph of thought: a row per option, a column per step, and a drawing per path, so that it fits any width.
+// Draws a graph of thought: a row for each option, and a column for each step and for the decision.
 
-function shape(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
+// More than this would not fit a phone.
+const MOST_COLUMNS = 4;
+
+function drawNode(cell) {
+  if (!cell) return element("td", "");
+  const [text, tone] = cell;
+  return element("td", "", element("span", `node ${tone}`, text));
 }
 
-// The class and the mark of an option, by whether it was selected and whether it is right.
-function outcome(question, result, index) {
-  const selected = Boolean(result.answer?.includes(index)), right = question.answer.includes(index);
-  if (selected) return right ? ["hit", "✓ right"] : ["false", "✗ wrongly selected"];
-  return right ? ["missed", "○ missed"] : ["", ""];
-}
-
-const LONGEST_LABEL = 22, LETTER = 7, COLUMN = 104, ROW = 30, HEIGHT = 24, TOP = 40, MOST_COLUMNS = 3;
-
-// Each column is a title and, per option, a node's text and class or null.
-function drawColumns(question, caption, columns) {
-  const labels = question.labels.map((label) => (label.length > LONGEST_LABEL ? `${label.slice(0, LONGEST_LABEL - 1)}…` : label));
-  const margin = 23 + LETTER * Math.max(...labels.map((label) => label.length));
-  const width = margin + COLUMN * columns.length, parts = [shape("text", { x: 0, y: 9, class: "caption" }, caption)];
-  const centre = (place) => margin + COLUMN * (place + 0.5), half = COLUMN / 2 - 6;
-  columns.forEach(([title], place) => parts.push(shape("text", { x: centre(place), y: 27, class: "heading" }, title)));
-  question.options.forEach((option, index) => {
-    const y = TOP + ROW * index + HEIGHT / 2;
-    let end = margin - 8;
-    parts.push(shape("text", { x: 4, y, class: "name" }, shape("title", {}, option), labels[index]));
-    columns.forEach(([, nodes], place) => {
-      if (!nodes[index]) return;
-      const [text, kind] = nodes[index], x = centre(place);
-      const frame = shape("rect", { x: x - half, y: y - HEIGHT / 2, width: 2 * half, height: HEIGHT, rx: 7 });
-      parts.push(shape("path", { d: `M${end},${y} H${x - half}` }), shape("g", { class: `node ${kind}` }, frame, shape("text", { x, y }, text)));
-      end = x + half;
-    });
+function drawColumns(question, caption, columns, isMinor) {
+  const headings = columns.map((column) => element("th", "", column.title));
+  const rows = question.options.map((option) => {
+    const name = element("th", "name", option.label);
+    name.title = option.text;
+    const nodes = columns.map((column) => drawNode(column.cells[option.index]));
+    return element("tr", isMinor(option) ? "minor" : "", name, ...nodes);
   });
-  const size = { viewBox: `0 0 ${width} ${TOP + ROW * question.options.length}`, width };
-  return shape("svg", { class: "graph", role: "img", "aria-label": caption, ...size }, ...parts);
+  return element("table", "graph",
+    ...(caption ? [element("caption", "muted", caption)] : []),
+    element("thead", "", element("tr", "", element("td", ""), ...headings)),
+    element("tbody", "", ...rows));
 }
 
-function drawGraph(question, result) {
-  const { paths, probabilities, vote: [voteTitle, voters, counts] } = result.graph;
-  const drawings = paths.flatMap((path, number) => {
-    const columns = path.steps.map(([title, , verdicts]) => [title, verdicts.map((verdict) =>
-      verdict && [`${verdict[1]} ${verdict[2].toFixed(2)}`, verdict[0] ? "yes" : "no"])]);
-    const caption = `Path ${number + 1}${path.error ? ": no vote" : ""}`;
-    return Array.from({ length: Math.ceil(columns.length / MOST_COLUMNS) }, (_, part) =>
-      drawColumns(question, caption, columns.slice(part * MOST_COLUMNS, (part + 1) * MOST_COLUMNS)));
-  });
-  const votes = counts.map((count, index) =>
-    [`${count}/${voters} · ${probabilities[index].toFixed(2)}`, result.answer.includes(index) ? "yes" : "no"]);
-  const marks = counts.map((_, index) => outcome(question, result, index))
-    .map(([kind, mark]) => kind && [mark.replace("ly selected", ""), kind]);
-  return [...drawings, drawColumns(question, voteTitle, [["Vote", votes], ["Answer", marks]])];
+function drawInParts(question, caption, columns, isMinor) {
+  const parts = [];
+  for (let first = 0; first < columns.length; first += MOST_COLUMNS) {
+    parts.push(drawColumns(question, caption, columns.slice(first, first + MOST_COLUMNS), isMinor));
+  }
+  return parts;
+}
+
+function drawGraph(question, graph, isMinor) {
+  const decision = { title: "Decision", cells: graph.decision };
+  if (!graph.vote) return drawInParts(question, "", [...graph.paths[0].steps, decision], isMinor);
+  const paths = graph.paths.flatMap((path) => drawInParts(question, path.title, path.steps, isMinor));
+  return [...paths, drawColumns(question, "All paths", [graph.vote, decision], isMinor)];
+}
+
+function drawLegend(graph) {
+  const lines = data.legends[graph.legend].map(([term, meaning]) => element("li", "", element("b", "", term), `: ${meaning}`));
+  return element("ul", "legend muted", ...lines);
 }

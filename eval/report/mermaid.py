@@ -1,35 +1,74 @@
-"""A graph of thought as a Mermaid flowchart."""
+"""A graph of thought as a Mermaid flowchart: each option runs through the steps to its decision."""
 
 import re
+from collections.abc import Iterator
 
-from rexgot.eval.report.labels import step_title, verdict_word, vote_title
-from rexgot.export.columns import labels
+from rexgot.eval.report.drawing import WRITTEN_BY_THE_MODEL, Drawing, DrawnPath, draw
 from rexgot.programs.graph import Graph
 
-
-def _label(text: str) -> str:
-    """Quoted, with every character that Mermaid or HTML could act on as an entity."""
-    return '"' + re.sub(r"[^\w ,.?!'()/-]|_", lambda match: f"#{ord(match[0])};", " ".join(text.split())) + '"'
+_STYLES = [
+    "classDef for fill:#d8f3dc,color:#111",
+    "classDef against fill:#fde2e4,color:#111",
+    "classDef neutral fill:#f3f5f8,color:#111",
+    "classDef note fill:#fff4dc,color:#111,text-align:left",
+]
 
 
 def to_mermaid(graph: Graph) -> str:
-    names = labels(graph.options)
-    lines = ["flowchart LR", f"  question[{_label(graph.question)}]"]
+    drawing = draw(graph)
+    lines = [_node("question", graph.question)]
     for index, option in enumerate(graph.options):
-        lines.append(f"  question --> option{index}[{_label(f'({names[index]}) {option}')}]")
-    for number, path in enumerate(graph.paths, start=1):
-        ends = [f"option{index}" for index in range(len(graph.options))]
-        for place, step in enumerate(path.steps):
-            for index, node in enumerate(step.nodes):
-                if node:
-                    name = f"path{number}step{place}option{index}"
-                    text = f"Path {number}, {step_title(step)} - {verdict_word(step, node)} {node.probability:.2f}"
-                    style = "kept" if node.right else "dropped"
-                    lines.append(f"  {ends[index]} --> {name}[{_label(text)}]:::{style}")
-                    ends[index] = name
-        goal = f"path{number}void[{_label(f'Path {number} casts no vote')}]" if path.error else "vote"
-        lines.append(f"  {' & '.join(ends)} --> {goal}")
-    answer = ", ".join(names[index] for index in graph.answer) or "none"
-    lines.append(f"  vote[{_label(vote_title(graph))}] --> answer[{_label(f'Answer - {answer}')}]")
-    lines += ["  classDef kept fill:#d8f3dc,color:#111", "  classDef dropped fill:#fde2e4,color:#111"]
-    return "\n".join(lines)
+        lines.append("question --> " + _node(f"option{index}", f"({drawing.names[index]}) {option}"))
+    for number, path in enumerate(drawing.paths, start=1):
+        lines += _path_lines(drawing, path, f"path{number}")
+    lines += _decision_lines(graph, drawing)
+    lines.append(_node("legend", *(f"{term} - {meaning}" for term, meaning in drawing.legend.items()), style="note"))
+    return "\n  ".join(["flowchart LR", *lines, *_STYLES])
+
+
+def _node(name: str, *lines: str, style: str = "") -> str:
+    label = "<br/>".join(_escaped(line) for line in lines if line)
+    return f'{name}["{label}"]:::{style}' if style else f'{name}["{label}"]'
+
+
+def _escaped(text: str) -> str:
+    """On one line, with every character that Mermaid or HTML could act on as an entity."""
+    return re.sub(r"[^\w ,.?!'()/✓✗-]|_", lambda match: f"#{ord(match[0])};", " ".join(text.split()))
+
+
+def _path_lines(drawing: Drawing, path: DrawnPath, name: str) -> Iterator[str]:
+    ends = [f"option{index}" for index in range(len(drawing.names))]
+    for place, (column, reasons) in enumerate(path.steps):
+        title = f"{path.title}, {column.title}" if path.title else column.title
+        written = {reason.option: f"{WRITTEN_BY_THE_MODEL} - {reason.text}" for reason in reasons}
+        if None in written:
+            yield "question -.- " + _node(f"{name}step{place}reason", title, written[None], style="note")
+        for index, cell in enumerate(column.cells):
+            if cell:
+                node = f"{name}step{place}option{index}"
+                yield f"{ends[index]} --> " + _node(node, title, cell.text, written.get(index, ""), style=cell.tone)
+                ends[index] = node
+    if path.note:
+        yield "question -.- " + _node(f"{name}note", path.title, path.note, style="note")
+    if path.votes:
+        for index, end in enumerate(ends):
+            yield f"{end} --> {_first_after_the_paths(drawing, index)}"
+
+
+def _first_after_the_paths(drawing: Drawing, index: int) -> str:
+    return f"vote{index}" if drawing.vote and drawing.vote.cells[index] else f"decision{index}"
+
+
+def _decision_lines(graph: Graph, drawing: Drawing) -> Iterator[str]:
+    for index, cell in enumerate(drawing.decision):
+        vote = drawing.vote.cells[index] if drawing.vote else None
+        if vote:
+            yield _node(f"vote{index}", "Vote", vote.text, style=vote.tone) + f" --> decision{index}"
+        explanation = drawing.explanations[index].splitlines()
+        yield _node(f"decision{index}", f"Decision on {drawing.names[index]}", cell.text, *explanation, style=cell.tone)
+    yield _node("answer", f"Answer - {drawing.answer}")
+    for index in graph.answer:
+        yield f"decision{index} --> answer"
+    if not graph.answer:
+        # An unseen link puts the answer last.
+        yield "decision0 ~~~ answer"

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from rexgot.eval.report.charts import Chart
+from rexgot.eval.report.templates import template
 from rexgot.eval.tables import Table
 
 
@@ -28,9 +27,7 @@ class Page:
     browser: dict[str, Any] = field(default_factory=dict)
 
     def render(self) -> str:
-        environment = Environment(loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined)
-        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-        return environment.get_template("page.html").render(page=self)
+        return template("page.html").render(page=self)
 
 
 def settings_table(caption: str, settings: dict[str, Any]) -> Table:

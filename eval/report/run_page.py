@@ -1,62 +1,74 @@
 """The report of one run."""
 
 from rexgot.eval.compare.grid import difference_between, shared_questions
-from rexgot.eval.diagnostics import Diagnostics, Slice
+from rexgot.eval.diagnostics import Diagnostics, Slice, diagnose
+from rexgot.eval.headline import METRIC_NAMES, METRICS_NOTE, Difference, metrics_in_order
 from rexgot.eval.report import charts
 from rexgot.eval.report.browser import browser_data
 from rexgot.eval.report.page import Page, Section, settings_table
 from rexgot.eval.run_folder import Run
-from rexgot.eval.statistics import HEADLINE
+from rexgot.eval.score_tables import cautions, column_tables, estimate_text, slice_table, tag_table
 from rexgot.eval.summary import Summary
-from rexgot.eval.tables import Table, cautions, column_tables, tag_table
+from rexgot.eval.tables import Table
+from rexgot.inference.records import answered
 
 _SETUP = {"settings", "lm", "models", "prior", "shots", "tuned_by", "data_hash", "usage", "cost", "versions"}
 
 
-def run_page(run: Run, other: Run | None = None) -> Page:
+def run_page(run: Run, other: Run | None = None, names: tuple[str, str] = ("first", "second")) -> Page:
+    """`names` are those of the two runs, if there are two."""
     summary = run.summary
+    # Counted again, so that a run from an earlier release has every column.
+    found = diagnose(answered(run.questions, run.records))
+    found.by_column = summary.diagnostics.by_column
+    metrics = metrics_in_order(found.on_tags)
+
     runs = {summary.title: run}
     if other:
-        runs[f"other: {other.summary.title}"] = other
-    rows = [_score_row(label, each.summary) for label, each in runs.items()]
+        runs = {f"{name}: {each.summary.title}": each for name, each in zip(names, (run, other), strict=True)}
+    rows = [_score_row(label, each.summary, metrics) for label, each in runs.items()]
+    notes = [METRICS_NOTE]
     if other:
-        rows += _difference_rows(run, other)
+        difference = difference_between(run, other)
+        rows += _difference_rows(" minus ".join(names), len(shared_questions(run, other)), difference, metrics)
+        notes.insert(0, difference.sentence(*names, found.on_tags))
     scores = Table(
         "Scores of the answered questions, with 95% intervals by bootstrap over dialogues.",
-        ["Run", "Questions", "Failed", "Unparsed paths", "F1", "EM", "Seconds"],
+        ["Run", *(METRIC_NAMES[metric] for metric in metrics), "Questions", "Failed", "Unparsed paths", "Seconds"],
         rows,
     )
     warnings = [f"{label}: {each}" if other else each for label, own in runs.items() for each in cautions(own.summary)]
+    tags = tag_table(found)
+    if other:
+        tags = [table._replace(caption=f"{table.caption} These are the scores of {names[0]}.") for table in tags]
     sections = [
-        Section("Scores", tables=[scores], warnings=warnings),
-        _diagnostics(summary),
+        Section("Scores", notes, [scores, *tags], warnings=warnings),
+        _breakdowns(summary, found),
         Section("Setup", tables=[settings_table("", summary.model_dump(include=_SETUP))]),
     ]
     return Page(f"{summary.title}: {summary.data}", sections, browser_data(runs))
 
 
-def _difference_rows(run: Run, other: Run) -> list[list[str]]:
-    """The row of the paired difference, or no row if no question was answered in both runs."""
-    difference = difference_between(run, other)
-    if not difference:
-        return []
-    shared = len(shared_questions(run, other))
-    scores = [difference[name].text(signed=True) for name in HEADLINE]
-    return [["Paired difference", str(shared), "", "", *scores, ""]]
-
-
-def _score_row(label: str, summary: Summary) -> list[str]:
-    scores = [summary.intervals[name].text() if summary.intervals else "none" for name in HEADLINE]
+def _score_row(label: str, summary: Summary, metrics: list[str]) -> list[str]:
+    scores = [estimate_text(summary, metric) for metric in metrics]
     counts = map(str, (summary.questions, summary.failed, summary.unparsed_paths))
-    return [label, *counts, *scores, f"{summary.seconds:.1f}"]
+    return [label, *scores, *counts, "cached" if summary.cached else f"{summary.seconds:.1f}"]
 
 
-def _diagnostics(summary: Summary) -> Section:
-    found = summary.diagnostics
+def _difference_rows(label: str, shared: int, difference: Difference, metrics: list[str]) -> list[list[str]]:
+    """The row of the paired difference, or no row if no question was answered in both runs."""
+    if not difference.estimates:
+        return []
+    scores = [difference.estimates[metric].text(signed=True) for metric in metrics]
+    return [[label, *scores, str(shared), "", "", ""]]
+
+
+def _breakdowns(summary: Summary, found: Diagnostics) -> Section:
     if summary.f1 is None or summary.em is None:
         return Section("Breakdowns", notes=["No question was answered."])
-    everything = Slice(questions=summary.questions - summary.failed, f1=summary.f1, em=summary.em)
-    tables = [*tag_table(found), *column_tables(found), _kinds(everything, found), _counts(found)]
+    questions = summary.questions - summary.failed
+    everything = Slice(questions=questions, f1=summary.f1, em=summary.em, micro_f1=summary.micro_f1)
+    tables = [*column_tables(found), _kinds(everything, found), _counts(found)]
     return Section("Breakdowns", _notes(summary), tables, _figures(found))
 
 
@@ -64,10 +76,10 @@ def _kinds(everything: Slice, found: Diagnostics) -> Table:
     slices = {"all": everything}
     if found.multi_answer:
         slices["multi-answer"] = found.multi_answer
-    slices |= {f"type: {name}": each for name, each in found.by_question_type.items()}
+    if len(found.by_question_type) > 1:
+        slices |= {f"type: {name}": each for name, each in found.by_question_type.items()}
     slices |= {f"right options: {name}": each for name, each in found.by_correct_options.items()}
-    rows = [[name, str(each.questions), f"{each.f1:.1f}", f"{each.em:.1f}"] for name, each in slices.items()]
-    return Table("By kind of question.", ["Questions that are", "Questions", "F1", "EM"], rows)
+    return slice_table("By kind of question.", "Questions that are", slices, found.on_tags)
 
 
 def _notes(summary: Summary) -> list[str]:

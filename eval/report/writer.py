@@ -13,6 +13,7 @@ from rexgot.eval.report.compile_page import compile_page
 from rexgot.eval.report.page import Page
 from rexgot.eval.report.run_page import run_page
 from rexgot.eval.run_folder import Run
+from rexgot.eval.saved_predictions import refuse_same
 from rexgot.outputs import check_regenerable, regenerate
 from rexgot.programs.saving import ProgramFile
 from rexgot.storage import read_json, validated
@@ -65,10 +66,19 @@ def _build_page(source: Path, against: Path | None) -> tuple[Page, list[_Pair]]:
     run = Run.read(source)
     if not against:
         return run_page(run), []
+    refuse_same(source, against)
     other = Run.read(against)
     if not shared_questions(run, other):
         raise InputError(f"{against}: has none of the questions of {source}; compare runs on the same data")
-    return run_page(run, other), [(str(source), run, str(against), other)]
+    return run_page(run, other, _names(source, against)), [(str(source), run, str(against), other)]
+
+
+def _names(source: Path, against: Path) -> tuple[str, str]:
+    """What tells two folders apart: their paths from the folder that holds both."""
+    ours = source.resolve()
+    theirs = against.resolve()
+    shared = next(parent for parent in ours.parents if parent in theirs.parents)
+    return ours.relative_to(shared).as_posix(), theirs.relative_to(shared).as_posix()
 
 
 def _compiled_file_page(source: Path) -> Page:

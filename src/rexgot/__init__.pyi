@@ -1,6 +1,7 @@
 from .data.loading import load_data as load_data
 from .errors import QuestionError as QuestionError
 from .errors import RexgotError as RexgotError
+from .eval.compare.api import compare as compare
 from .eval.metrics import exact_match as exact_match
 from .eval.metrics import macro_f1 as macro_f1
 from .eval.runs import evaluate as evaluate

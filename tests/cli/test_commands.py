@@ -31,7 +31,7 @@ def test_an_api_run_never_imports_torch(server, rows):
     assert "dspy" in imported and "torch" not in imported
 
 
-def test_ask_shows_exclusions_verdicts_the_vote_and_reasons(cli, local):
+def test_ask_shows_the_steps_and_the_answer_and_leaves_text_as_text(cli, local):
     turn = "A: [bold red]hi[/] <script> \x1b[2J"
     flags = ["--dialogue", turn, "--question", "Why?", "--option", "an apt thing x [/]", "--option", "an odd thing y"]
     flags += [flag for name in "cdefg" for flag in ("--option", f"an odd thing {name}")]
@@ -40,9 +40,8 @@ def test_ask_shows_exclusions_verdicts_the_vote_and_reasons(cli, local):
         "A kept",
         "G excluded",
         "I. Exclusion: A kept 0.98",
-        "A 1/1, B 0/1",
         "Answer: A (confidence",
-        "supported by turn 1",
+        "✓, ✗: Selected or not.",
     ):
         assert expected in out
     assert "[bold red]hi[/] <script>" in out and "x [/]" in out and "\x1b" not in out

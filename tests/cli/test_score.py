@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -14,10 +15,11 @@ from tests.fakes import question, questions, write_questions
 
 @pytest.fixture
 def rows(cli, local):
-    """Without ids, and answered perfectly in `run` and `lines.jsonl`."""
+    """Without ids, and answered perfectly in `run`, its copy `again` and `lines.jsonl`."""
     made = [each.model_copy(update={"id": None}) for each in questions(4, ["+--", "-+-", "--+", "++-"])]
     path = write_questions(Path("rows.jsonl"), made)
     cli("eval", path, "--out", "run", "--program", "prompt")
+    shutil.copytree("run", "again")
     cli("predict", path, "--out", "lines.jsonl", "--program", "prompt")
     return made
 
@@ -29,7 +31,7 @@ def scored(cli, rows, *arguments):
 @pytest.mark.parametrize("predictions", ["run", "run/predictions.jsonl", "lines.jsonl"])
 def test_predictions_are_paired_by_question_or_refused(cli, rows, predictions):
     for same in (rows[::-1], rows[2:]):
-        card = json.loads(scored(cli, same, predictions, "--against", "run").out)
+        card = json.loads(scored(cli, same, predictions, "--against", "again").out)
         assert (card["em"], card["difference"]["em"]["value"]) == (100, 0)
     others = [each.model_copy(update={"dialogue": ["Something else."]}) for each in rows]
     assert scored(cli, others, predictions).is_one_line_error("does not answer 4")
@@ -55,9 +57,17 @@ def test_a_run_of_other_questions_is_nothing_to_compare_with(cli, rows):
     assert cli("report", "run", "--against", "other").is_one_line_error("none of the questions")
 
 
+def test_a_run_is_not_compared_with_itself_under_any_name(cli, rows):
+    Path("link").symlink_to("run")
+    for same in ("run", "./run/", "link", Path("run").resolve()):
+        assert cli("report", "run", "--against", same).is_one_line_error("same run")
+    assert scored(cli, rows, "run", "--against", "run/predictions.jsonl").is_one_line_error("same run")
+    assert not Path("run/report.html").exists()
+
+
 @pytest.mark.parametrize("name", ["report.html", "disagreements.csv"])
 def test_a_report_replaces_its_own_files_and_nobody_elses(cli, rows, name):
-    command, path = ["report", "run", "--against", "run"], Path("run", name)
+    command, path = ["report", "run", "--against", "again"], Path("run", name)
     assert cli(*command).code == cli(*command).code == 0
     path.write_bytes(edited := path.read_bytes() + b"my notes")
     assert cli(*command).is_one_line_error(name, "--overwrite") and path.read_bytes() == edited
@@ -88,7 +98,9 @@ def test_a_tag_is_scored_by_name_on_the_rows_that_were_judged_for_it():
     found = diagnose(
         [(question(options=each, answer=gold), Record(index=0, answer=said)) for each, gold, said in cases]
     )
-    assert found.by_tag["Late"].model_dump() == {"precision": 100, "recall": pytest.approx(200 / 3), "support": 3}
+    late = found.by_tag["Late"]
+    assert (late.precision, late.recall, late.f1) == pytest.approx((100, 200 / 3, 80))
+    assert (late.support, late.missed, late.wrongly_given, found.by_tag["broken"].wrongly_given) == (3, 1, 0, 1)
     assert (found.by_tag["hours"].judged, found.confusions) == (2, {"Late": {"broken": 1}})
     assert not diagnose([(row, Record(index=0, answer=[])) for row in questions(8) * 3]).by_tag
 

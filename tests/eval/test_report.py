@@ -1,5 +1,6 @@
 """The report, driven in headless Chromium."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import rexgot
-from rexgot.eval.report.mermaid import to_mermaid
+from rexgot import Option
+from rexgot.eval.report.run_page import run_page
 from rexgot.eval.report.writer import write_report
+from rexgot.eval.run_folder import Run
 from tests.fakes import FakeEngine, fake_lm, oracle, question, questions, write_questions
 
 HOSTILE = "</script><script>window.broken = true</script><img src=x onerror=window.broken=true> [bold red]hi[/]"
@@ -58,32 +61,65 @@ def report(server):
     return write_report(Path("run"), against=Path("other"))
 
 
+@pytest.fixture
+def tag_report(engine):
+    """Every row is given `late` and nothing else. `refund` is missed twice, and `late` wrongly given once."""
+    tags = [Option("late", "an apt thing late"), Option("refund", "an odd thing money")]
+    tags += [Option(f"spare{number}", f"an odd thing s{number}") for number in range(10)]
+    cases = [("My parcel is late.", [0]), ("The parcel is late, pay me back.", [0, 1]), ("Pay me back.", [1])]
+    rows = [
+        question(id=f"T-{number}", dialogue=[text], target="", question="Why write?", options=tags, answer=gold)
+        for number, (text, gold) in enumerate([*cases, ("Where is my thing?", [0])], start=101)
+    ]
+    rexgot.evaluate(rexgot.ReXGoT(), rows, "run", explain=True)
+    return write_report(Path("run"))
+
+
 def overflowing(page):
-    """What sticks out of the window or of its graph, or has to be scrolled sideways."""
-    script = """nodes => nodes.filter(node => node.getBoundingClientRect().right
-        > (node.matches('text') ? node.ownerSVGElement.getBoundingClientRect().right : innerWidth + 1)
+    """What sticks out of the window, or has to be scrolled sideways."""
+    script = """nodes => nodes.filter(node => node.getBoundingClientRect().right > innerWidth + 1
         || (node.matches('div.table, pre') && node.scrollWidth > node.clientWidth + 1)).map(node => node.className)"""
-    return page.eval_on_selector_all(".table, table, svg, .graph text, pre, li", script)
+    return page.eval_on_selector_all(".table, table, svg, pre, li", script)
 
 
 def listed(page):
     return [int(text.split()[0]) for text in page.locator(".item").all_inner_texts()]
 
 
+def state(page):
+    """The filters as their controls show them, the list, and the open question."""
+    filters = [page.input_value(f"#{name}") for name in ("tag", "show", "search")]
+    return *filters, listed(page), page.inner_text(".where")
+
+
 def test_filter_open_a_question_and_see_its_graph(visit, report):
     page = visit(report)
-    for status, expected in (("wrong", [2]), ("failed", [3]), ("disagree", [3, 4]), ("all", [1, 2, 3, 4])):
-        page.select_option("#status", status)
+    for show, expected in (("wrong", [2]), ("failed", [3]), ("disagree", [3, 4]), ("all", [1, 2, 3, 4])):
+        page.select_option("#show", show)
         assert listed(page) == expected
+    assert "unparsed reply" in page.locator(".item").nth(2).inner_text()
     page.locator(".item").nth(3).click()
     assert page.inner_text(".target") == "B: Good morning."
-    nodes = page.locator("svg.graph .node text").all_text_contents()
-    assert nodes[:3] == ["excluded 0.00", "no 0.00", "no 0.00"] and len(nodes) == 2 * 9 + 3 + 1
+    assert page.locator(".graph caption").all_inner_texts() == ["Path 1", "Path 2", "All paths"]
+    assert page.locator(".graph").last.locator(".node").all_inner_texts()[-2:] == ["2 of 2", "✓ 1.00"]
+    assert "Vote: How many paths" in page.inner_text(".legend")
     page.select_option("#kind", "motivation")
     assert listed(page) == [2]
     page.select_option("#kind", "")
-    page.fill("#search", "NUMBER 2")
+    page.fill("#search", "N2X1")
     assert listed(page) == [3] and "unparsed reply" in page.inner_text("#detail")
+
+
+def test_two_runs_are_named_and_neither_can_be_set_against_itself(visit, report):
+    page = visit(report)
+    assert "run minus other" in page.inner_text("section") and "within noise" in page.inner_text("section")
+    for shown, against in (("1", "run: rexgot on api"), ("0", "other: prompt on fake")):
+        page.select_option("#run", shown)
+        (offered,) = page.locator("#against option").all_text_contents()
+        assert offered.startswith(against) and page.inner_text(".other").startswith(against)
+    page.evaluate("location.hash = 'run=1&against=1&show=disagree'")
+    page.wait_for_function("() => document.querySelectorAll('.item').length === 2")
+    assert page.input_value("#against") == "0"
 
 
 @pytest.mark.parametrize("width", [1280, 390])
@@ -91,27 +127,101 @@ def test_a_question_can_be_read_at_any_width(visit, report, width):
     page = visit(report)
     page.set_viewport_size({"width": width, "height": 800})
     assert page.locator(".turn").first.inner_text() == f"A: {HOSTILE}" and HOSTILE in page.inner_text("h1")
-    assert page.locator(".item").nth(1).inner_text().splitlines()[1:] == ["What is the motivation?", "Good morning."]
+    assert page.locator(".item").nth(1).inner_text().splitlines() == [
+        "2 · wrong · dialogue-1",
+        "What is the motivation?",
+        "Good morning.",
+        "missed: B · wrongly given: C",
+    ]
     page.locator(".item").nth(1).click()
-    assert page.locator(".mark").all_inner_texts() == ["✓ right", "○ missed", "✗ wrongly selected", ""]
+    assert page.locator(".mark").all_inner_texts() == ["✓ right", "○ missed", "✗ wrongly given", ""]
     colours = page.eval_on_selector_all(".options li", "all => all.map(each => getComputedStyle(each).backgroundColor)")
     assert len(set(colours)) == 4
-    assert (
-        page.locator(".reason strong").first.inner_text() == "follows"
-        and not page.locator(".reason :is(a, img)").count()
-    )
+    assert "the model wrote" in page.inner_text(".reason") and page.inner_text(".reason strong") == "follows"
+    assert not page.locator(".reason :is(a, img)").count()
     page.locator(".calls summary").first.click()
-    assert "Hello number 1" in page.inner_text(".prompt") and "<excluded>" in page.inner_text(".reply")
+    assert "Hello number 1" in page.inner_text(".prompt") and "follows" in page.inner_text(".reply")
     assert overflowing(page) == [] and page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_a_tagging_run_shows_its_tags_its_review_curve_and_the_supporting_turns(visit, engine):
-    rows = [question("+" + "-" * 11, id=str(number)) for number in range(2)]
-    rexgot.evaluate(rexgot.ReXGoT(), rows, "run", explain=True)
-    page = visit(write_report(Path("run")))
-    assert page.inner_text(".supports") == "supports A" and "supported by turn 1" in page.inner_text(".explanation")
-    assert "By tag." in page.inner_text("body") and "Accuracy after review" in page.inner_text("body")
+def test_the_worst_tag_leads_to_its_missed_rows(visit, tag_report):
+    page = visit(tag_report)
+    assert page.locator("th").all_inner_texts()[:4] == ["Run", "F1 of yes", "EM", "F1"]
+    tags = page.locator(".table", has_text="By tag.").locator("tbody tr")
+    assert tags.first.locator("[data-name=Tag]").inner_text() == "refund"
+    tags.first.locator("[data-name=Missed] a").click()
+    assert state(page) == ("refund", "missed", "", [2, 3], "Question 2, id T-102")
+    assert page.locator(".item .error").all_inner_texts() == ["missed: refund", "missed: refund · wrongly given: late"]
+    assert page.inner_text(".options .missed").startswith("(refund)")
+    tags.nth(1).locator("[data-name='Wrongly given'] a").click()
+    assert state(page) == ("late", "wrongly-given", "", [3], "Question 3, id T-103")
     assert overflowing(page) == []
+
+
+def test_a_link_opens_a_filtered_question_and_back_undoes_each_step(visit, tag_report):
+    page = visit(tag_report)
+    states = [state(page)]
+    for change in (
+        lambda: page.select_option("#tag", "refund"),
+        lambda: page.locator("#search").press_sequentially("pay back"),
+        lambda: page.locator(".item").nth(1).click(),
+    ):
+        change()
+        states.append(state(page))
+    assert states[-1] == ("refund", "all", "pay back", [2, 3], "Question 3, id T-103")
+    link = page.url
+    for earlier in reversed(states[:-1]):
+        page.go_back()
+        assert state(page) == earlier
+    page.goto("about:blank")
+    page.goto(link)
+    assert state(page) == states[-1]
+    page.goto("about:blank")
+    page.go_back()
+    assert state(page) == states[-1]
+
+
+def test_search_takes_words_in_any_order_and_not_what_every_row_has(visit, tag_report):
+    page = visit(tag_report)
+    for words, expected in (("BACK parcel", [2]), ("thing", [4]), ("refund", []), ("why", []), ("t-103", [3])):
+        page.fill("#search", words)
+        assert listed(page) == expected
+
+
+def test_the_arrow_keys_step_through_the_list_and_a_long_list_of_options_unfolds(visit, tag_report):
+    page = visit(tag_report)
+    page.locator(".item").first.click()
+    for key, number in (("Down", 2), ("Right", 3), ("Up", 2), ("Left", 1), ("Up", 1)):
+        page.keyboard.press(f"Arrow{key}")
+        assert page.inner_text(".where").startswith(f"Question {number},")
+    assert page.url.endswith("#question=1")
+    assert page.locator(".options li:visible").count() == 3 and not page.locator(".graph caption").count()
+    page.click(".unfold")
+    assert page.locator(".options li:visible").count() == page.locator(".graph tbody tr:visible").count() == 12
+    explanations = Run.read(Path("run")).records[0].graph.explanations
+    assert page.locator(".explanation").all_text_contents() == list(filter(None, explanations)) != []
+
+
+def test_a_prompt_that_letters_the_options_anew_has_a_key(visit, engine):
+    run = rexgot.evaluate(rexgot.load_program("prompt"), [question("+-+")])
+    prompt = "(A) An apt thing n0x2\n(B) an apt thing n0x0"
+    run.records[0].graph.paths[0].steps[0].calls = [(prompt, "A"), ("(A) an apt thing n0x0", "A")]
+    Path("report.html").write_text(run_page(run).render(), encoding="utf-8")
+    keys = visit("report.html").locator(".key").all_text_contents()
+    assert keys == ["In this prompt and its reply, (A) is option C, (B) is option A."]
+
+
+def test_the_page_and_its_charts_follow_a_dark_theme(visit, tag_report):
+    page = visit(tag_report)
+
+    def brightness(selector, style):
+        colour = page.eval_on_selector(selector, f"node => getComputedStyle(node).{style}")
+        return sum(map(int, re.findall(r"\d+", colour)[:3])) / 3
+
+    for scheme, is_dark in (("light", False), ("dark", True)):
+        page.emulate_media(color_scheme=scheme)
+        assert (brightness("body", "backgroundColor") < 60) == is_dark
+        assert (brightness("body", "color") > 200) == (brightness("figure text", "fill") > 200) == is_dark
 
 
 def test_a_comparison_has_its_figures_and_marks_published_ones(visit, cli, server):
@@ -129,11 +239,3 @@ def test_a_comparison_has_its_figures_and_marks_published_ones(visit, cli, serve
         page.set_viewport_size({"width": width, "height": 800})
         page.evaluate("new Promise(requestAnimationFrame)")
         assert overflowing(page) == []
-
-
-def test_mermaid_draws_every_node_and_escapes_text(engine):
-    asked = question("+-", question=f'"]; click a call x() %% `{HOSTILE}`')
-    text = to_mermaid(rexgot.ReXGoT(reasoning="written", paths=1)(**asked.inputs()).graph)
-    label = text.splitlines()[1].removeprefix('  question["').removesuffix('"]')
-    assert "#60;script#62;" in label and not set(label) & set('<>"[]`%')
-    assert (text.count(":::kept"), text.count(":::dropped")) == (3, 3)

@@ -53,6 +53,7 @@ def compare(
         print(comparison.model_dump_json(indent=2, ensure_ascii=True))
     else:
         terminal.show_tables([tables.results_table(comparison), *tables.warnings_table(comparison)])
+        terminal.show(*map(terminal.plain, tables.findings(comparison)))
     failed = sum(row.failed for row in comparison.rows)
     if failed:
         terminal.say(f"{failed} of the questions failed; the same command tries them again")

@@ -1,70 +1,70 @@
 """A graph of thought as a tree in the terminal."""
 
+from collections.abc import Sequence
+
 from rich.console import Group
 from rich.text import Text
 from rich.tree import Tree
 
 from rexgot.cli.terminal import plain
-from rexgot.eval.report.labels import step_title, verdict_word, vote_title
-from rexgot.programs.graph import Graph, Node, StepResult
-from rexgot.question import LETTERS, Question
+from rexgot.dialogue import target_turn
+from rexgot.eval.report.drawing import WRITTEN_BY_THE_MODEL, Column, Drawing, DrawnPath, draw
+from rexgot.programs.graph import Graph
+from rexgot.question import Question
+
+_COLOURS = {"for": "green", "against": "red", "neutral": ""}
 
 
 def render(question: Question, graph: Graph, explain: bool) -> Group:
-    """The dialogue, and under it a tree of the paths, the vote and the answer."""
+    """The dialogue, a tree of the steps and the answer, and a legend."""
+    drawing = draw(graph)
     tree = Tree(plain(graph.question, "bold"))
-    _add_paths(tree, graph, explain)
-    counts = ", ".join(f"{LETTERS[index]} {count}/{graph.vote.voters}" for index, count in enumerate(graph.vote.counts))
-    tree.add(plain(f"{vote_title(graph)}: {counts}"))
-    _add_answer(tree, graph)
-    return Group(*_dialogue_lines(question), Text(), tree)
+    for path in drawing.paths:
+        branch = tree.add(plain(path.title)) if path.title else tree
+        _add_path(branch, path, drawing.names, explain)
+    if drawing.vote:
+        tree.add(_readings(drawing.vote, drawing.names))
+    _add_answer(tree, graph, drawing)
+    return Group(*_dialogue_lines(question), Text(), tree, Text(), *_legend_lines(drawing))
 
 
 def _dialogue_lines(question: Question) -> list[Text]:
-    """The turns, with the target's in bold."""
-    if not question.target:
-        return [plain(turn) for turn in question.dialogue]
-    turns = [plain(turn, "bold" if question.target in turn else "") for turn in question.dialogue]
-    return [*turns, plain(f"Target: {question.target}")]
+    """The turns with the numbers that explanations give them, and the target's in bold."""
+    target = target_turn(question.dialogue, question.target)
+    width = len(str(len(question.dialogue)))
+    lines = []
+    for index, turn in enumerate(question.dialogue):
+        number = Text(f"{index + 1:>{width}}  ", "dim")
+        lines.append(Text.assemble(number, plain(turn, "bold" if index == target else "")))
+    if question.target:
+        lines.append(plain(f"Target: {question.target}"))
+    return lines
 
 
-def _add_paths(tree: Tree, graph: Graph, explain: bool) -> None:
-    for number, path in enumerate(graph.paths, start=1):
-        branch = tree.add(plain(f"Path {number}"))
-        for step in path.steps:
-            _add_step(branch, step, graph, explain)
-        if path.skipped:
-            branch.add(plain(f"nothing left to settle, so not asked: {', '.join(path.skipped)}", "dim"))
-        if path.error:
-            branch.add(plain(f"no vote: {path.error}", "yellow"))
+def _add_path(branch: Tree, path: DrawnPath, names: Sequence[str], explain: bool) -> None:
+    for column, reasons in path.steps:
+        twig = branch.add(_readings(column, names))
+        for reason in reasons if explain else ():
+            about = "" if reason.option is None else f"{names[reason.option]}, "
+            twig.add(plain(f"{about}{WRITTEN_BY_THE_MODEL}: {reason.text}", "italic"))
+    if path.note:
+        branch.add(plain(path.note, "dim" if path.votes else "yellow"))
 
 
-def _add_answer(tree: Tree, graph: Graph) -> None:
-    letters = ", ".join(LETTERS[index] for index in graph.answer) or "none"
-    confidence = "" if graph.confidence is None else f" (confidence {graph.confidence:.2f})"
-    answer = tree.add(Text.assemble(plain(f"Answer: {letters}", "bold"), confidence))
-    for index, option in enumerate(graph.options):
-        chosen = index in graph.answer
-        line = f"{'✓' if chosen else '✗'} {LETTERS[index]} {graph.probabilities[index]:.2f} {option}"
-        leaf = answer.add(plain(line, "green" if chosen else "dim"))
-        if graph.explanations:
-            for turn in graph.explanations[index].splitlines():
-                leaf.add(plain(f"supported by {turn}", "italic"))
+def _readings(column: Column, names: Sequence[str]) -> Text:
+    pairs = zip(names, column.cells, strict=True)
+    readings = [plain(f"{name} {cell.text}", _COLOURS[cell.tone]) for name, cell in pairs if cell]
+    return Text.assemble(plain(column.title), ": ", Text(", ").join(readings))
 
 
-def _add_step(branch: Tree, step: StepResult, graph: Graph, explain: bool) -> None:
-    nodes = [(LETTERS[index], node) for index, node in enumerate(step.nodes) if node]
-    verdicts = Text(", ").join(_verdict(letter, step, node, graph) for letter, node in nodes)
-    twig = branch.add(Text.assemble(plain(step_title(step)), ": ", verdicts))
-    if not explain:
-        return
-    if step.reason:
-        twig.add(plain(step.reason + (" [cut]" if nodes[0][1].cut else ""), "italic"))
-    for letter, node in nodes:
-        if node.reason:
-            twig.add(plain(f"{letter}: {node.reason}{' [cut]' if node.cut else ''}", "italic"))
+def _add_answer(tree: Tree, graph: Graph, drawing: Drawing) -> None:
+    answer = tree.add(plain(f"Answer: {drawing.answer}", "bold"))
+    for index, cell in enumerate(drawing.decision):
+        line = f"{cell.text} ({drawing.names[index]}) {graph.options[index]}"
+        leaf = answer.add(plain(line, "green" if index in graph.answer else ""))
+        for sentence in drawing.explanations[index].splitlines():
+            leaf.add(plain(sentence, "italic"))
 
 
-def _verdict(letter: str, step: StepResult, node: Node, graph: Graph) -> Text:
-    probability = f" {node.probability:.2f}" if graph.reasoning == "scored" else ""
-    return plain(f"{letter} {verdict_word(step, node)}{probability}", "green" if node.right else "red")
+def _legend_lines(drawing: Drawing) -> list[Text]:
+    return [plain(f"{term}: {meaning}", "dim") for term, meaning in drawing.legend.items()]

@@ -22,18 +22,24 @@ def score(
     from rexgot.cli import summary_view
     from rexgot.cli.reading import read
     from rexgot.eval.diagnostics import by_value
-    from rexgot.eval.saved_predictions import read_predictions
-    from rexgot.eval.statistics import paired_difference
+    from rexgot.eval.headline import Difference
+    from rexgot.eval.saved_predictions import read_predictions, refuse_same
     from rexgot.eval.summary import scorecard
     from rexgot.export.own_columns import column_values
 
+    if against:
+        refuse_same(predictions, against)
     rows = read(data, reading, labelled=True)
     questions = rows.questions()
     columns = column_values(rows, by or ())
     records = read_predictions(predictions, questions)
     card = scorecard(questions, records)
     card.diagnostics.by_column = {name: by_value(values, questions, records) for name, values in columns.items()}
-    difference = paired_difference(questions, records, read_predictions(against, questions)) if against else None
-    summary_view.show(card, json, difference)
+    if against:
+        difference = Difference.of(questions, records, read_predictions(against, questions))
+        finding = difference.sentence(str(predictions), str(against), card.diagnostics.on_tags)
+        summary_view.show(card, json, difference.estimates, finding)
+    else:
+        summary_view.show(card, json)
     if card.failed:
         raise Exit(1)

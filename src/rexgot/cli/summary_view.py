@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 
 from rexgot.cli import terminal
+from rexgot.eval.score_tables import column_tables, scores_table, tag_table
 from rexgot.eval.statistics import Estimates
 from rexgot.eval.summary import Scorecard, Summary
-from rexgot.eval.tables import cautions, column_tables, tag_table
 from rexgot.export.columns import Prediction
 from rexgot.inference.records import Record
 
 _MOST_SHOWN = 5
-_REVIEWED_SHARES = (0.1, 0.2, 0.5)
 
 
 class Troubles:
@@ -90,19 +89,15 @@ class TagCounts:
         terminal.show(grid, *notes, to_stderr=to_stderr)
 
 
-def show(card: Scorecard, as_json: bool, difference: Estimates | None = None) -> None:
-    """Print the scores, with the paired `difference` from other predictions if there is one."""
+def show(card: Scorecard, as_json: bool, difference: Estimates | None = None, finding: str = "") -> None:
+    """Print the scores. `difference` is the paired one from other predictions, and `finding` says it in words."""
     if as_json:
         _print_json(card, difference)
         return
-    rows = _score_rows(card)
-    if difference:
-        rows += [(f"{name.upper()} difference", each.text(signed=True)) for name, each in difference.items()]
-    title = "predictions"
-    if isinstance(card, Summary):
-        title = card.title
-        rows += _run_rows(card)
-    terminal.show(terminal.table(["", title], rows), "")
+    scores = scores_table(card, card.title if isinstance(card, Summary) else "predictions", difference)
+    terminal.show(terminal.table(scores.header, scores.rows), "")
+    if finding:
+        terminal.show(terminal.plain(finding), "")
     terminal.show_tables([*tag_table(card.diagnostics), *column_tables(card.diagnostics)])
 
 
@@ -111,37 +106,3 @@ def _print_json(card: Scorecard, difference: Estimates | None) -> None:
     if difference:
         fields["difference"] = {name: estimate.model_dump() for name, estimate in difference.items()}
     print(json.dumps(fields, indent=2))
-
-
-def _score_rows(card: Scorecard) -> list[tuple[str, str]]:
-    rows = [("Questions", f"{card.questions}, {card.failed} failed")]
-    if card.intervals:
-        rows += [
-            ("F1", card.intervals["f1"].text()),
-            ("EM", card.intervals["em"].text()),
-            ("Micro-F1", f"{card.micro_f1:.1f}"),
-            ("MCCI F1", f"{card.mcci_f1:.1f}"),
-            ("Options a question", f"{card.mean_selected:.2f} selected, {card.mean_right:.2f} right"),
-        ]
-    exclusions = card.diagnostics.exclusions
-    if exclusions and exclusions.gold:
-        rows.append(("Lost in step I", f"{exclusions.lost} of {exclusions.gold} right options"))
-    review = [each for each in card.diagnostics.review if each.share in _REVIEWED_SHARES]
-    if review:
-        rows.append(("EM after review", ", ".join(f"{each.em:.1f} at {each.share:.0%} of rows" for each in review)))
-    if card.failed:
-        rows.append(("EM, failures as misses", f"{card.em_with_failures:.1f}"))
-    return rows
-
-
-def _run_rows(summary: Summary) -> list[tuple[str, str]]:
-    """What is known only of our own runs: the prior, the spending and the warnings."""
-    select = summary.settings.get("select") or "any"
-    cost = "unknown cost" if summary.cost is None else f"${summary.cost:.4f}"
-    rows = [
-        ("Prior on the count", f"{summary.prior}, select {select}"),
-        ("Spent", f"{summary.seconds:.1f} s, {summary.usage.calls} calls, {summary.usage.tokens} tokens, {cost}"),
-    ]
-    if learning := summary.learning_usage:
-        rows.append(("Spent on the shots", f"{learning.calls} calls, {learning.tokens} tokens"))
-    return rows + [("Warning", caution) for caution in cautions(summary)]
