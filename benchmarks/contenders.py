@@ -133,7 +133,7 @@ def paper_pattern(task: Task) -> Measurement:
     # Without the templates that read a verdict from the logits, every verdict is written, as in the paper.
     program = rexgot.ReXGoT(reasoning="written", paths=3)
     for step in program.steps:
-        in_prose = {"seq2seq": {"steps": {step.name: {"rationale_then_score": None}}}}
+        in_prose = {"seq2seq": {"steps": {step.name: {"rationale_then_score": None, "score_then_reason": None}}}}
         step.profiles = Profiles(merged(step.profiles.layers, in_prose))
     return _evaluate(task, lm, program)
 

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 import dspy
 
+from rexgot.lm.transcript import transcribing
+from rexgot.programs.asking.askers import ScoredThenReason
 from rexgot.programs.asking.call import Call
+from rexgot.programs.asking.reasons import reasons_for
 from rexgot.programs.evidence import Evidence, EvidenceByOption
 from rexgot.programs.graph import Node, StepResult
 from rexgot.programs.selection import options_in_play
@@ -14,10 +17,14 @@ from rexgot.programs.trail import Standing, Trail
 
 
 class Examination(NamedTuple):
-    """A step's evidence, and how it judges the options by their standing. Most steps say what is selected so far."""
+    """A step's evidence, and how it judges the options by their standing. Most steps say what is selected so far.
+
+    With `only_excludes`, a verdict of right means kept.
+    """
 
     evidence: EvidenceByOption
     judge: Callable[[Standing], Sequence[bool]] = lambda standing: standing.right
+    only_excludes: bool = False
 
 
 def concluded(call: Call, examination: Examination, exchanges: list[tuple[str, str]]) -> dspy.Prediction:
@@ -27,6 +34,15 @@ def concluded(call: Call, examination: Examination, exchanges: list[tuple[str, s
     nodes: list[Node | None] = [None] * len(right)
     for index, readings in evidence.items():
         nodes[index] = _node(readings, right[index], standing.probabilities[index], call.form.per_option)
+    if isinstance(call.asker, ScoredThenReason):
+        # To keep an option is not yet to say that it is right, so only its exclusion needs a reason.
+        verdicts = {index: right[index] for index in every if not (examination.only_excludes and right[index])}
+        with transcribing() as written:
+            reasons = reasons_for(call, verdicts, every)
+        exchanges = [*exchanges, *sorted(written)]
+        for index, own in reasons.items():
+            node = nodes[index] or Node(right=right[index], probability=standing.probabilities[index])
+            nodes[index] = node.model_copy(update={"reason": own})
     reason = "" if call.form.per_option else _reason_for_list(evidence)
     result = StepResult(name=call.name, nodes=nodes, reason=reason, calls=exchanges)
     steps = call.earlier.steps if call.earlier else ()

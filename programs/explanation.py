@@ -1,52 +1,147 @@
-"""Explaining a scored decision by the turns that support it."""
+"""A short text for every option, which says why it was or was not selected."""
 
-import dspy
+from collections.abc import Mapping, Sequence
 
 from rexgot.dialogue import one_line
-from rexgot.programs.asking.call import PathContext
-from rexgot.programs.asking.requests import gather_evidence
+from rexgot.option import name_of, with_parents
+from rexgot.programs.attribution import TurnEffect
 from rexgot.programs.decision.catch_alls import CatchAlls
-from rexgot.programs.decision.rule import sigmoid
+from rexgot.programs.decision.priors import ANY
+from rexgot.programs.decision.rule import DecisionRule, sigmoid
 from rexgot.programs.graph import Graph, Support
+from rexgot.programs.outcome import decided_again
 from rexgot.programs.settings import Settings
-from rexgot.programs.step import Step
 from rexgot.question import Question
-from rexgot.signatures import ClassifyOption
-from rexgot.threads import fan_out
 
-_MOST_SHOWN = 3
-# A further turn is shown only if it is nearly as good as the best.
+# In log-odds. A turn whose removal moves a score less than the first is not named. Less than the second, it may only
+# be one of several that say the same.
+_LEAST_EFFECT = 0.15
+_CLEAR_EFFECT = 1.0
+_MOST_SUPPORTING = 3
+# A further turn is listed only if it is nearly as good as the best.
 _SHARE_OF_BEST = 0.8
+_LONGEST_QUOTE = 160
+_NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
-def explained(question: Question, graph: Graph, lm: dspy.BaseLM) -> Graph:
-    """Asks, of each turn alone in the window that decided, whether a selected option follows from it.
-
-    The step is no part of a program, so optimizers and fine-tuning leave it alone.
-    """
-    step = Step("classify", ClassifyOption)
-    step.predict.update_config(temperature=0.0)
-    step.set_lm(lm)
-    path = PathContext(Settings(reasoning="scored"))
-
-    def read(option: str, turn: int) -> Support:
-        alone = Question(dialogue=[question.dialogue[turn]], question=question.question, options=[option])
-        evidence = gather_evidence(step.call(alone, {}, path), [0])
-        return Support(turn=turn, probability=sigmoid(evidence[0][0].score))
-
-    def best(index: int) -> list[Support]:
-        nodes = (step.nodes[index] for path in graph.paths for step in path.steps if len(step.nodes) > index)
-        span = next((node.turns for node in nodes if node and node.turns), (0, len(question.dialogue)))
-        turns = [turn for turn in range(*span) if question.dialogue[turn].strip()]
-        found = fan_out(lambda turn: read(question.options[index], turn), turns)
-        ranked = sorted(found, key=lambda each: -each.probability)
-        return [each for each in ranked[:_MOST_SHOWN] if each.probability > _SHARE_OF_BEST * ranked[0].probability]
-
-    explained_options = set(graph.answer).intersection(CatchAlls.of(question.options).ordinary)
-    support = [best(index) if index in explained_options else [] for index in range(len(question.options))]
-    texts = ["\n".join(describe_support(question, each) for each in own) for own in support]
-    return graph.model_copy(update={"support": support, "explanations": texts})
+def explained(
+    question: Question, graph: Graph, settings: Settings, effects: Mapping[int, Sequence[TurnEffect]] | None
+) -> Graph:
+    """The graph with its explanations. Without `effects`, they are the reasons that the steps wrote."""
+    everyone = range(len(question.options))
+    if effects is None:
+        texts = {index: _written_reason(graph, index) for index in everyone}
+        named: dict[int, TurnEffect | None] = {}
+    else:
+        named = {index: _deciding_turn(own, index in graph.answer) for index, own in effects.items()}
+        texts = {index: _describe_turn(question, named[index], index in graph.answer) for index in effects}
+    texts |= _catch_all_texts(question, graph.answer)
+    for index, sentence in _changes(question, graph, settings).items():
+        texts[index] = f"{texts[index]} {sentence}"
+    found = {
+        "explanations": [texts[index] for index in everyone],
+        "named_turns": [effect.turn if (effect := named.get(index)) else None for index in everyone],
+        "support": effects and [_support(effects.get(index, ()), named.get(index)) for index in everyone],
+    }
+    return graph.model_copy(update=found)
 
 
-def describe_support(question: Question, support: Support) -> str:
-    return f"turn {support.turn + 1} ({support.probability:.2f}): {one_line(question.dialogue[support.turn])}"
+def _deciding_turn(effects: Sequence[TurnEffect], selected: bool) -> TurnEffect | None:
+    """The turn that counts most for a selected option, or most against any other."""
+    if not effects:
+        return None
+    if not selected:
+        against = min(effects, key=lambda effect: effect.removal)
+        # Against an empty dialogue, a lone turn would seem to deny all that it does not mention.
+        return against if against.removal <= -_CLEAR_EFFECT and len(effects) > 1 else None
+    strongest = max(effects, key=lambda effect: effect.removal)
+    if strongest.removal >= _CLEAR_EFFECT:
+        return strongest
+    enough_alone = [effect for effect in effects if (effect.alone or 0) > 0]
+    if enough_alone:
+        return max(enough_alone, key=lambda effect: effect.removal)
+    return strongest if strongest.removal >= _LEAST_EFFECT else None
+
+
+def _describe_turn(question: Question, effect: TurnEffect | None, selected: bool) -> str:
+    if effect is None:
+        return (
+            "It fits the dialogue, but no one turn bears it out."
+            if selected
+            else "Nothing in the dialogue bears it out."
+        )
+    text = one_line(question.dialogue[effect.turn])
+    quote = text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE].rstrip() + "…"
+    return f'Turn {effect.turn + 1} speaks {"for" if selected else "against"} it: "{quote}"'
+
+
+def _support(effects: Sequence[TurnEffect], named: TurnEffect | None) -> list[Support]:
+    """The named turn of a selected option, and then those that bear it out about as well."""
+    if named is None or named.alone is None:
+        return []
+    ranked = sorted(effects, key=lambda effect: (effect is not named, -(effect.alone or 0)))
+    first, *others = (Support(turn=effect.turn, probability=sigmoid(effect.alone or 0)) for effect in ranked)
+    least = max(0.5, _SHARE_OF_BEST * first.probability)
+    return [first, *(each for each in others if each.probability > least)][:_MOST_SUPPORTING]
+
+
+def _written_reason(graph: Graph, index: int) -> str:
+    """The latest reason for the verdict that the option got in the end. One about it alone comes before a list's."""
+    selected = index in graph.answer
+    steps = [step for path in graph.paths if path.error is None for step in reversed(path.steps)]
+    judged = [(step, step.nodes[index]) for step in steps if len(step.nodes) > index]
+    agreeing = [(step, node) for step, node in judged if node and node.right == selected]
+    reasons = [node.reason for _, node in agreeing] + [step.reason for step, _ in agreeing]
+    reason = next(filter(None, reasons), None)
+    return f"The model wrote: {one_line(reason)}" if reason else "The model wrote no reason for this."
+
+
+def _catch_all_texts(question: Question, answer: Sequence[int]) -> dict[int, str]:
+    catch_alls = CatchAlls.of(question.options)
+    texts = {}
+    for index in catch_alls.none:
+        texts[index] = "No other option applies." if index in answer else "It stands for no other option applying."
+    for index in catch_alls.all:
+        texts[index] = "Every other option applies." if index in answer else "Not every other option applies."
+    return texts
+
+
+def _changes(question: Question, graph: Graph, settings: Settings) -> dict[int, str]:
+    """For each option that the model's own scores would have decided otherwise, what changed it."""
+    policy = settings.policy
+    unlabelled = policy._replace(rule=None)
+    # Each policy adds one thing to the one before, and the last to change an option is its cause.
+    causes = [(unlabelled, f"`select` is {settings.select}")] if policy.select != ANY else []
+    if rule := policy.rule:
+        counted = DecisionRule(metric=rule.metric, slope=rule.slope, count_prior=rule.count_prior)
+        if rule.count_prior:
+            causes.append((policy._replace(rule=counted), _usual_count(len(graph.answer))))
+        causes.append((policy, ""))
+    before = decided_again(question, graph, unlabelled._replace(select=ANY))
+    changed = set(before).symmetric_difference(graph.answer).intersection(CatchAlls.of(question.options).ordinary)
+    sentences = {}
+    for stage, cause in causes:
+        after = decided_again(question, graph, stage)
+        for index in changed.intersection(set(before).symmetric_difference(after)):
+            sentences[index] = _describe_change(index in graph.answer, cause)
+        before = after
+    return sentences | _implied_parents(question, graph.answer)
+
+
+def _describe_change(added: bool, cause: str) -> str:
+    cause = cause or f"your labels had {'more' if added else 'fewer'} right options like it than the model expects"
+    return f"{'Added' if added else 'Dropped'}, because {cause}."
+
+
+def _usual_count(count: int) -> str:
+    number = _NUMBERS[count] if count < len(_NUMBERS) else count
+    return f"in your labels {number} {'option is' if count < 2 else 'options are'} often right"
+
+
+def _implied_parents(question: Question, answer: Sequence[int]) -> dict[int, str]:
+    return {
+        parent: f'It is the parent of "{name_of(question.options[child])}".'
+        for child in answer
+        for parent in with_parents(question.options, [child])
+        if parent != child
+    }

@@ -79,8 +79,11 @@ class Support(BaseModel):
 class Graph(BaseModel):
     """`scores` and `prior` are what the decision rule was given. An option that was ruled out for good has no score.
 
-    `confidence` is the probability that the whole answer is right. `support` has the turns that support each selected
-    option, best first, and `explanations` has their text. Both are measured after the decision, and play no part in it.
+    `confidence` is the probability that the whole answer is right.
+
+    With `explain=True`, `explanations` has a text for every option, and `named_turns` the turn that each text names.
+    `support` has the turns that bear out each selected option, the named one first. They are measured after the
+    decision, and play no part in it.
     """
 
     question: str
@@ -96,6 +99,7 @@ class Graph(BaseModel):
     confidence: float | None = None
     support: list[list[Support]] | None = None
     explanations: list[str] | None = None
+    named_turns: list[int | None] | None = None
 
     @property
     def unparsed(self) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rexgot.lm.embedding import embed
-from rexgot.programs.decision.decide import decide
+from rexgot.programs.decision.decide import Policy, decide
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.decision.similar import texts_to_encode
 from rexgot.programs.graph import Graph, Path
@@ -29,6 +29,12 @@ def decided_graph(question: Question, paths: list[Path], settings: Settings) -> 
         learned_rule=settings.rule is not None,
         confidence=decision.confidence,
     )
+
+
+def decided_again(question: Question, graph: Graph, policy: Policy) -> list[int]:
+    """The answer that the same paths give under another policy."""
+    tally = tally_of(graph.paths, graph.vote)
+    return decide(question, tally, policy, vectors_for(policy.rule, question)).answer
 
 
 def vectors_for(rule: DecisionRule | None, question: Question) -> np.ndarray | None:

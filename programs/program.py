@@ -20,8 +20,9 @@ from rexgot.programs import paths as drawing
 from rexgot.programs.asking.askers import Asker
 from rexgot.programs.asking.call import PathContext, current_path
 from rexgot.programs.asking.profile import Plan
+from rexgot.programs.attribution import turn_effects
 from rexgot.programs.explanation import explained
-from rexgot.programs.graph import Path
+from rexgot.programs.graph import Graph, Path
 from rexgot.programs.lesson import Lesson, current_lesson, shots_shown
 from rexgot.programs.outcome import decided_graph
 from rexgot.programs.saving import ProgramFile, Tuning
@@ -83,8 +84,8 @@ class Program(BlockingForward, dspy.Module):
         if lesson := self.learn():
             settings = settings.model_copy(update={"rule": lesson.rule})
         graph = decided_graph(question, paths, settings)
-        if explain and graph.reasoning == "scored":
-            graph = explained(question, graph, self.main_lm())
+        if explain:
+            graph = self._explained(question, graph, settings)
         return dspy.Prediction(
             answer=graph.answer,
             probabilities=graph.probabilities,
@@ -92,6 +93,11 @@ class Program(BlockingForward, dspy.Module):
             graph=graph,
             warnings=[],
         )
+
+    def _explained(self, question: Question, graph: Graph, settings: Settings) -> Graph:
+        if self.asker().writes_first:
+            return explained(question, graph, settings, effects=None)
+        return explained(question, graph, settings, turn_effects(question, graph, self.steps, self.main_lm(), settings))
 
     def prepare(self) -> None:
         """Do all that comes before the first question, so that no question's time or bill includes it."""

@@ -20,11 +20,13 @@ def options_to_examine(call: Call) -> list[int]:
         return _not_ruled_out(earlier, everyone) if call.asker.reads_logits else everyone
     kept = _kept(call, everyone)
     if call.role == "refines":
-        return _worth_refining(call, earlier, kept)
+        # A list that shows the earlier steps' reasons needs the excluded options too.
+        shows_reasons = call.asker.reasoning == "written" and not call.form.per_option
+        return _worth_refining(call, earlier, everyone if shows_reasons else kept)
     if call.has_long_list:
         return kept
     # A written step I may be wrong to exclude, so the paper takes a second look at every option.
-    return kept if kept and call.asker.reasoning == "scored" else everyone
+    return kept if kept and not call.asker.writes_first else everyone
 
 
 def options_in_play(call: Call, examined: Sequence[int]) -> list[int]:

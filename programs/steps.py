@@ -28,10 +28,12 @@ class OptionExclusion(Step):
     def examine(self, call: Call, options: Sequence[int]) -> Examination:
         """In this step's verdicts, right means kept."""
         if call.is_one_pass:
-            return super().examine(call, options)._replace(judge=partial(_not_clearly_wrong, call, options))
-        if call.asker.reasoning == "scored":
-            return _ranked_in_rounds(call, options)
-        return super().examine(call, options)
+            examination = super().examine(call, options)._replace(judge=partial(_not_clearly_wrong, call, options))
+        elif call.asker.writes_first:
+            examination = super().examine(call, options)
+        else:
+            examination = _ranked_in_rounds(call, options)
+        return examination._replace(only_excludes=True)
 
 
 class ErrorAnalysis(Step):

@@ -10,6 +10,7 @@ from rexgot.signatures.baselines import (
     WriteAnswers,
 )
 from rexgot.signatures.fields import Verdict
+from rexgot.signatures.reasons import GiveReason
 from rexgot.signatures.steps import AnalyseOption, CombineInformation, ExcludeOptions, for_several
 
 BUILT_IN = {
@@ -35,6 +36,7 @@ __all__ = [
     "ClassifyOption",
     "CombineInformation",
     "ExcludeOptions",
+    "GiveReason",
     "PickMostPlausible",
     "PickMostWrong",
     "Verdict",

@@ -50,7 +50,18 @@ def test_one_command_trains_ships_and_calibrates_an_adapter(mix, tiny, monkeypat
     profile.shipped.cache_clear()
     train = importlib.import_module("train")
     monkeypatch.setattr(train, "HELD_OUT", 4)
-    arguments = ["--lm", model, "--name", "tiny-2", "--questions", "16", "--calibration-questions", "12"]
+    arguments = [
+        "--lm",
+        model,
+        "--name",
+        "tiny-2",
+        "--questions",
+        "16",
+        "--reasons",
+        "4",
+        "--calibration-questions",
+        "12",
+    ]
     monkeypatch.setattr(sys, "argv", ["train.py", "mix", *arguments])
     train.main()
     with dspy.context(lm=rexgot.load_lm(model)):

@@ -36,6 +36,8 @@ LOST_IN_STEP_ONE = 0.04
 # The programs whose first steps have templates of their own. The other ablations share those of `rexgot`.
 ADAPTED_PROGRAMS = ("rexgot", "rexgot-no-rex", "team")
 
+ByTemplate = dict[str, tuple[float, float]]
+
 
 class Row(NamedTuple):
     """A question, and what each template made of its options. The first column is that of the first step."""
@@ -88,7 +90,7 @@ def features_of(rows: Sequence[Row], templates: Sequence[str]) -> np.ndarray:
     return padded([np.array([line(row, index) for index in range(len(row.question.options))]) for row in rows], 0.0)
 
 
-def by_template(templates: Sequence[str], point: Sequence[float]) -> dict[str, tuple[float, float]]:
+def by_template(templates: Sequence[str], point: Sequence[float]) -> ByTemplate:
     return {template: (point[2 * place], point[2 * place + 1]) for place, template in enumerate(templates)}
 
 
@@ -105,13 +107,14 @@ def fit_first_step(rows: Sequence[Row], longest: int, metric: Metric) -> StepWei
     return StepWeights(bias=0.0, weights=by_template(templates, point), prior=prior(point[2:]))
 
 
-def fit_refinements(rows: Sequence[Row], first: StepWeights) -> dict[str, tuple[float, float]]:
-    """What the later steps add to the scores of the `first`."""
+def fit_refinements(rows: Sequence[Row], first: StepWeights, known: ByTemplate) -> ByTemplate:
+    """What the later steps add to the scores of the `first`, and of the refinements that are `known`."""
     rows = [row for row in rows if len(row.columns) > 1]
-    templates = sorted({column.source.template for row in rows for column in row.columns[1:]})
+    templates = sorted({column.source.template for row in rows for column in row.columns[1:]} - known.keys())
     if not templates:
         return {}
-    scores = features_of(rows, list(first.weights)) @ np.ravel(list(first.weights.values()))
+    fixed = first.weights | known
+    scores = features_of(rows, list(fixed)) @ np.ravel(list(fixed.values()))
     sizes = size_weights(rows, first.prior, -np.inf)
     point = best_point(rows, features_of(rows, templates), scores, sizes, np.zeros((*sizes.shape, 0)))
     return by_template(templates, point)
@@ -140,7 +143,7 @@ def first_step_of(name: str) -> Program:
 def calibrate(
     mix: Path, lm: dspy.BaseLM, count: int, programs: Sequence[str] = ADAPTED_PROGRAMS, metric: Metric = "f1"
 ) -> None:
-    """`rexgot` is fitted on `count` questions, and any other program on a third of them."""
+    """`rexgot` is fitted on `count` questions, its written steps on an eighth, and another program on a third."""
     drawn = islice(Mix(mix, "test").questions(), count)
     questions = [question for question in drawn if len(question.options) > 1]
     own = profile.shipped().of(backend_of(lm).profile_keys)
@@ -152,8 +155,11 @@ def calibrate(
             if name == "rexgot":
                 # Each of these depends on what was written before it.
                 write(own.name, Calibration(relative_exclusion=fit_exclusion(read(first_step_of(name), asked))))
-                rows = read(rexgot.ReXGoT(reasoning="scored"), asked)
-                write(own.name, Calibration(refinements=fit_refinements(rows, first)))
+                scored = fit_refinements(read(rexgot.ReXGoT(reasoning="scored"), asked), first, {})
+                write(own.name, Calibration(refinements=scored))
+                if own.adapter:
+                    rows = read(rexgot.ReXGoT(reasoning="written"), questions[: count // 8])
+                    write(own.name, Calibration(refinements=fit_refinements(rows, first, scored)))
 
 
 def main() -> None:

@@ -7,13 +7,14 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from rexgot import Option, Question
 from rexgot.programs.decision.catch_alls import CatchAlls
 
 WRITTEN_FOLDER = Path(__file__).with_name("written")
-# How often each source is drawn, in percent. Noisy sets and long rows are drawn less.
-WRITTEN = {"inferences": 28, "tags": 42}
+# How often each source is drawn, relative to the others. Noisy sets and long rows are drawn less.
+WRITTEN = {"inferences": 34, "tags": 42}
 SETS = {
     "clinc150": 7,
     "hwu64": 2,
@@ -94,13 +95,36 @@ def as_row(stored: dict) -> Row:
     return Row(stored["Dialogue"], target, stored["Question"], stored["Choices"], right, stored.get("Tags", []))
 
 
-def written_rows(kind: str, split: str) -> list[Row]:
-    """Rows that share an id, and so a dialogue or a tag set, are in the same split."""
+def stored_rows(kind: str, split: str) -> list[dict]:
+    """Written rows that share an id, and so a dialogue or a tag set, are in the same split."""
     stored = [row for path in sorted((WRITTEN_FOLDER / kind).glob("*.jsonl")) for row in read_rows(path)]
-    rows = [row for row in stored if (zlib.crc32(row["ID"].encode()) % TEST_ONE_IN == 0) == (split == "test")]
+    return [row for row in stored if (zlib.crc32(row["ID"].encode()) % TEST_ONE_IN == 0) == (split == "test")]
+
+
+def written_rows(kind: str, split: str) -> list[Row]:
+    rows = stored_rows(kind, split)
     if split == "train":
         rows += [row for row in rows if row.get("Kind") in DRAWN_TWICE]
     return list(map(as_row, rows))
+
+
+class Reason(NamedTuple):
+    """A question with one option, and why that is right or wrong."""
+
+    question: Question
+    text: str
+
+
+def written_reasons() -> list[Reason]:
+    """Those of the training split, in a fixed random order."""
+    reasons = []
+    for stored in (stored for kind in WRITTEN for stored in stored_rows(kind, "train")):
+        row = as_row(stored)
+        asked = {"dialogue": row.dialogue, "target": row.target, "question": row.question}
+        for option, right, text in zip(row.options, row.right, stored.get("Reasons", ()), strict=False):
+            if text:
+                reasons.append(Reason(Question(**asked, options=[option], answer=[0] if right else []), text))
+    return random.Random(0).sample(reasons, len(reasons))
 
 
 def said(speaker: str, text: str) -> str:

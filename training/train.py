@@ -16,22 +16,29 @@ from pathlib import Path
 import dspy
 from accelerate import Accelerator
 from calibrate import calibrate
-from mix import Mix
+from mix import Mix, Reason, written_reasons
 from safetensors.torch import load_file, save_file
 
 import rexgot
+from rexgot.lm.backends import text_of
 from rexgot.lm.model import NamedLM
 from rexgot.lm.weights import Weights, checksum
-from rexgot.optimize.finetuning.examples import narrowed, training_examples
+from rexgot.optimize.finetuning.examples import TrainingExample, narrowed, training_examples
 from rexgot.optimize.finetuning.losses import EncodedExample
 from rexgot.optimize.finetuning.recipe import Recipe
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer
 from rexgot.programs.asking import profile
+from rexgot.programs.asking.call import PathContext
+from rexgot.programs.asking.reasons import reason_request
+from rexgot.programs.settings import Settings
+from rexgot.programs.windows import Window
 
 BATCH = 16
 HELD_OUT = 64
 MOST_TOKENS = 450
+# A reason's loss is far larger than a verdict's, and must not drown it.
+REASON_SHARE = 0.5
 # The share of the questions that teaches each step. Step II learns from `team`, whose prompt it shares.
 SHARES = {"exclude": 0.58, "combine": 0.38, "classify": 0.04}
 PROGRAMS = {"exclude": "rexgot", "combine": "rexgot", "classify": "team"}
@@ -62,12 +69,28 @@ def examples_of(questions: Sequence[rexgot.Question], lm: NamedLM) -> list[Examp
     return [own for own in encoded if 0 < sum(each.job.size for each in own) <= MOST_TOKENS]
 
 
+def reason_examples(reasons: Sequence[Reason], lm: NamedLM) -> list[Examples]:
+    """The real request for each reason, with the written one as its reply."""
+    step = rexgot.ReXGoT().analyse
+    path = PathContext(Settings(reasoning="written"))
+
+    def example(question: rexgot.Question, reason: str) -> EncodedExample:
+        request = reason_request(step.call(question, {}, path), 0, bool(question.gold), Window(question.dialogue))
+        prompt = text_of(request.adapter.format(request.signature, [], request.inputs))
+        return EncodedExample.of(TrainingExample(prompt, reply=reason, share=REASON_SHARE), lm.engine.vocabulary)
+
+    return [[example(*reason)] for reason in reasons]
+
+
 def train(arguments: argparse.Namespace, lm: NamedLM) -> TrainableModel:
     questions = list(islice(Mix(arguments.mix, "train").questions(), HELD_OUT + arguments.questions))
     with dspy.context(lm=lm):
-        examples = examples_of(questions, lm)
-    held_out = list(chain(*examples[:HELD_OUT]))
-    batches = [list(chain(*examples[start : start + BATCH])) for start in range(HELD_OUT, len(examples), BATCH)]
+        verdicts = examples_of(questions, lm)
+        reasons = reason_examples(written_reasons()[: arguments.reasons], lm)
+    held_out = list(chain(*verdicts[:HELD_OUT]))
+    examples = verdicts[HELD_OUT:] + reasons
+    random.Random(0).shuffle(examples)
+    batches = [list(chain(*examples[start : start + BATCH])) for start in range(0, len(examples), BATCH)]
     started = time.monotonic()
 
     def progress(update: int, total: int, loss: str) -> None:
@@ -79,7 +102,7 @@ def train(arguments: argparse.Namespace, lm: NamedLM) -> TrainableModel:
     checkpoint = arguments.checkpoints / f"{arguments.name}-{arguments.questions}.safetensors"
     trainer = Trainer(trainable, Accelerator(cpu=lm.engine.device == "cpu"), arguments.learning_rate, checkpoint)
     history = trainer.train(batches, held_out, 1, progress)
-    print(f"{len(examples) - HELD_OUT} questions in {history.seconds / 60:.0f} minutes")
+    print(f"{len(verdicts) - HELD_OUT} questions and {len(reasons)} reasons in {history.seconds / 60:.0f} minutes")
     print(f"held-out loss {history.checks[-1].held_out_loss:.3f}", flush=True)
     return trainable
 
@@ -109,6 +132,7 @@ def main() -> None:
     parser.add_argument("--name", help="the adapter's folder among the profiles; default: the model's name and -2")
     parser.add_argument("--start", type=Path, help="an adapter to go on from")
     parser.add_argument("--questions", type=int, default=5600)
+    parser.add_argument("--reasons", type=int, default=3000)
     parser.add_argument("--learning-rate", type=float, default=5e-4)
     parser.add_argument("--calibration-questions", type=int, default=600)
     parser.add_argument("--checkpoints", type=Path, default=Path("runs/adapters"))

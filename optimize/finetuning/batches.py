@@ -53,7 +53,7 @@ class Batches:
         parts, first = [], self.program.steps[0]
         for step in (step for step in self.program.steps if step.name in self.steps):
             asked = questions if self.fixed_order and step is first else shuffled
-            if step is not first and self.program.asker().reasoning == "scored":
+            if step is not first and not self.program.asker().writes_first:
                 asked = [narrowed(each, _ALONE if step.form.per_option else _LISTED, rng) for each in asked]
             parts.append(training_examples(self.program, step.name, asked, self.soft))
         found = [list(chain.from_iterable(each)) for each in zip(*parts, strict=True)]

@@ -78,7 +78,7 @@ def has_fixed_order(program: Program, questions: Sequence[Question]) -> bool:
     """Whether the first step always reads one same list. Unshuffled, that is far easier to learn."""
     first = program.steps[0]
     template = taught_template(program, first)
-    if not (isinstance(template, Listed) and template.anchor and program.asker().reasoning == "scored"):
+    if not (isinstance(template, Listed) and template.anchor) or program.asker().writes_first:
         return False
     lists = {tuple(question.options) for question in questions}
     return len(lists) == 1 and len(lists.pop()) <= first.profile().longest_list
@@ -89,9 +89,12 @@ def training_examples(
 ) -> list[list[TrainingExample]]:
     """Each question's examples for the step `name`. It has none if it is too long or an earlier step is unparsed."""
     program = program.with_settings(paths=1, select=None)
+    if not program.asker().writes_first:
+        # Labels teach verdicts, and not the reasons that follow them.
+        program = program.with_settings(reasoning="scored")
     program.origin = None
     # A written prompt shows the earlier steps' reasons, so those steps must really run.
-    is_written = program.asker().reasoning == "written"
+    is_written = program.asker().writes_first
     live_steps = [step.name for step in program.steps if step.name != name] if is_written else []
 
     def examples(question: Question) -> list[TrainingExample]:

@@ -135,7 +135,7 @@ class _Finetuning:
         self._taught = {step.name: taught_template(program, step) for step in program.steps if step.name in self._steps}
         for name, template in self._taught.items():
             self._program = _with_step_settings(self._program, name, templates=[template.name], samples=1, weight=1.0)
-        adapted = program.asker().reasoning == "scored" and any(each.uses_lora for each in self._taught.values())
+        adapted = not program.asker().writes_first and any(each.uses_lora for each in self._taught.values())
         self._start = program.asker().profile.adapter_weights if adapted else None
         self._questions = load_data(trainset, labelled=teacher is None)
         if self._teacher:

@@ -41,4 +41,4 @@ def trainable_steps(program: Program) -> list[str]:
         raise InputError("this program is fine-tuned already; start from a program's name or a compiled file")
     names = [step.name for step in program.steps]
     # Written steps before the last pass reasons on, and there are no gold reasons to teach them.
-    return names if program.asker("seq2seq").reasoning == "scored" else names[-1:]
+    return names[-1:] if program.asker("seq2seq").writes_first else names

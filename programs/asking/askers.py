@@ -45,6 +45,7 @@ class Asker:
     Attributes:
         reasoning: The value of the setting that chooses this way.
         reads_logits: Whether it gives scores, and not only votes.
+        writes_first: Whether the model writes before its verdict, which then depends on that text.
     """
 
     profile: Profile
@@ -53,6 +54,7 @@ class Asker:
 
     reasoning: ClassVar[Reasoning]
     reads_logits: ClassVar[bool]
+    writes_first: ClassVar[bool]
 
     @property
     def longest_list(self) -> int:
@@ -86,6 +88,7 @@ class Written(Asker):
 
     reasoning = "written"
     reads_logits = False
+    writes_first = True
 
     @property
     def longest_list(self) -> int:
@@ -118,6 +121,7 @@ class Scored(Asker):
 
     reasoning: ClassVar[Reasoning] = "scored"
     reads_logits = True
+    writes_first = False
 
     @property
     def longest_list(self) -> int:
@@ -162,10 +166,24 @@ class Scored(Asker):
         )
 
 
+class ScoredThenReason(Scored):
+    """The verdicts are scored, and the model then writes a reason for each, as `reasons.py` describes."""
+
+    reasoning = "written"
+
+    def plan(self, effort: Effort) -> Plan:
+        return self.profile.plans["score_then_reason"][effort]
+
+    def samples(self, settings: StepSettings, number: int) -> list[Sample]:
+        further = [Sample(number, template, rotation=number) for template in self.templates.score_then_reason or ()]
+        return [*super().samples(settings, number), *further]
+
+
 class RationaleThenScored(Scored):
     """The model writes only its reason, and the verdict is read from the logits, so no reply can be unparsed."""
 
     reasoning = "written"
+    writes_first = True
 
     @property
     def is_random(self) -> bool:
@@ -197,6 +215,8 @@ def asker_for(profile: Profile, templates: StepTemplates, wanted: Reasoning | No
         return Scored(profile, templates, wording)
     if templates.written is None:
         raise ModelError(f"a model of the kind {profile.name} cannot write; use --reasoning scored, or flan-t5-base")
+    if profile.reasons and templates.score_then_reason is not None and not _usable_adapter(profile):
+        return ScoredThenReason(profile, templates, wording)
     if templates.rationale_then_score and not _usable_adapter(profile):
         return RationaleThenScored(profile, templates, wording)
     return Written(profile, templates, wording)

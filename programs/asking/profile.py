@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from rexgot.errors import InputError, ModelError
 from rexgot.lm.weights import Weights
-from rexgot.programs.asking.templates import StepTemplates
+from rexgot.programs.asking.templates import ReasonTemplates, StepTemplates
 from rexgot.programs.decision.calibration import Calibration
 from rexgot.programs.settings import Effort
 from rexgot.storage import validated
@@ -36,6 +36,7 @@ class Profile(BaseModel):
         english_only: Whether it is refused dialogues in other languages.
         steps: The templates of the built-in steps, by name.
         own_steps: Those that ask any other signature, about one option or about a list.
+        reasons: Those that give a reason for a verdict which was scored.
         plans: What each effort means, for each way of asking.
         longest_list: A scored step shows more options than this in several lists.
         options_per_call: Of a longer list than that, a written yes-or-no step judges this many at once.
@@ -53,7 +54,8 @@ class Profile(BaseModel):
     english_only: bool = False
     steps: dict[str, StepTemplates]
     own_steps: dict[Literal["per_option", "list"], StepTemplates] = {}
-    plans: dict[Literal["scored", "rationale_then_score", "written"], dict[Effort, Plan]]
+    reasons: ReasonTemplates | None = None
+    plans: dict[Literal["scored", "score_then_reason", "rationale_then_score", "written"], dict[Effort, Plan]]
     longest_list: int
     options_per_call: int | None = None
     window_tokens: int | None = None

@@ -109,6 +109,22 @@ class Listed(Scoring):
 AnyScoring = Annotated[PerOption | OnePass | Listed, Field(discriminator="kind")]
 
 
+class ReasonTemplates(BaseModel):
+    """How a reason is written after its verdict.
+
+    Attributes:
+        write: Shows the `{option}` and its `{verdict}`, and asks why.
+        check: Reads a reason as the `{dialogue}`, and scores the option on it alone.
+        margin: A reason is dropped if that score goes against the verdict by more log-odds than this.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    write: Prose
+    check: PerOption
+    margin: float
+
+
 class StepTemplates(BaseModel):
     """One step's templates in a profile.
 
@@ -117,6 +133,8 @@ class StepTemplates(BaseModel):
         written: Under this the model writes its verdicts in prose.
         batched: The same for a yes-or-no step that judges several options of a long list at once.
         rationale_then_score: Under this it writes only its reason, after which its verdict is read from the logits.
+        score_then_reason: If this is a list, the step scores as usual, and then writes a reason for each verdict. The
+            list has further templates to score, which can show the earlier steps' reasons.
         scored: The templates that scored reasoning can read. Without any, the step is always written.
         schedule: The names of those that successive samples read. By default, each reads the first.
         training_template: The name of the one that fine-tuning teaches, if not the first.
@@ -128,6 +146,7 @@ class StepTemplates(BaseModel):
     written: Prose | None = None
     batched: Prose | None = None
     rationale_then_score: AnyScoring | None = None
+    score_then_reason: list[AnyScoring] | None = None
     scored: list[AnyScoring] = []
     schedule: list[list[str]] = []
     training_template: str | None = None

@@ -45,7 +45,7 @@ def test_sheets_hold_the_rows_and_the_prediction_and_no_formula(cli, local, log)
     with Path("out.csv").open(encoding="utf-8-sig") as file:
         first, _ = csv.DictReader(file)
     assert (first["Body"], first["Note"], first["predicted"]) == ("A: Hi\nB: Hello", "'=1+1", "B")
-    assert first["predicted_text"] == "an apt thing b" and "B: turn 1 (0.98): A: Hi" in first["reasons"]
+    assert first["predicted_text"] == "an apt thing b" and "B: Turn 1 speaks for it" in first["reasons"]
     assert cli("predict", "out.csv", *TAGGING, "--out", "out.xlsx").code == 0
     assert cli("predict", log, *TAGGING, "--out", "direct.xlsx").code == 0
     assert {"predicted", "input_predicted"} <= set(next(openpyxl.load_workbook("out.xlsx").active.values))

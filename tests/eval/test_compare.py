@@ -78,7 +78,8 @@ def test_a_dry_run_loads_nothing_and_foresees_the_calls(cli, loaded, monkeypatch
     foreseen = json.loads(cli("compare", grid, "--dry-run", "--json").out)
     assert loaded == []
     cli("compare", grid, "--out", "out")
-    assert (foreseen["calls"], foreseen["cost"]) == (pytest.approx(len(loaded[0].requests), rel=0.05), 0)
+    # A verdict that a later step turns gets a second reason, which no forecast can know of.
+    assert (foreseen["calls"], foreseen["cost"]) == (pytest.approx(len(loaded[0].requests), rel=0.15), 0)
     assert json.loads(cli("compare", grid, "--dry-run", "--json", "--lm", "gpt-3.5-turbo").out)["cost"] > 0
 
 

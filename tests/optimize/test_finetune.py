@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -28,6 +29,7 @@ from rexgot.programs.asking.profile import shipped
 from tests.fakes import OPTION, question, questions, write_questions
 
 ROWS = questions(12)
+LETTER = re.compile(r"^\([A-Z]\) ", re.MULTILINE)
 
 
 def train(base, out="tuned", program="rexgot", progress=None, **recipe):
@@ -40,12 +42,13 @@ def train(base, out="tuned", program="rexgot", progress=None, **recipe):
 def test_the_examples_are_the_prompts_that_the_program_sends(engine, name, reasoning):
     program, asked = rexgot.load_program(name, reasoning=reasoning, paths=1, exclusion=0.0), question("+-+")
     program(**asked.inputs())
-    sent = set(engine.prompts)
+    # A step may list the options in another order.
+    sent = {tuple(sorted(LETTER.sub("", prompt).splitlines())) for prompt in engine.prompts}
     for step in trainable_steps(program):
         (examples,) = training_examples(program, step, [asked])
-        taught = {example.prompt for example in examples}
+        taught = {tuple(sorted(LETTER.sub("", example.prompt).splitlines())) for example in examples}
         # Step II is taught on every option that it may be asked about, and is asked about one.
-        assert len(taught & sent) == (1 if (step, reasoning) == ("analyse", "scored") else len(taught)) > 0
+        assert len(taught & sent) == (1 if step == "analyse" else len(taught)) > 0
 
 
 def test_the_tuned_program_sends_the_prompts_that_it_was_taught(tiny, monkeypatch):
@@ -77,8 +80,8 @@ def test_training_starts_from_the_shipped_adapter(flan):
 def test_an_examples_labels_follow_the_order_shown(engine):
     (examples,) = training_examples(rexgot.ReXGoT(), "combine", [question("++-+-")])
     assert examples[0].right == [kind == "apt" for kind, _ in OPTION.findall(examples[0].prompt)]
-    (examples,) = training_examples(rexgot.ReXGoT(reasoning="written"), "combine", [question("+-+")])
-    assert examples[0].right == [True, False, True] and "(B) is unreasonable" in examples[0].prompt
+    (examples,) = training_examples(rexgot.load_program("cot"), "think", [question("+-+")])
+    assert examples[0].right == [True, False, True] and "These follow the greeting." in examples[0].parts[0]
     (examples,) = training_examples(rexgot.load_program("mcci", reasoning="written"), "number", [question("+-+")])
     assert examples[0].reply == "0, 2"
 
@@ -188,12 +191,12 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tiny, monkeypatch):
     torch.testing.assert_close(*(load_file(f"{name}/adapter_model.safetensors") for name in ("unbroken", "tuned")))
 
 
-def test_explanations_run_on_the_base_weights(tiny):
+def test_explanations_run_on_the_weights_that_decided(tiny):
     base = tiny()
     tuned = train(base, learning_rate=0.01).with_settings(rule=None, select=4)
     with dspy.context(lm=rexgot.load_lm(base)):
         before, after = (each(**question().inputs(), explain=True).graph for each in (rexgot.ReXGoT(select=4), tuned))
-    assert before.scores != after.scores and before.support == after.support and all(before.support)
+    assert before.scores != after.scores and before.support != after.support
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,8 @@ def test_every_program_finds_the_answer_that_the_model_knows(engine, name, reaso
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_every_written_program_shows_its_demonstrations_to_every_step(engine, name):
-    program = rexgot.few_shot(rexgot.load_program(name, reasoning="written"), questions(4, start=100), 2)
+def test_a_program_in_prose_shows_its_demonstrations_to_every_step(engine, name):
+    program = rexgot.few_shot(prose_program(name), questions(4, start=100), 2)
     assert program(**question().inputs()).answer == [0, 2]
     assert all(
         len({name.split("x")[0] for _, name in OPTION.findall(prompt)} - {"n0"}) == 2 for prompt in engine.prompts
@@ -46,16 +46,6 @@ def test_each_scored_step_alone_can_decide_the_answer(engine, step):
     assert program(**asked).answer == [0]
     getattr(program, step).set_lm(fake_lm(FakeEngine(skill=-1)))
     assert program(**asked).answer == [1]
-
-
-def test_written_steps_read_the_verdicts_and_reasons_before_them(engine):
-    ask(reasoning="written", paths=1)
-    _, *analyses, combination = dict.fromkeys(engine.prompts)
-    assert len(analyses) == 4
-    excluded = 'Excluded so far: (B) "an odd thing n0x1", (D) "an odd thing n0x3". These follow the greeting.'
-    assert all(excluded in prompt for prompt in [*analyses, combination])
-    assert "(A) is reasonable. Considered alone.\n(B) is unreasonable." in combination
-    assert engine.requests[-1].config.extensions["leads"] == ["These follow the greeting. So the final answer is"]
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -115,7 +105,10 @@ def prose_program(name="rexgot", **settings):
     program = rexgot.load_program(name, reasoning="written", **settings)
     for step in program.steps:
         step.profiles = Profiles(
-            merged(step.profiles.layers, {"seq2seq": {"steps": {step.name: {"rationale_then_score": None}}}})
+            merged(
+                step.profiles.layers,
+                {"seq2seq": {"steps": {step.name: {"rationale_then_score": None, "score_then_reason": None}}}},
+            )
         )
     return program
 
@@ -156,19 +149,6 @@ def test_a_reason_that_hits_the_token_limit_is_kept_and_marked(engine):
     engine.write = lambda prompt: "yes" if "Reasoning so far" in prompt else ("It seems rather that", "length")
     node = in_prose("team").paths[0].steps[0].nodes[0]
     assert (node.right, node.reason, node.cut) == (True, "It seems rather that", True)
-
-
-def test_explanations_come_after_the_decision_and_do_not_change_it(engine):
-    plain, explained = ask(), rexgot.ReXGoT()(**question().inputs(), explain=True)
-    assert plain.graph.explanations is None and explained.probabilities == plain.probabilities
-
-
-def test_an_explanation_is_the_turn_from_which_the_option_follows(engine):
-    lean = engine.lean
-    engine.lean = lambda prompt, kind, place: lean(prompt, kind, place) if "Good morning" in prompt else -3
-    graph = rexgot.ReXGoT()(**question().inputs(), explain=True).graph
-    assert [[each.turn for each in own] for own in graph.support] == [[1], [], [1], []]
-    assert graph.explanations[:2] == ["turn 2 (0.98): B: Good morning.", ""]
 
 
 def test_a_step_keeps_its_prompts_and_replies(engine):
