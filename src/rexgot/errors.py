@@ -1,12 +1,21 @@
 """The errors that rexgot raises on purpose. Each message is one line that names the cause and the fix."""
 
 import os
+from typing import Any
 
 from pydantic import ValidationError
 
 
 class RexgotError(Exception):
     """Base of every expected error."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A subclass may build its message from other arguments, and a process pool hangs on an unreadable error.
+        return _rebuilt, (type(self), self.args), vars(self)
+
+
+def _rebuilt(kind: type[RexgotError], arguments: tuple[Any, ...]) -> RexgotError:
+    return kind.__new__(kind, *arguments)
 
 
 class InputError(RexgotError):

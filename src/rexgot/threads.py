@@ -1,12 +1,14 @@
 """Concurrency that carries `dspy.context` and the usage meters along."""
 
 import asyncio
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from itertools import islice
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -14,6 +16,28 @@ Result = TypeVar("Result")
 _LOOKAHEAD = 4
 # Fans nest, so that 200 options would otherwise start thousands of threads.
 _WIDEST_FAN = 12
+
+_renewed_after_fork: WeakSet[Any] = WeakSet()
+
+
+def after_fork(renew: Callable[[], object]) -> None:
+    """Call `renew` in each forked child, which inherits its parent's locks and connections but not its threads."""
+    # Windows cannot fork.
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=renew)
+
+
+def renew_after_fork(owner: Any) -> None:
+    """Call `owner.renew()` in each forked child, for as long as `owner` lives."""
+    _renewed_after_fork.add(owner)
+
+
+def _renew_all() -> None:
+    for owner in list(_renewed_after_fork):
+        owner.renew()
+
+
+after_fork(_renew_all)
 
 
 class BlockingForward:

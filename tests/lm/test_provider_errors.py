@@ -1,6 +1,9 @@
 """Error bodies in the shapes that providers send, and what a server says that it serves."""
 
 import json
+import socket
+import ssl
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -8,7 +11,7 @@ import dspy
 import pytest
 
 import rexgot
-from rexgot.errors import BudgetError, ModelError, QuestionError
+from rexgot.errors import BudgetError, InputError, ModelError, QuestionError
 from rexgot.lm.remote import engine as api
 from rexgot.lm.remote.cache import forgetting_replies_on
 from rexgot.lm.usage import Meter
@@ -109,6 +112,7 @@ def test_a_wait_in_the_body_is_kept(provider, waits, protocol, body):
         (None, {"error": {"message": "Reduce the length of the messages.", "code": "context_length_exceeded"}}),
         (None, {"message": "'max_tokens' or 'max_completion_tokens' is too large: the context length is 4096"}),
         (None, {"error": {"message": "Invalid text in a system message: 'what temperature suits this seed?'"}}),
+        (None, {"error": {"message": "Invalid text in a message: 'My shop says: invalid API key'"}}),
         ("anthropic", anthropic("invalid_request_error", "prompt is too long: 210000 tokens > 200000 maximum")),
     ],
 )
@@ -156,6 +160,126 @@ def test_spent_credit_stops_the_run(provider, protocol, fault):
         with pytest.raises(ModelError, match="no quota left"):
             say(lm, text)
     assert len(provider.bodies) == 1
+
+
+def openai(message, code="rate_limit_exceeded"):
+    return {"error": {"message": message, "type": "tokens", "param": None, "code": code}}
+
+
+def google_400(status, message):
+    return 400, {"error": {"code": 400, "message": message, "status": status}}
+
+
+OPENAI_BY_THE_DAY = "Rate limit reached for toy in organization org-1 on requests per day (RPD): Limit 200, Used 200"
+GROQ_BY_THE_DAY = (
+    "Rate limit reached for model `toy` in organization `org_1` service tier `on_demand` on tokens per day (TPD): "
+    "Limit 100000, Used 97050, Requested 3619. Please try again in 9m38.016s."
+)
+OPENAI_REGION = openai("Country, region, or territory not supported", "unsupported_country_region_territory")
+MOVED = [("Location", "/v2/chat/completions?key=hidden")]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "fault", "cause"),
+    [
+        (None, (429, openai(OPENAI_BY_THE_DAY)), "no quota left for today"),
+        ("groq", (429, openai(GROQ_BY_THE_DAY)), "no quota left for today"),
+        (None, (429, openai("Rate limit exceeded: free-models-per-day", 429)), "no quota left for today"),
+        ("gemini", google_400("FAILED_PRECONDITION", "User location is not supported for the API use."), "your region"),
+        (None, (403, OPENAI_REGION), "your region"),
+        ("gemini", google_400("INVALID_ARGUMENT", "API key not valid. Please pass a valid API key."), "authorisation"),
+        (None, (400, openai("The model `toy` has been decommissioned", "model_decommissioned")), "not know the model"),
+        (None, (308, {}, MOVED), r"redirects to http://127.0.0.1:\d+/v2/chat/completions; correct"),
+        ("anthropic", (301, {}, MOVED), "redirects to"),
+    ],
+)
+def test_a_fault_that_no_request_could_escape_stops_the_run_with_its_cause(provider, protocol, fault, cause):
+    provider.fault, lm = lambda body: fault, provider.lm(provider=protocol)
+    for text in ("One", "Two"):
+        with pytest.raises(ModelError, match=cause):
+            say(lm, text)
+    assert len(provider.bodies) == 1
+
+
+@pytest.mark.parametrize("status", [429, 413])
+def test_a_request_above_a_minutes_allowance_fails_alone_and_at_once(provider, status):
+    error = openai("Request too large for toy on tokens per min (TPM): Limit 30000, Requested 342389.")
+    provider.fault, lm = lambda body: (status, error) if "Long" in json.dumps(body) else None, provider.lm()
+    with pytest.raises(QuestionError, match="Limit 30000"):
+        say(lm, "Long")
+    assert say(lm) == "yes" and len(provider.bodies) == 2
+
+
+def test_a_bad_certificate_stops_the_run_with_no_retry(waits):
+    options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=toy -keyout key.pem -out cert.pem"
+    subprocess.run(["openssl", "req", *options.split()], check=True, capture_output=True)
+    waits.clear()
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("cert.pem", "key.pem")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as http:
+        http.socket = tls.wrap_socket(http.socket, server_side=True)
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        with pytest.raises(ModelError, match=r"certificate verify failed.*SSL_CERT_FILE"):
+            say(rexgot.load_lm("toy", api_base=f"https://127.0.0.1:{http.server_port}/v1"))
+        http.shutdown()
+    assert not waits
+
+
+@pytest.mark.parametrize("words", ["Name or service not known", "No address associated with hostname"])
+def test_an_unknown_host_stops_the_run_with_no_retry(provider, waits, monkeypatch, words):
+    def unknown(*_):
+        raise socket.gaierror(socket.EAI_NONAME, words)
+
+    monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    with pytest.raises(ModelError, match="host name is unknown"):
+        say(provider.lm())
+    assert not waits
+
+
+def small_context(provider, thinking):
+    """The server has 4,096 tokens, of which a prompt takes 100. A prompt with `Hard` takes `thinking` tokens."""
+
+    def fault(body):
+        if body["max_tokens"] > 3996:
+            return 400, {"object": "error", "message": "This model's maximum context length is 4096 tokens."}
+        if "Hard" in json.dumps(body) and body["max_tokens"] < thinking:
+            return 200, {"choices": [{"message": {"content": "<think>Well"}, "finish_reason": "length"}]}
+        return None
+
+    provider.fault = fault
+    return provider.lm()
+
+
+def test_a_small_server_is_asked_for_as_much_room_to_think_as_it_has(provider):
+    lm = small_context(provider, thinking=3000)
+    assert say(lm, "Hard") == "yes"
+    provider.bodies.clear()
+    assert say(lm, "Hard again") == say(lm) == "yes" and len(provider.bodies) == 2
+
+
+def test_a_reply_that_never_ends_its_thinking_changes_no_other_request(provider):
+    lm = small_context(provider, thinking=5000)
+    with pytest.raises(QuestionError, match=r"still thinking.*raise its context"):
+        say(lm, "Hard")
+    assert say(lm) == "yes" and provider.bodies[-1]["max_tokens"] == 100
+
+
+def test_a_cost_cap_without_a_price_is_refused_before_any_request(provider):
+    with Meter(max_cost=1).running(), pytest.raises(InputError, match="needs the price of toy"):
+        say(provider.lm())
+    assert not provider.bodies
+
+
+@pytest.mark.parametrize(("name", "owner"), [("toy", "library"), ("ada/toy", "ada"), ("hf.co/ada/toy", "ada")])
+def test_a_model_that_ollama_pulled_again_gives_its_own_answers(provider, monkeypatch, name, owner):
+    connect = socket.create_connection
+    monkeypatch.setattr(socket, "create_connection", lambda _, **named: connect(provider.server_address, **named))
+    answers = []
+    for pulled, provider.text in [(1, "yes"), (2, "no"), (2, "unasked")]:
+        models = [{"id": "other:latest"}, {"id": f"{name}:latest", "owned_by": owner, "created": pulled}]
+        provider.listing = 200, {"data": models}
+        answers.append(say(rexgot.load_lm(f"ollama/{name}")))
+    assert answers == ["yes", "no", "no"]
 
 
 def test_an_error_at_the_output_limit_is_a_cut_reply(provider):

@@ -11,11 +11,11 @@ from typing import Any, Self
 import dspy
 
 from rexgot.errors import InputError, ModelError, RexgotError, first_line
-from rexgot.inference.records import Record, answer_all
+from rexgot.inference.records import Record, answer_all, models_of
 from rexgot.lm import usage
 from rexgot.lm.config import ModelSpec
 from rexgot.lm.load import build_lm
-from rexgot.lm.model import NamedLM, current_lm, describe, questions_at_once
+from rexgot.lm.model import NamedLM, check_priced, current_lm, describe, questions_at_once
 from rexgot.programs.program import Program
 from rexgot.question import Question
 
@@ -100,6 +100,8 @@ class Cluster:
         """As `records.answer_all`. It reads a few batches ahead, and a dead worker's batch is asked again."""
         if any(predictor.lm for predictor in program.predictors()):
             raise InputError("Ray runs every step on the current model; leave out --ray, or give no step its own")
+        for lm in models_of(program):
+            check_priced(lm)
         _, at_once = self._describe()
         batch_size = max(_FEWEST_IN_A_BATCH, at_once)
         remaining = iter(questions)

@@ -16,8 +16,9 @@ from dspy.utils.exceptions import (
 )
 from pydantic import BaseModel
 
-from rexgot.errors import ModelError, QuestionError
-from rexgot.lm.model import questions_at_once
+from rexgot.errors import ModelError, QuestionError, first_line
+from rexgot.lm.keys import without_keys
+from rexgot.lm.model import check_priced, current_lm, questions_at_once
 from rexgot.lm.usage import Meter, Usage
 from rexgot.programs.asking.requests import UnparsedReplyError
 from rexgot.programs.graph import Graph, Path
@@ -73,12 +74,25 @@ def answer_one(program: Program, index: int, question: Question, explain: bool =
         except QuestionError as error:
             fields = {"error": str(error), "unparsed": error.unparsed if isinstance(error, NoVoteError) else 0}
         except (LMAuthError, LMBillingError, LMConfigurationError, LMUnsupportedModelError) as error:
-            # Only a plain dspy.LM raises these. Its message may quote the key, so it is not passed on.
-            raise ModelError(f"{error.model}: {type(error).__name__}; check the model's name, key and quota") from None
+            raise ModelError(f"{_in_own_words(error, program)}; check the model's name, key and quota") from None
         except LMError as error:
-            fields = {"error": f"{error.model}: {type(error).__name__}"}
+            fields = {"error": _in_own_words(error, program)}
     fields |= {"warnings": sorted(meter.warnings), "models": sorted(meter.models)}
     return Record(index=index, id=question.id, usage=meter.usage, **fields)
+
+
+def models_of(program: Program) -> list[dspy.BaseLM]:
+    """Each model that the program may ask."""
+    of_steps = [step.model() for step in program.steps]
+    of_predictors = [current_lm(each) for each in program.predictors()]
+    return list(dict.fromkeys([program.main_lm(), *of_steps, *of_predictors]))
+
+
+def _in_own_words(error: LMError, program: Program) -> str:
+    """The error of a plain `dspy.LM`, whose message may quote its key."""
+    keys = [lm.kwargs.get("api_key") for lm in models_of(program)]
+    words = without_keys(error.message, [key for key in keys if isinstance(key, str)])
+    return f"{error.model}: {type(error).__name__}: {first_line(Exception(words or 'no message'))}"
 
 
 def _graph_of(result: Any, program: Program, question: Question) -> Graph:
@@ -128,6 +142,8 @@ def answer_all(
     program: Program, questions: Iterable[tuple[int, Question]], *, explain: bool = False, ordered: bool = True
 ) -> Iterator[Record]:
     """Answer numbered questions concurrently."""
+    for lm in models_of(program):
+        check_priced(lm)
     program.prepare()
     workers, clock = questions_at_once(program.main_lm()), time.perf_counter()
     for record in stream(lambda numbered: answer_one(program, *numbered, explain), questions, workers, ordered):

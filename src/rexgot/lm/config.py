@@ -120,6 +120,11 @@ class ModelSpec(BaseModel):
         return bool(self.api_base or self.provider or self.native_route or _OPENAI_MODEL.match(self.model))
 
     @property
+    def is_own_server(self) -> bool:
+        """Whether the weights behind the model's name may change, as they do not at a hosted provider."""
+        return bool(self.api_base) or self.route[0] in _LOCAL_PROVIDERS
+
+    @property
     def usual_family(self) -> str:
         """The family that can be assumed without reading the model's files."""
         return "api" if self.is_api else "seq2seq"

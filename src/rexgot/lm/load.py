@@ -1,17 +1,45 @@
 """`load_lm`, the one place where a model gets its engine and its back end."""
 
 import threading
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import dspy
 
+from rexgot.errors import InputError
 from rexgot.lm.adapter import DefaultAdapter
 from rexgot.lm.backends import ApiBackend, LocalBackend, TextBackend
 from rexgot.lm.config import ModelSpec, resolve
-from rexgot.lm.model import NamedLM
+from rexgot.lm.keys import secret_in
+from rexgot.lm.model import NamedLM, with_weights
 from rexgot.lm.remote.engine import ApiEngine
+from rexgot.lm.weights import Weights
+
+# An unpickled local model shares its weights with one that is in memory, by their settings and identity.
+_in_memory: WeakValueDictionary[tuple[str, str], NamedLM] = WeakValueDictionary()
+# A pool's worker unpickles its program for each task, and holds nothing between them.
+_last_unpickled: deque[NamedLM] = deque(maxlen=2)
+
+
+class LoadedLM(NamedLM):
+    """A model that is pickled as its name and settings: without its weights, its key or its history."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if secret := secret_in(self.spec.extra_body):
+            raise InputError(
+                f"model {self.name}: extra_body has a key in {secret}, so it is not saved; use api_key_env"
+            )
+        state = {"cache": self.cache, "kwargs": self.kwargs, "steps": self.steps}
+        if self.base and self.weights:
+            return _unpickled_with_weights, (self.base, self.weights), state
+        settings = self.spec.model_dump(exclude_defaults=True, exclude={"steps"})
+        return _unpickled, (self.name, settings, self.spec.source, self.model), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
 
 
 def load_lm(
@@ -68,14 +96,42 @@ def build_lm(name: str, spec: ModelSpec, cache: bool) -> NamedLM:
     if cache:
         _keep_cache_private()
     if spec.is_api:
-        lm = NamedLM(name, spec, ApiEngine(spec), ApiBackend, cache)
+        lm = LoadedLM(name, spec, ApiEngine(spec), ApiBackend, cache)
     else:
         from rexgot.lm.local.families import open_engine
 
         engine = open_engine(spec)
-        lm = NamedLM(name, spec, engine, LocalBackend if engine.takes_turns else TextBackend, cache)
+        lm = LoadedLM(name, spec, engine, LocalBackend if engine.takes_turns else TextBackend, cache)
+        _in_memory[_settings_key(spec), lm.model] = lm
     lm.steps = {step: build_lm(*other, cache) for step, other in spec.steps.items() if isinstance(other, tuple)}
     return lm
+
+
+def _settings_key(spec: ModelSpec) -> str:
+    return spec.model_dump_json(exclude={"steps"})
+
+
+def _unpickled(name: str, settings: dict[str, Any], source: str, identity: str) -> NamedLM:
+    """Users' pickles name this function. `source` is where the model was when it was saved."""
+    spec = ModelSpec(**settings)
+    if spec.is_api:
+        return build_lm(name, spec, cache=True)
+    if spec.source != source and Path(source).is_dir():
+        # A relative path, saved in another working folder.
+        spec = spec.model_copy(update={"model": source})
+    key = _settings_key(spec), identity
+    first = _in_memory.get(key) or build_lm(name, spec, cache=True)
+    _in_memory[key] = first
+    if first not in _last_unpickled:
+        _last_unpickled.append(first)
+    _set_default_adapter()
+    return first.copy(name=name)
+
+
+def _unpickled_with_weights(base: NamedLM, weights: Weights) -> NamedLM:
+    """Users' pickles name this function."""
+    weights.verify()
+    return with_weights(base, weights).copy()
 
 
 def _keep_cache_private() -> None:

@@ -1,19 +1,25 @@
 """The `dspy.LM` that `load_lm` returns, and what can be learned of any `dspy.LM`."""
 
 import asyncio
+import re
 from dataclasses import replace
 from typing import Any
 
 import dspy
 from dspy.lm15 import Request, Response
-from dspy.utils.exceptions import LMError
+from dspy.utils.exceptions import LMError, LMUnexpectedError
 
-from rexgot.errors import InputError, ModelError, RexgotError
+from rexgot.errors import InputError, ModelError, QuestionError, RexgotError, first_line
 from rexgot.lm import metering, usage
 from rexgot.lm.backends import Backend, backend_of
+from rexgot.lm.callers import current_caller
 from rexgot.lm.config import ModelSpec
+from rexgot.lm.keys import without_keys
 from rexgot.lm.weights import Weights
 from rexgot.question import digest
+
+# After one of these, CUDA fails every further call of the process.
+_DEAD_GPU = re.compile(r"device-side assert|illegal memory access|launch failure|uncorrectable ECC")
 
 
 class NamedLM(dspy.LM):
@@ -29,10 +35,12 @@ class NamedLM(dspy.LM):
         self.spec = spec
         self.backend = backend
         self.base: NamedLM | None = None
+        self.weights: Weights | None = None
         self.tuned: dict[str, NamedLM] = {}
         self.steps: dict[str, NamedLM] = {}
 
     def __call__(self, prompt: Any = None, **options: Any) -> Any:
+        current_caller().check_present()
         rollout = options.get("rollout_id", self.kwargs.get("rollout_id"))
         if rollout is not None and isinstance(prompt, Request) and prompt.config.seed is not None:
             # DSPy shows a rollout only to its cache, so under one seed every rollout would be the same.
@@ -44,12 +52,22 @@ class NamedLM(dspy.LM):
             # DSPy wraps whatever an engine raises.
             if isinstance(error.__cause__, RexgotError):
                 raise error.__cause__ from None
+            if isinstance(error, LMUnexpectedError) and error.__cause__:
+                raise self._failure(error.__cause__) from error.__cause__
             raise
         metering.record(self.name, prompt, response)
         if isinstance(response, Response):
             for warning in (response.provider_data or {}).get("warnings", ()):
                 usage.warn(warning)
         return response
+
+    def _failure(self, cause: BaseException) -> QuestionError:
+        """An error of the model's own code, in its own words."""
+        words = first_line(Exception(without_keys(str(cause)) or "no message"))
+        message = f"the model {self.name} failed with {type(cause).__name__}: {words}"
+        if _DEAD_GPU.search(words):
+            untuned(self).engine.fatal = message
+        return QuestionError(message)
 
     async def acall(self, prompt: Any = None, **options: Any) -> Any:
         return await asyncio.to_thread(self, prompt, **options)
@@ -77,10 +95,16 @@ def with_weights(lm: dspy.BaseLM, weights: Weights) -> NamedLM:
             raise InputError(
                 f"this program holds weights for {weights.base}, not {describe(lm)['name']}; use that model"
             )
-        tuned = NamedLM(lm.name, lm.spec, lm.engine.with_weights(weights), lm.backend, lm.cache)
-        tuned.base, tuned.history = lm, lm.history
+        tuned = type(lm)(lm.name, lm.spec, lm.engine.with_weights(weights), lm.backend, lm.cache)
+        tuned.base = lm
+        tuned.weights = weights
+        tuned.history = lm.history
         lm.tuned.setdefault(weights.checksum, tuned)
-    return lm.tuned[weights.checksum]
+    tuned = lm.tuned[weights.checksum]
+    if tuned.base is lm:
+        return tuned
+    # Copies of a model share its weights, but each has its own cache setting and history.
+    return tuned.copy(base=lm, cache=lm.cache, history=lm.history)
 
 
 def untuned(lm: dspy.BaseLM) -> dspy.BaseLM:
@@ -98,6 +122,12 @@ def check_usable(lm: dspy.BaseLM | None) -> None:
     """Raise the fault that stopped a model, which DSPy's optimizers log and pass over."""
     if fatal := getattr(getattr(lm, "engine", None), "fatal", None):
         raise ModelError(fatal)
+
+
+def check_priced(lm: dspy.BaseLM) -> None:
+    """Refuse a cap on the cost if that of this model cannot be counted, as that of a plain `dspy.LM` cannot."""
+    if not isinstance(lm, NamedLM) or not getattr(lm.engine, "has_price", True):
+        usage.refuse_cost_cap(describe(lm)["name"])
 
 
 def describe(lm: dspy.BaseLM) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from pydantic import BaseModel
 
-from rexgot.errors import BudgetError
+from rexgot.errors import BudgetError, InputError
 
 
 class Usage(BaseModel):
@@ -55,9 +55,7 @@ class Meter:
         if self._max_calls is not None and self._started >= self._max_calls:
             raise BudgetError(f"stopped at --max-calls {self._max_calls}; run the same command to go on")
         if self._max_cost is not None and self.usage.unpriced_calls:
-            raise BudgetError(
-                "--max-cost needs a price and a server that counts tokens; set input_price, or use --max-calls"
-            )
+            raise BudgetError("--max-cost needs a server that counts tokens; use --max-calls")
         if self._max_cost is not None and self.usage.cost >= self._max_cost:
             raise BudgetError(f"stopped at --max-cost {self._max_cost}; run the same command to go on")
 
@@ -71,6 +69,20 @@ def admit_call() -> None:
     with _lock:
         for meter in _meters.get():
             meter._admit()
+
+
+def check_budget() -> None:
+    """Raise if no further call would be admitted."""
+    for meter in _meters.get():
+        meter._check()
+
+
+def refuse_cost_cap(model: str) -> None:
+    """Called before `model`, whose price is unknown, is sent anything. Raises if the cost is capped."""
+    if any(meter._max_cost is not None for meter in _meters.get()):
+        raise InputError(
+            f"--max-cost needs the price of {model}; set its input_price in rexgot.toml, or use --max-calls"
+        )
 
 
 def charge(usage: Usage) -> None:

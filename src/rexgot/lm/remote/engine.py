@@ -1,7 +1,6 @@
 """The DSPy engine for an API: bounded waits, no fault in the cache, and no key in any message."""
 
 import random
-import threading
 import time
 import uuid
 from dataclasses import replace
@@ -13,11 +12,15 @@ from dspy.utils import exceptions
 
 from rexgot.errors import ModelError, QuestionError, first_line
 from rexgot.lm import usage
+from rexgot.lm.callers import Slots, current_caller
 from rexgot.lm.config import PRESETS, ModelSpec
+from rexgot.lm.keys import without_keys
 from rexgot.lm.remote import providers, responses
-from rexgot.lm.remote.faults import Fault, classify, complaint
-from rexgot.lm.remote.quirks import THINKING_TOKENS, Quirks, refused_in
+from rexgot.lm.remote.faults import Fault, classify, complaint, is_about_size
+from rexgot.lm.remote.quirks import Quirks, refused_in
+from rexgot.lm.remote.thinking import THINKING_TOKENS, LimitSearch
 from rexgot.question import digest
+from rexgot.threads import renew_after_fork
 
 FIRST_WAIT = 1.0
 LONGEST_BACKOFF = 60.0
@@ -36,12 +39,21 @@ class ApiEngine:
         self.spec = spec
         self.fatal: str | None = None
         self._client = providers.connect(spec, *spec.route)
-        self._quirks = Quirks(spec, thinks=_thinks(spec))
+        self._quirks = Quirks(spec)
+        # The last limit under which a reply had room for its thinking.
+        self._thinking_limit = THINKING_TOKENS if _thinks(spec) else 0
         self._prices = providers.prices(spec)
-        self._slots = threading.Semaphore(spec.concurrency)
         self._dead_until = 0.0
+        self._has_answered = False
         self._served = providers.served_model(spec, self._client)
+        self._outage = self._unreachable if self._served is None else None
         self._served_key = _served_key(self._served)
+        self.renew()
+        renew_after_fork(self)
+
+    def renew(self) -> None:
+        """Start with no call in flight."""
+        self._slots = Slots(self.spec.concurrency)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -77,8 +89,24 @@ class ApiEngine:
             description["serves"] = self._served_key
         return description
 
+    @property
+    def has_price(self) -> bool:
+        return self._prices is not None
+
+    def check_reachable(self) -> None:
+        """Raise if the server was down at the last call, or at loading, and still is."""
+        if self._outage is None:
+            return
+        if providers.is_down(self._client):
+            raise ModelError(self._outage)
+        self._outage = None
+        self._dead_until = 0.0
+
     def complete(self, request: Request) -> Response:
-        with self._slots:
+        if not self.has_price:
+            usage.refuse_cost_cap(self.spec.served_name)
+        with self._slots.holding():
+            current_caller().check_present()
             usage.admit_call()
             response = self._send_with_retries(request)
         # Kept with the response, so that a cache hit warns too.
@@ -88,24 +116,45 @@ class ApiEngine:
         attempt = 0
         # Tried for this request alone, until a reply shows that the error was read rightly.
         refused: set[str] = set()
+        search = self._limit_search(request)
         while self.fatal is None:
+            current_caller().check_present()
             if time.monotonic() < self._dead_until:
-                raise ModelError(f"cannot reach {self._server}; start the server or correct api_base, and rerun")
+                raise ModelError(self._outage or self._unreachable)
             client = self._client
-            sent = replace(self._quirks.prepare(request, refused, client.extensions), model=client.lm.model)
+            prepared = self._quirks.prepare(request, search.limit or None, refused, client.extensions)
+            sent = replace(prepared, model=client.lm.model)
             try:
                 response = self._send(client, sent)
                 self._quirks.refused |= refused
-                if self._is_final(sent, response):
+                if self._is_final(response, search):
                     return response
             except exceptions.LMError as error:
                 newly_refused = refused_in(sent, error) - refused
                 if newly_refused:
                     refused |= newly_refused
+                elif search.is_raised and is_about_size(error):
+                    self._lower_the_limit(search)
                 elif not self._changes_protocol(error, client):
                     self._recover(error, sent, attempt)
                     attempt += 1
         raise ModelError(self.fatal)
+
+    def _limit_search(self, request: Request) -> LimitSearch:
+        """A model that is known to think starts with room for that, unless the user has set a limit."""
+        asked = request.config.max_tokens or 0
+        may_raise = asked and self.spec.max_tokens is None
+        return LimitSearch(asked, max(asked, self._thinking_limit) if may_raise else asked)
+
+    def _lower_the_limit(self, search: LimitSearch) -> None:
+        if not search.after_refusal():
+            raise self._no_room_to_think(search) from None
+
+    def _no_room_to_think(self, search: LimitSearch) -> QuestionError:
+        cause = f"the model was still thinking at its limit of {search.too_small} tokens"
+        if search.too_large:
+            return QuestionError(f"{cause}, and {self._server} takes no more; raise its context, or turn thinking off")
+        return QuestionError(f"{cause}; raise max_tokens")
 
     def _send(self, client: providers.Client, sent: Request) -> Response:
         try:
@@ -115,6 +164,7 @@ class ApiEngine:
             if classify(error) is not Fault.OUTPUT_LIMIT:
                 raise
             response = Response(None, sent.model, Message.assistant(""), "length", responses.usage_at_limit(sent))
+        self._has_answered = True
         self._count(response.usage)
         return response
 
@@ -123,17 +173,19 @@ class ApiEngine:
         tokens = spent.total_tokens or 0
         usage.record(usage.Usage(fresh_calls=1, fresh_tokens=tokens, cost=cost or 0.0, unpriced_calls=cost is None))
 
-    def _is_final(self, sent: Request, response: Response) -> bool:
+    def _is_final(self, response: Response, search: LimitSearch) -> bool:
         """False if the request is to be sent again with room to think. Raises if the response is of no use."""
         responses.check_not_refused(response)
         if responses.cut_while_thinking(response):
-            self._quirks.thinks = True
-            limit = responses.token_limit(sent)
-            if self.spec.max_tokens is None and 0 < limit < THINKING_TOKENS:
-                return False
-            raise QuestionError(f"the model was still thinking at its limit of {limit} tokens; raise max_tokens")
+            has_more_room = search.after_cut()
+            if not (has_more_room and search.asked and self.spec.max_tokens is None):
+                raise self._no_room_to_think(search)
+            usage.admit_call()
+            return False
         if not (response.text or "").strip() and not response.tool_calls:
             raise exceptions.LMServerError("the reply was empty")
+        if search.too_small or search.too_large:
+            self._thinking_limit = search.limit
         return True
 
     def _changes_protocol(self, error: exceptions.LMError, client: providers.Client) -> bool:
@@ -152,33 +204,43 @@ class ApiEngine:
             self._count(responses.usage_at_limit(sent))
         if cause := self._fatal_cause(fault, error):
             self.fatal = self.fatal or cause
+        elif fault is Fault.UNKNOWN_HOST and not self._has_answered:
+            self._give_up(
+                f"cannot reach {self._server}, since its host name is unknown; correct it, or check the network"
+            )
         elif attempt < self.spec.retries and fault not in _LASTING:
             if fault is Fault.TIMEOUT:
                 usage.admit_call()
             time.sleep(_wait(fault, error.retry_after, attempt))
-        elif fault is Fault.UNREACHABLE:
-            self._dead_until = time.monotonic() + _DEAD_SECONDS
+        elif fault in (Fault.UNREACHABLE, Fault.UNKNOWN_HOST):
+            self._give_up(self._unreachable)
         else:
-            raise QuestionError(f"{self._server} failed after {attempt + 1} tries: {self._quote(error)}") from None
+            failed = "refused the request" if fault in _LASTING else f"failed after {attempt + 1} tries"
+            raise QuestionError(f"{self._server} {failed}: {self._quote(error)}") from None
+
+    def _give_up(self, outage: str) -> None:
+        self._outage = outage
+        self._dead_until = time.monotonic() + _DEAD_SECONDS
 
     def _fatal_cause(self, fault: Fault, error: exceptions.LMError) -> str | None:
+        """What to say of a fault that every later request would meet too."""
+        server = self._server
         name = self.spec.served_name
         variable = self._client.key_variable
-        match fault:
-            case Fault.UNAUTHORISED:
-                fix = f"check the key in {variable}" if variable else "name a key with api_key_env"
-                return f"{self._server} refused authorisation; {fix}"
-            case Fault.NO_CREDIT:
-                return f"{self._server} says the account has no quota left; add credit and rerun"
-            case Fault.DAILY_QUOTA:
-                return f"{self._server} says the account has no quota left for today; raise it, or rerun tomorrow"
-            case Fault.UNKNOWN_MODEL if name == PRESETS["gpt-3.5-turbo"].served_name:
-                return f"{self._server} does not know {name}, which was due to retire on 2026-10-23; use gpt-5.4-mini"
-            case Fault.UNKNOWN_MODEL:
-                return f"{self._server} does not know the model {name!r}; check model and api_base"
-            case Fault.MISCONFIGURED:
-                return f"{name}: {self._quote(error)}; correct its table in rexgot.toml"
-        return None
+        key_fix = f"check the key in {variable}" if variable else "name a key with api_key_env"
+        if fault is Fault.UNKNOWN_MODEL and name == PRESETS["gpt-3.5-turbo"].served_name:
+            return f"{server} does not know {name}, which was due to retire on 2026-10-23; use gpt-5.4-mini"
+        quoted = self._quote(error)
+        causes = {
+            Fault.UNAUTHORISED: f"{server} refused authorisation ({quoted}); {key_fix}",
+            Fault.NO_CREDIT: f"{server} says the account has no quota left; add credit and rerun",
+            Fault.DAILY_QUOTA: f"{server} says the account has no quota left for today; raise it, or rerun tomorrow",
+            Fault.REGION: f"{server} does not serve your region ({quoted}); use another model",
+            Fault.UNKNOWN_MODEL: f"{server} does not know the model {name!r}; check model and api_base",
+            Fault.BAD_TLS: f"{server}: {quoted}; correct api_base, or name a trusted certificate in SSL_CERT_FILE",
+            Fault.MISCONFIGURED: f"{name}: {quoted}; correct its table in rexgot.toml",
+        }
+        return causes.get(fault)
 
     def _warnings(self, request: Request, response: Response) -> list[str]:
         dropped = [each.field.removeprefix("config.") for each in response.adaptations if each.action == "dropped"]
@@ -194,10 +256,12 @@ class ApiEngine:
     def _server(self) -> str:
         return self.spec.api_base or self.spec.route[0].replace("openai", "OpenAI")
 
+    @property
+    def _unreachable(self) -> str:
+        return f"cannot reach {self._server}; start the server or correct api_base, and rerun"
+
     def _quote(self, error: exceptions.LMError) -> str:
-        message = complaint(error)
-        if self._client.key:
-            message = message.replace(self._client.key, "[key]")
+        message = without_keys(complaint(error), [self._client.key])
         return first_line(Exception(message or type(error).__name__))
 
 

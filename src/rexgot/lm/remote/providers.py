@@ -1,6 +1,7 @@
 """From a model's config to DSPy's client for its provider, its key and its prices."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import dspy
@@ -87,22 +88,45 @@ def connect(spec: ModelSpec, provider: str, name: str) -> Client:
 
 
 def served_model(spec: ModelSpec, client: Client) -> dict[str, Any] | None:
-    """What the server at `api_base` lists for the model. Empty if it lists nothing; None if it is down or busy."""
-    engine = client.lm.engine
-    if not spec.api_base or not isinstance(engine, LM15Engine):
+    """What the user's own server lists for the model. Empty if it lists nothing; None if it is down or busy."""
+    if not spec.is_own_server:
         return {}
-    route = engine.resolve(client.lm.model)
     try:
-        listed = engine.router.lm(f"{route.provider}:{route.model}").list_models()
+        listed = _listed_models(client)
     except LM15Error as error:
         down_or_busy = isinstance(error, TransportError) or error.status in (408, 429, 500, 502, 503, 504)
         return None if down_or_busy else {}
+    name = client.lm.model.partition("/")[2].lower()
     # llama.cpp has one model, and answers to any name. Ollama adds a tag to the name.
-    named = [each for each in listed if len(listed) == 1 or each.id in (route.model, f"{route.model}:latest")]
+    named = [each for each in listed if len(listed) == 1 or each.id.lower() in (name, f"{name}:latest")]
     entry = named[0].origin.provider_data if named else {}
     # Ollama alone gives the time at which the weights last changed.
-    fields = (*_WEIGHT_FIELDS, "created") if entry.get("owned_by") == "library" else _WEIGHT_FIELDS
-    return {name: entry[name] for name in fields if name in entry}
+    fields = (*_WEIGHT_FIELDS, "created") if _is_from_ollama(entry) else _WEIGHT_FIELDS
+    return {field: entry[field] for field in fields if field in entry}
+
+
+def is_down(client: Client) -> bool:
+    """Whether no connection can be made to the server. Asking costs nothing."""
+    try:
+        _listed_models(client)
+    except LM15Error as error:
+        return isinstance(error, TransportError)
+    return False
+
+
+def _listed_models(client: Client) -> Sequence[Any]:
+    engine = client.lm.engine
+    if not isinstance(engine, LM15Engine):
+        return ()
+    route = engine.resolve(client.lm.model)
+    return engine.router.lm(f"{route.provider}:{route.model}").list_models()
+
+
+def _is_from_ollama(entry: dict[str, Any]) -> bool:
+    """It lists `OWNER/NAME:TAG` as owned by OWNER, and `NAME:TAG` as owned by `library`."""
+    path, _, tag = str(entry.get("id")).partition(":")
+    *owners, _ = path.split("/")
+    return entry.get("owned_by") == "library" or (bool(tag) and entry.get("owned_by") in owners)
 
 
 def _native(spec: ModelSpec, provider: str, key: str) -> LM15Engine:

@@ -10,8 +10,6 @@ from dspy.utils.exceptions import LMError
 from rexgot.lm.config import ModelSpec
 from rexgot.lm.remote.faults import Fault, classify, complaint
 
-# A model that thinks spends those tokens from the reply's allowance.
-THINKING_TOKENS = 8192
 # Each parameter that can be done without, and its value when it is not set.
 _OPTIONAL: dict[str, Any] = {"logprobs": None, "seed": None, "temperature": None, "top_p": None, "stop": ()}
 _SYSTEM_ROLE = re.compile(
@@ -25,14 +23,14 @@ class Quirks:
     """Learned from a server's refusals, and kept for the rest of the run. Only parameters that it names are changed."""
 
     spec: ModelSpec
-    thinks: bool = False
     refused: set[str] = field(default_factory=set)
 
-    def prepare(self, request: Request, also_refused: set[str], extensions: dict[str, Any]) -> Request:
+    def prepare(
+        self, request: Request, limit: int | None, also_refused: set[str], extensions: dict[str, Any]
+    ) -> Request:
         """The request as this server takes it. `also_refused` has refusals that are not yet confirmed."""
         refused = self.refused | also_refused
         extensions = (request.config.extensions or {}) | extensions
-        limit = self._token_limit(request)
         if limit and "max_tokens" in refused:
             extensions["max_completion_tokens"] = limit
             limit = None
@@ -42,13 +40,6 @@ class Quirks:
         if request.system and "system" in refused:
             return _without_system_role(request)
         return request
-
-    def _token_limit(self, request: Request) -> int | None:
-        """The request's limit, raised for a model that thinks unless the user has set one."""
-        limit = request.config.max_tokens
-        if self.thinks and limit and self.spec.max_tokens is None:
-            return max(limit, THINKING_TOKENS)
-        return limit
 
     def _changed_parameters(self, request: Request, refused: set[str]) -> dict[str, Any]:
         """New values for the parameters that the server refused, or that the model's settings decide."""

@@ -3,8 +3,12 @@
 import json
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 from dspy._vendor.lm15.transports import StdlibTransport, TransportRequest, TransportResponse
+from dspy.lm15 import ConfigurationError
+
+from rexgot.threads import renew_after_fork
 
 _LISTING_SECONDS = 10.0
 # Not `input`, under which a validation error repeats the request.
@@ -15,8 +19,14 @@ class Transport(StdlibTransport):
     """Hands DSPy each error as `{"error": {"message": ...}}`, with any wait in `Retry-After`."""
 
     def __init__(self, timeout: float, extra_body: dict[str, Any]) -> None:
-        super().__init__(read_timeout=timeout, write_timeout=timeout, pool_timeout=timeout)
+        self._timeout = timeout
         self._extra_body = extra_body
+        self.renew()
+        renew_after_fork(self)
+
+    def renew(self) -> None:
+        """Start with no connection. Two processes that shared one would read each other's replies."""
+        super().__init__(read_timeout=self._timeout, write_timeout=self._timeout, pool_timeout=self._timeout)
 
     def stream(self, request: TransportRequest) -> TransportResponse:
         if request.method == "GET":
@@ -24,9 +34,12 @@ class Transport(StdlibTransport):
         elif self._extra_body:
             request = replace(request, body=json.dumps(_merged(json.loads(request.body), self._extra_body)).encode())
         response = super().stream(request)
-        if response.status < 400:
+        if response.status < 300:
             return response
         with response:
+            if response.status < 400:
+                # Following it would hand the key and the dialogues to an address that the user did not name.
+                raise ConfigurationError(f"api_base redirects to {_destination(request, response)}")
             error = _error_of(response.read().decode(errors="replace"))
         return TransportResponse(
             status=response.status,
@@ -36,6 +49,13 @@ class Transport(StdlibTransport):
             chunks=iter([json.dumps({"error": error}).encode()]),
             release=lambda _: None,
         )
+
+
+def _destination(request: TransportRequest, response: TransportResponse) -> str:
+    """Where a redirect leads, without any credentials or query."""
+    location = next((value for name, value in response.headers if name.lower() == "location"), "")
+    address = urlsplit(urljoin(request.url, location))
+    return f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
 
 
 def _merged(body: Any, extra: Any) -> Any:
