@@ -1,11 +1,15 @@
 """`rexgot serve`"""
 
+import os
+import threading
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from rexgot.cli import options as flags
+
+_LAST_CALLS_SECONDS = 2.0
 
 
 def serve(
@@ -25,7 +29,7 @@ def serve(
     method: flags.Method,
 ) -> None:
     """Answer POST /predict over HTTP. No dialogue is logged or stored."""
-    from contextlib import closing
+    from contextlib import closing, suppress
     from dataclasses import replace
 
     import dspy
@@ -36,7 +40,9 @@ def serve(
     from rexgot.export.columns import Export
     from rexgot.question import Task
     from rexgot.server.app import Service
+    from rexgot.server.connections import most_connections
     from rexgot.server.listening import Listener
+    from rexgot.server.warming import warm_up
     from rexgot.server.workers import Workers
     from rexgot.storage import validated
 
@@ -54,12 +60,16 @@ def serve(
     program = startup.with_shots(program, method, (), reading)
     # A cache would hold what was said, also for a model that the user's own program loads.
     dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=False)
-    with (
-        Listener(host, port) as listener,
-        dspy.context(lm=startup.make_lm(replace(model, no_cache=True), program)),
-        startup.running(flags.Running(max_calls=max_calls, max_cost=max_cost)),
-        closing(Workers(program, queue, explain)) as workers,
-    ):
+    with Listener(host, port) as listener, dspy.context(lm=startup.make_lm(replace(model, no_cache=True), program)):
+        with startup.running(flags.Running(max_calls=max_calls, max_cost=max_cost)):
+            # Some connections stay free for /health, and for saying that the queue is full.
+            workers = Workers(program, queue, most_connections() * 3 // 4, explain)
+        # Outside the budget, which is for requests.
+        warm_up(program, asked, offered, explain)
         terminal.say(f"serving on {listener.url}; the API is described at {listener.url}/docs")
         export = Export(graph=graph, explain=explain, review_below=review_below)
-        listener.serve(Service(workers, export, asked, offered))
+        with closing(workers), suppress(KeyboardInterrupt):
+            listener.serve(Service(workers, export, asked, offered))
+    if not workers.wait_until_idle(_LAST_CALLS_SECONDS) and threading.current_thread() is threading.main_thread():
+        # Python would wait at exit for the calls in flight, which an API may take minutes to answer.
+        os._exit(0)

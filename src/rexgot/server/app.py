@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.responses import RedirectResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException as StarletteHTTPException
@@ -19,19 +20,18 @@ from starlette.requests import ClientDisconnect
 from rexgot import __version__
 from rexgot.data.loading import Item
 from rexgot.data.writing import json_line
-from rexgot.errors import InputError, ModelError, RexgotError
+from rexgot.errors import BudgetError, InputError, RexgotError
 from rexgot.export.columns import Export
 from rexgot.inference.records import Record
-from rexgot.lm.model import check_usable
-from rexgot.server import bodies
+from rexgot.lm.callers import CallerLeftError
+from rexgot.server import bodies, replies
 from rexgot.server.workers import QueueFullError, Workers
 
 BODY_BYTES = 2 << 20
-_STATUSES: dict[int | str, dict[str, Any]] = {
-    200: {"description": "The fields of `rexgot predict`: an object, or a list in the order asked."},
-    413: {"description": "The body or the list is too large."},
-    422: {"description": "A question is invalid, and none was answered."},
-    503: {"description": "The queue is full, or the model cannot be used."},
+_REFUSALS = {
+    413: "The body or the list is too large.",
+    422: "A question is invalid, and none was answered.",
+    503: "The queue is full, the budget is spent, the model cannot be used, or the server is stopping.",
 }
 _log = logging.getLogger(__name__)
 
@@ -55,73 +55,109 @@ class Service:
         items = [bodies.read_item(f"item {index}", row, self.question, self.options) for index, row in enumerate(sent)]
         return items, True
 
-    async def answer(self, request: Request) -> Any:
+    def write(self, items: Sequence[Item], records: Sequence[Record], listed: bool) -> str:
+        predictions = [self.export.prediction(item, record) for item, record in zip(items, records, strict=True)]
+        answers: Any = [replies.reply_for(prediction, self.export) for prediction in predictions]
+        return json_line(answers if listed else answers[0])
+
+    async def answer(self, request: Request) -> str:
+        """Reading and writing a long list take a while, so they keep off the event loop."""
         items, listed = await run_in_threadpool(self.read, await request.body())
         records = await self._records(items, request)
-        predictions = [self.export.prediction(item, record) for item, record in zip(items, records, strict=True)]
-        answers = [self.export.fields(prediction) for prediction in predictions]
-        return answers if listed else answers[0]
+        return await run_in_threadpool(self.write, items, records, listed)
 
     async def _records(self, items: Sequence[Item], request: Request) -> list[Record]:
-        futures = self.workers.submit([item.question for item in items if item.question])
-        answers = asyncio.gather(*map(asyncio.wrap_future, futures))
+        order = self.workers.submit([item.question for item in items if item.question])
         # Once the body is read, all that can arrive is word that the client has gone.
         gone: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+        gone.add_done_callback(lambda _: self.workers.abandon(order, CallerLeftError()))
         try:
-            await asyncio.wait([answers, gone], return_when=asyncio.FIRST_COMPLETED)
-            if not answers.done():
-                raise HTTPException(408)
-            return answers.result()
+            return await asyncio.wrap_future(order.answered)
         finally:
-            # Otherwise asyncio would log an error that nobody waited for.
-            answers.add_done_callback(lambda done: done.cancelled() or done.exception())
             gone.cancel()
-            for future in futures:
-                future.cancel()
 
 
 def create_app(service: Service, hosts: Sequence[str], token: str | None) -> FastAPI:
-    """Build the app. `hosts` are the allowed values of the `Host` header. With a `token`, `/predict` asks for it."""
+    """Build the app. `hosts` are the allowed values of the `Host` header.
+
+    With a `token`, `/predict` and `/tags` ask for it, and the open pages show neither the question nor the tags.
+    """
+    shown_question = None if token else service.question
+    shown_options = [] if token else service.options or []
     app = FastAPIOffline(
         title="rexgot",
         version=__version__,
+        description=replies.introduction(shown_question, shown_options),
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
         max_body_size=BODY_BYTES,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
-    one = bodies.Asked.model_json_schema()
-    schema = {"anyOf": [one, {"type": "array", "items": one}]}
-    content = {"application/json": {"schema": schema, "example": {"dialogue": "My parcel is late."}}}
+    guards = [_requiring(token)] if token else []
 
-    @app.get("/health")
-    async def health() -> dict[str, str]:
-        """200 while questions can be answered."""
-        try:
-            check_usable(service.workers.lm)
-        except ModelError:
-            raise HTTPException(503, "the model cannot be used") from None
-        return {"status": "ok"}
+    @app.get("/", include_in_schema=False)
+    async def home() -> RedirectResponse:
+        # Relative, so that it also works under a proxy's prefix.
+        return RedirectResponse("docs")
 
     @app.post(
         "/predict",
-        dependencies=[_requiring(token)] if token else [],
-        responses=_STATUSES,
-        openapi_extra={"requestBody": {"required": True, "content": content}},
+        dependencies=guards,
+        responses=_responses(replies.answer_model(service.export, shown_options)),
+        openapi_extra={"requestBody": _request_body()},
     )
     async def predict(request: Request) -> Response:
         """Answer one question, or a list of them."""
-        # A web page may post other types to this machine without asking first.
-        media_type = request.headers.get("content-type", "").partition(";")[0]
-        if media_type.strip().lower() != "application/json":
-            raise HTTPException(415, "send the header Content-Type: application/json")
+        _check_form(request)
         try:
-            return Response(json_line(await service.answer(request)), media_type="application/json")
+            return Response(await service.answer(request), media_type="application/json")
         except Exception as error:
             raise _as_http(error) from None
 
+    @app.get("/tags", dependencies=guards)
+    async def tags() -> list[replies.Tag]:
+        """The server's own options, in the order of an answer's `probabilities`."""
+        return [replies.Tag.of(option) for option in service.options or ()]
+
+    @app.get("/health", responses={503: {"model": replies.Refusal, "description": "No question can be answered."}})
+    async def health() -> dict[str, str]:
+        """200 while questions can be answered."""
+        try:
+            # Its own threads, so that asking a silent API holds up no request.
+            await asyncio.to_thread(service.workers.check_health)
+        except RexgotError as error:
+            # This route is open, and the error may name the model's address.
+            cause = "the budget is spent" if isinstance(error, BudgetError) else "the model cannot be used"
+            raise HTTPException(503, cause) from None
+        return {"status": "ok"}
+
     return app
+
+
+def _request_body() -> dict[str, Any]:
+    one = bodies.Asked.model_json_schema()
+    schema = {"anyOf": [one, {"type": "array", "items": one}]}
+    content = {"application/json": {"schema": schema, "example": {"dialogue": "My parcel is late."}}}
+    return {"required": True, "content": content}
+
+
+def _responses(answer: Any) -> dict[int | str, dict[str, Any]]:
+    responses: dict[int | str, dict[str, Any]] = {
+        200: {"model": answer | list[answer], "description": "An answer, or a list of them in the order asked."}
+    }
+    for status, cause in _REFUSALS.items():
+        responses[status] = {"model": replies.Refusal, "description": cause}
+    return responses
+
+
+def _check_form(request: Request) -> None:
+    # A web page may post other types to this machine without asking first.
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if media_type.strip().lower() != "application/json":
+        raise HTTPException(415, "send the header Content-Type: application/json")
+    if request.query_params:
+        raise HTTPException(422, "/predict takes nothing after a `?`; settings are flags of `rexgot serve`")
 
 
 def _requiring(token: str) -> Any:
@@ -137,10 +173,13 @@ def _requiring(token: str) -> Any:
 def _as_http(error: Exception) -> Exception:
     if isinstance(error, StarletteHTTPException):
         return error
-    if isinstance(error, ClientDisconnect):
+    if isinstance(error, ClientDisconnect | CallerLeftError):
         return HTTPException(408)
     if isinstance(error, QueueFullError):
-        return HTTPException(503, "the queue is full; try again shortly", {"Retry-After": "1"})
+        return HTTPException(503, str(error), {"Retry-After": "1"})
+    if isinstance(error, BudgetError):
+        # What follows the semicolon may be advice for a run that can resume.
+        return HTTPException(503, f"{str(error).partition(';')[0]}; start the server again")
     if isinstance(error, RexgotError):
         return HTTPException(422 if isinstance(error, InputError) else 503, str(error))
     # Its message could quote a dialogue.

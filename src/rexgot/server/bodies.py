@@ -1,16 +1,19 @@
 """From a request's body to questions."""
 
+import json
+import re
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictInt, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
-from rexgot.data.limits import check_row
+from rexgot.data.limits import NESTING, check_row
 from rexgot.data.loading import Item
 from rexgot.data.messages import read_messages
-from rexgot.errors import InputError, describe_invalid
+from rexgot.errors import InputError, first_line
 from rexgot.question import Question
+from rexgot.server.field_names import with_usual_names
 
-_JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 _DIALOGUE = "A text, a list of turns, or a list of messages that each have a role and a content."
 
 
@@ -22,15 +25,36 @@ class Asked(BaseModel):
     dialogue: Annotated[str | list[str | dict[str, Any]], Field(description=_DIALOGUE)]
     target: Annotated[str | None, Field(description="The utterance that the question is about.")] = None
     question: Annotated[str | None, Field(description="Default: the server's.")] = None
-    options: Annotated[list[str | dict[str, str | None]] | None, Field(description="Default: the server's.")] = None
+    options: Annotated[list[str | dict[str, str | bool | None]] | None, Field(description="Default: the server's.")] = (
+        None
+    )
     id: str | StrictInt | None = None
 
 
 def parse(body: bytes) -> Any:
     try:
-        return _JSON.validate_json(body)
-    except ValidationError as error:
-        raise InputError(f"the body: {describe_invalid(error)}") from None
+        return json.loads(body, object_pairs_hook=_object)
+    except RecursionError:
+        raise InputError(f"the body: Invalid JSON: nested more than {NESTING} deep; flatten it") from None
+    except ValueError as error:
+        raise InputError(f"the body: Invalid JSON: {first_line(error)}; correct it") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if fields.setdefault(name, value) is not value and fields[name] != value:
+            raise InputError(f"the body: an object has two values for {name[:40]!r}; leave one out")
+    return fields
+
+
+def _mended(value: Any) -> Any:
+    """A text that was cut inside an emoji ends in half of it, which becomes the replacement character."""
+    if isinstance(value, dict):
+        return {_mended(name): _mended(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_mended(each) for each in value]
+    return _HALF_A_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", value) if isinstance(value, str) else value
 
 
 def read_item(place: str, row: Any, question: str | None, options: list[str] | None) -> Item:
@@ -59,7 +83,7 @@ def _validated(place: str, row: Any) -> Asked:
         raise InputError(f'{place}: must be an object, such as {{"dialogue": "My parcel is late."}}')
     check_row(place, row)
     try:
-        return Asked.model_validate(row)
+        return Asked.model_validate(with_usual_names(place, _mended(row)))
     except ValidationError as error:
         raise _invalid_field(place, error) from None
 

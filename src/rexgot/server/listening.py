@@ -1,8 +1,8 @@
 """Where the server listens, and who may call it there."""
 
+import asyncio
 import os
 import socket
-from contextlib import suppress
 from typing import Self
 
 import uvicorn
@@ -10,9 +10,43 @@ import uvicorn
 from rexgot.errors import InputError
 from rexgot.lm.config import is_loopback
 from rexgot.server.app import Service, create_app
+from rexgot.server.connections import Connection
+from rexgot.server.workers import Workers
 
 TOKEN_VARIABLE = "REXGOT_TOKEN"
-_SHUTDOWN_SECONDS = 10
+SHUTDOWN_SECONDS = 10.0
+_SECONDS_TO_SAY_SO = 1.0
+# asyncio accepts a whole backlog in one go, before any idle connection can be dropped to make room.
+_ACCEPTED_AT_ONCE = 8
+_BACKLOG = 2048
+
+
+class _Server(uvicorn.Server):
+    """Tells the requests that outlast a shutdown so, where uvicorn would cancel them."""
+
+    def __init__(self, config: uvicorn.Config, workers: Workers) -> None:
+        super().__init__(config)
+        self._workers = workers
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        for each in sockets or ():
+            each.listen(_BACKLOG)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        loop = asyncio.get_running_loop()
+        loop.call_later(SHUTDOWN_SECONDS, self._workers.close)
+        loop.call_later(SHUTDOWN_SECONDS + _SECONDS_TO_SAY_SO, self._drop_connections)
+        await super().shutdown(sockets)
+        if self.force_exit:
+            # A second Ctrl-C cut the wait short.
+            self._workers.close()
+            await asyncio.sleep(_SECONDS_TO_SAY_SO)
+
+    def _drop_connections(self) -> None:
+        for connection in list(self.server_state.connections):
+            if isinstance(connection, Connection):
+                connection.drop()
 
 
 class Listener:
@@ -28,7 +62,7 @@ class Listener:
         family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
         name = f"[{host}]" if is_ipv6 else host
         try:
-            self._socket = socket.create_server((host, port), family=family)
+            self._socket = socket.create_server((host, port), family=family, backlog=_BACKLOG)
         except OSError as error:
             raise InputError(f"cannot listen on {name}:{port} ({error.strerror}); change --host or --port") from None
         # Otherwise a reply's body waits some 40 ms behind its headers.
@@ -44,11 +78,15 @@ class Listener:
         self._socket.close()
 
     def serve(self, service: Service) -> None:
-        """Answer until Ctrl-C or SIGTERM, and then finish the requests in hand."""
-        app = create_app(service, self._hosts, self._token)
+        """Answer until Ctrl-C or SIGTERM, finish the requests in hand, and then raise that signal again."""
         config = uvicorn.Config(
-            app, log_level="error", access_log=False, server_header=False, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+            create_app(service, self._hosts, self._token),
+            http=Connection,
+            ws="none",
+            lifespan="off",
+            backlog=_ACCEPTED_AT_ONCE,
+            log_level="error",
+            access_log=False,
+            server_header=False,
         )
-        # uvicorn raises the signal again once it has stopped.
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([self._socket])
+        _Server(config, service.workers).run([self._socket])
