@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -14,6 +14,9 @@ from rexgot.inference.records import Record
 from rexgot.outputs import holding, unwritable, write_atomically
 from rexgot.question import Question
 from rexgot.storage import read_json, read_text, write_json
+
+if TYPE_CHECKING:
+    import pandas
 
 SUMMARY = "summary.json"
 SETUP = "run.json"
@@ -116,6 +119,20 @@ class Run:
     summary: Summary
     questions: list[Question]
     records: list[Record]
+
+    def __repr__(self) -> str:
+        return f"Run({self.summary.__repr_str__(', ')})"
+
+    def _repr_html_(self) -> str:
+        from rexgot.eval.report.notebook import run_html
+
+        return run_html(self.summary)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each question, with its gold, its answer, its errors and each option's probability."""
+        from rexgot.eval.frames import run_frame
+
+        return run_frame(self.questions, self.records)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
