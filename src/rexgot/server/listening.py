@@ -1,8 +1,10 @@
 """Where the server listens, and who may call it there."""
 
 import asyncio
+import gc
 import os
 import socket
+import sys
 from typing import Self
 
 import uvicorn
@@ -19,6 +21,8 @@ _SECONDS_TO_SAY_SO = 1.0
 # asyncio accepts a whole backlog in one go, before any idle connection can be dropped to make room.
 _ACCEPTED_AT_ONCE = 8
 _BACKLOG = 2048
+# After each of its many small operations, the model waits this long for a thread that is busy in Python.
+_THREAD_SWITCH_SECONDS = 0.0005
 
 
 class _Server(uvicorn.Server):
@@ -89,4 +93,11 @@ class Listener:
             access_log=False,
             server_header=False,
         )
-        _Server(config, service.workers).run([self._socket])
+        usual_interval = sys.getswitchinterval()
+        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+        # Every request would wait while the collector walked the libraries' millions of objects.
+        gc.freeze()
+        try:
+            _Server(config, service.workers).run([self._socket])
+        finally:
+            sys.setswitchinterval(usual_interval)
