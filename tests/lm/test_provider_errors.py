@@ -333,6 +333,9 @@ def test_another_model_behind_the_same_name_gives_its_own_answers(provider, firs
 def test_a_server_that_is_still_loading_shares_no_replies(provider):
     provider.listing = 503, {"error": {"message": "Loading model"}}
     assert [say(provider.lm()) for provider.text in ("yes", "no")] == ["yes", "no"]
+    assert not provider.lm().keeps_replies
+    provider.listing = 404, {}
+    assert provider.lm().keeps_replies and not provider.lm(cache=False).keeps_replies
 
 
 def test_a_nested_extra_body_is_merged(provider):

@@ -61,6 +61,7 @@ class ModelSpec(BaseModel):
 
     max_tokens: int | None = Field(None, ge=1)
     steps: dict[str, "str | tuple[str, ModelSpec]"] = {}
+    language: Literal["check", "any"] = Field("check", description="any lets an English-only model read every language")
 
     revision: str | None = None
     device: str = "auto"

@@ -51,6 +51,7 @@ def load_lm(
     max_input_tokens: int | None = None,
     max_tokens: int | None = None,
     steps: dict[str, str] | None = None,
+    language: str | None = None,
     revision: str | None = None,
     adapter: bool | None = None,
     device: str | None = None,

@@ -39,6 +39,12 @@ class NamedLM(dspy.LM):
         self.tuned: dict[str, NamedLM] = {}
         self.steps: dict[str, NamedLM] = {}
 
+    @property
+    def keeps_replies(self) -> bool:
+        """Whether a later process would find this model's replies, and those of its steps' models, in the cache."""
+        is_lasting = getattr(self.engine, "has_lasting_identity", True)
+        return bool(self.cache) and is_lasting and all(step.keeps_replies for step in self.steps.values())
+
     def __call__(self, prompt: Any = None, **options: Any) -> Any:
         current_caller().check_present()
         rollout = options.get("rollout_id", self.kwargs.get("rollout_id"))

@@ -53,11 +53,11 @@ class Meter:
 
     def _check(self) -> None:
         if self._max_calls is not None and self._started >= self._max_calls:
-            raise BudgetError(f"stopped at --max-calls {self._max_calls}; run the same command to go on")
+            raise BudgetError(f"stopped at --max-calls {self._max_calls}; raise it to answer more")
         if self._max_cost is not None and self.usage.unpriced_calls:
             raise BudgetError("--max-cost needs a server that counts tokens; use --max-calls")
         if self._max_cost is not None and self.usage.cost >= self._max_cost:
-            raise BudgetError(f"stopped at --max-cost {self._max_cost}; run the same command to go on")
+            raise BudgetError(f"stopped at --max-cost {self._max_cost}; raise it to answer more")
 
 
 _meters: ContextVar[tuple[Meter, ...]] = ContextVar("rexgot_meters", default=())

@@ -178,7 +178,7 @@ def _as_http(error: Exception) -> Exception:
     if isinstance(error, QueueFullError):
         return HTTPException(503, str(error), {"Retry-After": "1"})
     if isinstance(error, BudgetError):
-        # What follows the semicolon may be advice for a run that can resume.
+        # What follows the semicolon is advice for a run.
         return HTTPException(503, f"{str(error).partition(';')[0]}; start the server again")
     if isinstance(error, RexgotError):
         return HTTPException(422 if isinstance(error, InputError) else 503, str(error))

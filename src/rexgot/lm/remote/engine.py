@@ -69,6 +69,10 @@ class ApiEngine:
         return f"api/{self.spec.served_name}@{digest(parts)}"
 
     @property
+    def has_lasting_identity(self) -> bool:
+        return self._served is not None
+
+    @property
     def _chosen(self) -> dict[str, Any]:
         """The settings that the user changed and that can change a reply."""
         return self.spec.model_dump(
