@@ -38,6 +38,8 @@ class Difference(NamedTuple):
 
     def sentence(self, name: str, other: str, on_tags: bool) -> str:
         """Which run is ahead on the leading metric, and whether by more than noise."""
+        name = f"“{name}”"
+        other = f"“{other}”"
         if not self.estimates:
             return f"No question was answered by both {name} and {other}."
         if self.differing == 0:

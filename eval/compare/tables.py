@@ -45,7 +45,7 @@ def findings(comparison: Comparison) -> list[str]:
         if not row.reference:
             continue
         difference = Difference(row.difference, row.differing)
-        sentence = difference.sentence(f"“{_title(row)}”", f"“{row.reference}”", row.diagnostics.on_tags)
+        sentence = difference.sentence(_title(row), row.reference, row.diagnostics.on_tags)
         if several_data_sets:
             sentence = f"On {row.data}, {sentence}"
         if len(row.runs) > 1:

@@ -47,7 +47,7 @@ function setControls() {
 
 const otherRun = () => data.runs[byId("against").value];
 
-// With a tag, "right", "wrong" and the two kinds of error are about that tag alone.
+// With a tag, each choice is about that tag alone.
 function fitsShow(result) {
   const options = result.question.options.filter((option) => !view.tag || option.tag === view.tag);
   const outcomes = options.map((option) => outcome(result, option));
@@ -58,7 +58,7 @@ function fitsShow(result) {
     case "right": return isAboutTag && Boolean(result.answer) && !isWrong;
     case "wrong": return isWrong;
     case "failed": return isAboutTag && !result.answer;
-    case "disagree": return isAboutTag && disagree(result, counterpart(result, otherRun()));
+    case "disagree": return disagree(result, counterpart(result, otherRun()), options);
     default: return outcomes.includes(view.show);
   }
 }
@@ -76,8 +76,12 @@ function findMatches() {
 
 function errorText(result) {
   if (!result.answer) return result.error ?? "";
-  const errors = [["missed", optionsWith(result, "missed")], ["wrongly given", optionsWith(result, "wrongly-given")]];
-  return errors.filter(([, options]) => options.length).map(([kind, options]) => `${kind}: ${names(options)}`).join(" · ");
+  const parts = [];
+  for (const kind of ["missed", "wrongly-given"]) {
+    const names = optionsWith(result, kind).map((option) => option.tag ?? option.label);
+    if (names.length) parts.push(`${MARKS[kind]}: ${names.join(", ")}`);
+  }
+  return parts.join(" · ");
 }
 
 function listItem(result) {

@@ -46,10 +46,6 @@ function status(result) {
   return String(result.answer) === String(result.question.answer) ? "right" : "wrong";
 }
 
-function names(options) {
-  return options.map((option) => option.tag ?? option.label).join(", ") || "none";
-}
-
 // What another run made of the same question, if it was asked it.
 function counterpart(result, run) {
   const inSamePlace = run?.results[result.number - 1];
@@ -64,9 +60,11 @@ function selectedIn(question, result) {
   return question.options.filter((option) => selected.some((other) => other.key === option.key));
 }
 
-function disagree(result, other) {
-  const indexes = (each) => selectedIn(result.question, each)?.map((option) => option.index);
-  return Boolean(other) && String(indexes(result)) !== String(indexes(other));
+// Whether two results differ on any of these options, or only one of them failed.
+function disagree(result, other, options) {
+  const selected = (each) => selectedIn(result.question, each)?.filter((option) => options.includes(option));
+  const indexes = (each) => String(selected(each)?.map((option) => option.index));
+  return Boolean(other) && indexes(result) !== indexes(other);
 }
 
 // A question or an option that most rows have tells none of them apart.

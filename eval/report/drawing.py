@@ -181,7 +181,7 @@ def _legend(graph: Graph) -> dict[str, str]:
     elif steps:
         legend["0.00 to 1.00"] = "The share of the model's final verdicts that were yes."
     if any(step.name == "exclude" for step in steps):
-        legend["kept, excluded"] = "Whether step I left the option in play. Kept does not mean right."
+        legend["kept, excluded"] = "Whether step I left the option in play. Neither is final."
     if any(step.name != "exclude" and not _measures(graph, step) for step in steps):
         legend["yes, no"] = "That step's own verdict, which a later one may overturn."
     if any(node and node.carried for step in steps for node in step.nodes):

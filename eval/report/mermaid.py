@@ -10,7 +10,7 @@ _STYLES = [
     "classDef for fill:#d8f3dc,color:#111",
     "classDef against fill:#fde2e4,color:#111",
     "classDef neutral fill:#f3f5f8,color:#111",
-    "classDef note fill:#fff4dc,color:#111,text-align:left",
+    "classDef note fill:#fff4dc,color:#111",
 ]
 
 
@@ -22,7 +22,7 @@ def to_mermaid(graph: Graph) -> str:
     for number, path in enumerate(drawing.paths, start=1):
         lines += _path_lines(drawing, path, f"path{number}")
     lines += _decision_lines(graph, drawing)
-    lines.append(_node("legend", *(f"{term} - {meaning}" for term, meaning in drawing.legend.items()), style="note"))
+    lines += _legend_lines(drawing)
     return "\n  ".join(["flowchart LR", *lines, *_STYLES])
 
 
@@ -72,3 +72,10 @@ def _decision_lines(graph: Graph, drawing: Drawing) -> Iterator[str]:
     if not graph.answer:
         # An unseen link puts the answer last.
         yield "decision0 ~~~ answer"
+
+
+def _legend_lines(drawing: Drawing) -> Iterator[str]:
+    yield "subgraph Legend"
+    for place, (term, meaning) in enumerate(drawing.legend.items()):
+        yield "  " + _node(f"term{place}", term, meaning, style="note")
+    yield "end"

@@ -1,6 +1,6 @@
 // The open question: its dialogue and options, beside its graph, the model's reasons and the prompts.
 
-const MARKS = { hit: "✓ right", "wrongly-given": "✗ wrongly given", missed: "○ missed", "": "" };
+const MARKS = { hit: "rightly given", "wrongly-given": "wrongly given", missed: "missed", "": "" };
 // A longer list opens with only the options that matter, and the few likeliest.
 const LONGEST_UNFOLDED = 8;
 const LIKELIEST_SHOWN = 3;
@@ -35,18 +35,22 @@ function describeOption(result, option, isMinor) {
     explanation ? element("div", "explanation", explanation) : "");
 }
 
+function labelsOf(options) {
+  return options.map((option) => option.label).join(", ") || "none";
+}
+
 function answerText(question, result) {
-  return result.answer ? names(selectedIn(question, result)) : "failed";
+  return result.answer ? labelsOf(selectedIn(question, result)) : "failed";
 }
 
 function describeAnswer(result, otherRun) {
   const { question, graph } = result;
-  const gold = names(question.answer.map((index) => question.options[index]));
+  const gold = labelsOf(question.answer.map((index) => question.options[index]));
   const confidence = graph && graph.confidence !== null ? ` Confidence: ${graph.confidence.toFixed(2)}.` : "";
   const other = counterpart(result, otherRun);
   return [
     element("p", status(result), `Answer: ${answerText(question, result)}. Gold: ${gold}.${confidence}`),
-    other ? element("p", "other muted", `${otherRun.label} answered: ${answerText(question, other)}.`) : "",
+    other ? element("p", "other muted", `“${otherRun.label}” answered: ${answerText(question, other)}.`) : "",
     ...result.warnings.map((warning) => element("p", "warning", `Warning: ${warning}`)),
   ];
 }
@@ -113,7 +117,7 @@ function showQuestion(result, otherRun) {
   const minor = minorOptions(result);
   const isMinor = (option) => minor.includes(option);
   const asked = element("div", "",
-    element("p", "where muted", `Question ${result.number}${question.id ? `, id ${question.id}` : ""}`),
+    element("p", "where muted", `Question ${result.number} (index ${result.number - 1})${question.id ? `, id ${question.id}` : ""}`),
     element("h3", "", question.question),
     describeDialogue(question),
     element("ul", "options", ...question.options.map((option) => describeOption(result, option, isMinor(option)))),

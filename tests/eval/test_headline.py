@@ -58,12 +58,12 @@ def test_a_time_is_shown_only_if_no_reply_came_from_the_cache(cli, monkeypatch, 
 @pytest.mark.parametrize(
     ("wins", "losses", "words"),
     [
-        (12, 0, "new is 40.0 points of F1 ahead of old. The difference is beyond noise"),
-        (0, 12, "new is 40.0 points of F1 behind old. The difference is beyond noise"),
-        (7, 5, "new is 6.7 points of F1 ahead of old. The difference is within noise"),
-        (6, 6, "new is level with old on F1. The difference is within noise"),
+        (12, 0, "“new” is 40.0 points of F1 ahead of “old”. The difference is beyond noise"),
+        (0, 12, "“new” is 40.0 points of F1 behind “old”. The difference is beyond noise"),
+        (7, 5, "“new” is 6.7 points of F1 ahead of “old”. The difference is within noise"),
+        (6, 6, "“new” is level with “old” on F1. The difference is within noise"),
         (5, 0, "within noise: they differ on only 5 of the dialogues"),
-        (0, 0, "new gives the same answers as old."),
+        (0, 0, "“new” gives the same answers as “old”."),
     ],
 )
 def test_a_sentence_names_both_runs_and_says_whether_their_difference_is_noise(wins, losses, words):
@@ -78,4 +78,4 @@ def test_score_says_that_sentence(cli):
     Path("new.jsonl").write_text("[0]\n" * 8)
     Path("old.jsonl").write_text("[1]\n" * 8)
     printed = cli("score", rows, "new.jsonl", "--against", "old.jsonl").out
-    assert "new.jsonl is 100.0 points of F1 ahead of old.jsonl. The difference is beyond noise" in printed
+    assert "“new.jsonl” is 100.0 points of F1 ahead of “old.jsonl”. The difference is beyond noise" in printed

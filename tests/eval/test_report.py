@@ -116,7 +116,7 @@ def test_two_runs_are_named_and_neither_can_be_set_against_itself(visit, report)
     for shown, against in (("1", "run: rexgot on api"), ("0", "other: prompt on fake")):
         page.select_option("#run", shown)
         (offered,) = page.locator("#against option").all_text_contents()
-        assert offered.startswith(against) and page.inner_text(".other").startswith(against)
+        assert offered.startswith(against) and against in page.inner_text(".other")
     page.evaluate("location.hash = 'run=1&against=1&show=disagree'")
     page.wait_for_function("() => document.querySelectorAll('.item').length === 2")
     assert page.input_value("#against") == "0"
@@ -134,7 +134,7 @@ def test_a_question_can_be_read_at_any_width(visit, report, width):
         "missed: B · wrongly given: C",
     ]
     page.locator(".item").nth(1).click()
-    assert page.locator(".mark").all_inner_texts() == ["✓ right", "○ missed", "✗ wrongly given", ""]
+    assert page.locator(".mark").all_inner_texts() == ["rightly given", "missed", "wrongly given", ""]
     colours = page.eval_on_selector_all(".options li", "all => all.map(each => getComputedStyle(each).backgroundColor)")
     assert len(set(colours)) == 4
     assert "the model wrote" in page.inner_text(".reason") and page.inner_text(".reason strong") == "follows"
@@ -150,11 +150,11 @@ def test_the_worst_tag_leads_to_its_missed_rows(visit, tag_report):
     tags = page.locator(".table", has_text="By tag.").locator("tbody tr")
     assert tags.first.locator("[data-name=Tag]").inner_text() == "refund"
     tags.first.locator("[data-name=Missed] a").click()
-    assert state(page) == ("refund", "missed", "", [2, 3], "Question 2, id T-102")
+    assert state(page) == ("refund", "missed", "", [2, 3], "Question 2 (index 1), id T-102")
     assert page.locator(".item .error").all_inner_texts() == ["missed: refund", "missed: refund · wrongly given: late"]
     assert page.inner_text(".options .missed").startswith("(refund)")
     tags.nth(1).locator("[data-name='Wrongly given'] a").click()
-    assert state(page) == ("late", "wrongly-given", "", [3], "Question 3, id T-103")
+    assert state(page) == ("late", "wrongly-given", "", [3], "Question 3 (index 2), id T-103")
     assert overflowing(page) == []
 
 
@@ -168,7 +168,7 @@ def test_a_link_opens_a_filtered_question_and_back_undoes_each_step(visit, tag_r
     ):
         change()
         states.append(state(page))
-    assert states[-1] == ("refund", "all", "pay back", [2, 3], "Question 3, id T-103")
+    assert states[-1] == ("refund", "all", "pay back", [2, 3], "Question 3 (index 2), id T-103")
     link = page.url
     for earlier in reversed(states[:-1]):
         page.go_back()
@@ -193,7 +193,7 @@ def test_the_arrow_keys_step_through_the_list_and_a_long_list_of_options_unfolds
     page.locator(".item").first.click()
     for key, number in (("Down", 2), ("Right", 3), ("Up", 2), ("Left", 1), ("Up", 1)):
         page.keyboard.press(f"Arrow{key}")
-        assert page.inner_text(".where").startswith(f"Question {number},")
+        assert page.inner_text(".where").startswith(f"Question {number} ")
     assert page.url.endswith("#question=1")
     assert page.locator(".options li:visible").count() == 3 and not page.locator(".graph caption").count()
     page.click(".unfold")
