@@ -7,7 +7,7 @@ from importlib import metadata
 from statistics import fmean
 from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from rexgot.eval.diagnostics import Diagnostics, diagnose
 from rexgot.eval.headline import headline
@@ -40,6 +40,7 @@ class Setup(Stored):
     """What decides a run's answers. A folder holds one setup only.
 
     `lm` is the model that gives the answer, and `other_lms` are those of predictors that run on another.
+    `own_state` has a hash of each attribute, function and constant of a user's own program, by its name.
     """
 
     kind: ClassVar[str] = "run"
@@ -55,6 +56,7 @@ class Setup(Stored):
     lm: dict[str, Any]
     other_lms: dict[str, dict[str, Any]] = {}
     data_hash: str
+    own_state: dict[str, str | None] | None = Field(None, exclude_if=lambda state: state is None)
 
 
 class Summary(Scorecard, Setup):
