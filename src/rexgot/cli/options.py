@@ -27,8 +27,12 @@ Seed = Annotated[int | None, Option("--seed", min=0, help="Seeds paths, --sample
 Limit = Annotated[int | None, Option("--limit", min=1, help="Only the first N questions.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither reuse nor store the model's replies.")]
 Config = Annotated[Path | None, Option("--config", help="The file that names models. Default: ./rexgot.toml.")]
+Language = Annotated[
+    Literal["check", "any"] | None,
+    Option("--language", help="With any, an English-only model refuses and marks no row for its language."),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Explain = Annotated[bool, Option("--explain", help="Add the turns that support each answer, or the written reasons.")]
+Explain = Annotated[bool, Option("--explain", help="Add a reason for every option, selected or not.")]
 Metric = Annotated[Literal["em", "f1"], Option("--metric", help="What the decision rule maximises.")]
 MaxCalls = Annotated[int | None, Option("--max-calls", min=0, help="Stop after this many calls that are not cached.")]
 MaxCost = Annotated[float | None, Option("--max-cost", min=0, help="Stop after this many US dollars.")]
@@ -70,6 +74,7 @@ class Model:
     ] = None
     no_cache: NoCache = False
     config: Config = None
+    language: Language = None
 
 
 @dataclass(frozen=True)
