@@ -1,6 +1,6 @@
 """A run on disk: an append-only log of records that survives a crash, and its summary."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,9 +66,12 @@ class RunFolder:
         self._log = folder / _PREDICTIONS
         if stored := stored_setup(folder):
             _refuse_changes(folder, stored, setup)
+            _refuse_changed_state(folder, stored, setup)
         elif taken := [name for name in (_PREDICTIONS, _QUESTIONS, SUMMARY) if (folder / name).exists()]:
             raise InputError(f"{folder}: holds a {taken[0]} that is not from a run; choose another --out")
-        write_json(folder / SETUP, setup)
+        running = [name for name, value in (stored.own_state or {}).items() if value is None] if stored else []
+        self._setup = _with_running_state(setup, running)
+        write_json(folder / SETUP, self._setup)
         write_atomically(folder / _QUESTIONS, _lines(questions))
         self.records = {index: each for index, each in read_records(self._log).items() if 0 <= index < len(questions)}
         self._rewrite_log()
@@ -76,6 +79,14 @@ class RunFolder:
     def add(self, record: Record) -> None:
         append_record(self._log, record)
         self.records[record.index] = record
+
+    def note_state(self, now: Mapping[str, str | None] | None) -> None:
+        """What a user's program changed by itself during the run, such as a counter, is no setting of it."""
+        before = self._setup.own_state or {}
+        running = _differing(before, now or {})
+        if running:
+            self._setup = _with_running_state(self._setup, running)
+            write_json(self._folder / SETUP, self._setup)
 
     def in_order(self) -> list[Record]:
         return [self.records[index] for index in sorted(self.records)]
@@ -92,7 +103,7 @@ def _refuse_changes(folder: Path, stored: Setup, wanted: Setup) -> None:
     def flat(setup: Setup) -> dict[str, object]:
         # A model's name is only a label for what it resolves to.
         lm = {f"lm {key}": value for key, value in setup.lm.items() if key != "name"}
-        rest = setup.model_dump(exclude={"format_version", "lm", "settings", "profile"})
+        rest = setup.model_dump(exclude={"format_version", "lm", "settings", "profile", "own_state"})
         return {"program": setup.program, "select": None, **lm, **setup.settings, **rest}
 
     before, now = flat(stored), flat(wanted)
@@ -100,7 +111,31 @@ def _refuse_changes(folder: Path, stored: Setup, wanted: Setup) -> None:
         if key in now and not _covers(now[key], value):
             what = {"data_hash": "other data", "program_hash": "other prompts"}.get(key)
             what = what or f"{key} {str(value)[:60]}, not {str(now[key])[:60]}"
-            raise InputError(f"{folder}: holds a run with {what}; choose another --out, delete it, or pass --overwrite")
+            raise _other_run(folder, what)
+
+
+def _refuse_changed_state(folder: Path, stored: Setup, wanted: Setup) -> None:
+    if stored.own_state is None:
+        return
+    changed = _differing(stored.own_state, wanted.own_state or {})
+    if changed:
+        raise _other_run(folder, f"another {changed[0]} in your program")
+
+
+def _other_run(folder: Path, what: str) -> InputError:
+    return InputError(f"{folder}: holds a run with {what}; choose another --out, delete it, or pass --overwrite")
+
+
+def _differing(before: Mapping[str, str | None], now: Mapping[str, str | None]) -> list[str]:
+    """The names whose hashes differ. One that had None is known to change, and does not count."""
+    names = sorted(before.keys() | now.keys())
+    return [name for name in names if before.get(name, "") not in (None, now.get(name))]
+
+
+def _with_running_state(setup: Setup, names: Sequence[str]) -> Setup:
+    if not names:
+        return setup
+    return setup.model_copy(update={"own_state": (setup.own_state or {}) | dict.fromkeys(names)})
 
 
 def _covers(now: object, stored: object) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import dspy
 
 from rexgot.errors import InputError, RexgotWarning
+from rexgot.eval.own_state import own_state
 from rexgot.eval.run_folder import Run, RunFolder, locked
 from rexgot.eval.summary import Setup, summarise
 from rexgot.inference.cluster import Cluster
@@ -62,6 +63,7 @@ def evaluate(
         if out is not None:
             stack.enter_context(locked(Path(out)))
             folder = RunFolder(Path(out), setup, questions)
+            stack.callback(lambda opened: opened.note_state(own_state(program.module)), folder)
         records = dict(folder.records) if folder else {}
         missing = [each for each in enumerate(questions) if each[0] not in records or records[each[0]].error]
         answer = cluster.answer_all if cluster else answer_all
@@ -113,6 +115,7 @@ def describe_setup(program: Program, questions: Sequence[Question], explain: boo
         lm=describe(lm),
         other_lms={name: describe(each) for name, each in others.items() if each and each.model != lm.model},
         data_hash=fingerprint(questions),
+        own_state=own_state(program.module),
     )
 
 
