@@ -5,6 +5,7 @@ A command calls `check_output` before it loads a model, and later writes with `r
 
 import hashlib
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,7 @@ from rexgot.errors import InputError, first_line
 _CHECKSUMS = ".rexgot-checksums"
 _DRAFT = ".rexgot-draft"
 _MARK_WITHIN = 2000
+_NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|File too large|disk is full|not enough space on")
 
 
 def check_output(
@@ -82,11 +84,14 @@ def holding_file(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which then replaces `path` whole or not at all, and takes its mode."""
+def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
+    """Yields a draft to write, which then replaces `path` whole or not at all, and takes its mode.
+
+    A new file takes the mode of `like`, if that is given.
+    """
     draft = _target(path).with_name(f".rexgot-{secrets.token_hex(8)}.tmp")
     try:
-        _create(draft, like=path)
+        _create(draft, like=like if like and not path.exists() else path)
         yield draft
         _move(draft, path)
     except OSError as error:
@@ -180,9 +185,12 @@ def _noted_checksums(path: Path) -> set[bytes]:
     return checksums
 
 
-def regenerate(path: Path, content: str | bytes) -> None:
-    """Write a file that is derived from others, such as a report, and note its checksum for `check_regenerable`."""
-    with replacing(path) as draft:
+def regenerate(path: Path, content: str | bytes, like: Path | None = None) -> None:
+    """Write a file that is derived from others, such as a report, and note its checksum for `check_regenerable`.
+
+    A new one is as private as the file `like`, whose text it shows.
+    """
+    with replacing(path, like) as draft:
         content = _as_bytes(content)
         draft.write_bytes(content)
         with path.with_name(_CHECKSUMS).open("ab") as listed:
@@ -192,6 +200,16 @@ def regenerate(path: Path, content: str | bytes) -> None:
 def unwritable(path: Path, error: Exception) -> InputError:
     cause = getattr(error, "strerror", None) or first_line(error)
     return InputError(f"{path}: cannot write ({cause}); free some space or choose another place, and rerun")
+
+
+def full_disk(error: BaseException | None) -> InputError | None:
+    """The refusal for an error that a full disk lies behind. SQLite, torch and safetensors each wrap it their way."""
+    while error:
+        if cause := _NO_SPACE.search(str(error)):
+            place = getattr(error, "filename", None) or "the output, a cache or the temporary folder"
+            return InputError(f"{place}: cannot write ({cause[0]}); free some space, and rerun")
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def _target(path: Path) -> Path:

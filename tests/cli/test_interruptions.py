@@ -7,11 +7,14 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import dspy
 import openpyxl
 import pytest
 
+from rexgot.cli import app, startup, summary_view
+from rexgot.lm.remote import providers
 from tests.fakes import questions, write_questions
 
 
@@ -62,3 +65,78 @@ def test_a_cache_that_breaks_in_a_run_is_one_line(cli, server, rows, monkeypatch
 def test_a_damaged_study_is_one_line(cli, local, rows):
     Path("p.study.db").write_text("not a database " * 100)
     assert cli("compile", rows, "--out", "p.json").is_one_line_error("delete a damaged study")
+
+
+@pytest.fixture
+def interrupt(cli, server, rows, monkeypatch):
+    """Runs a command until its first answer, presses Ctrl-C, and returns the last line."""
+
+    def press(*_):
+        raise KeyboardInterrupt
+
+    def run(command, *flags):
+        dspy.configure_cache(enable_disk_cache=True, disk_cache_dir="dspy-cache")
+        said = []
+        monkeypatch.setattr(summary_view.Troubles, "add", press)
+        monkeypatch.setattr(app, "os", SimpleNamespace(write=lambda _, line: said.append(line), _exit=sys.exit))
+        assert cli(command, rows, "--lm", "api", "--program", "prompt", *flags).code == 130
+        return said[-1].decode()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("arguments", "resumes"),
+    [
+        (["predict"], True),
+        (["predict", "--no-cache"], False),
+        (["eval", "--no-cache"], False),
+        (["eval", "--no-cache", "--out", "run"], True),
+    ],
+)
+def test_ctrl_c_promises_to_resume_only_if_the_replies_or_the_answers_are_kept(interrupt, arguments, resumes):
+    line = interrupt(*arguments)
+    assert line.startswith("interrupted") and ("resumes" in line) == resumes
+
+
+def test_nor_does_it_for_a_server_that_cannot_say_what_it_serves(interrupt, monkeypatch):
+    monkeypatch.setattr(providers, "served_model", lambda *_: None)
+    assert "asks for them again" in interrupt("predict")
+
+
+@pytest.mark.parametrize(("flags", "resumes"), [([], True), (["--no-cache"], False)])
+def test_nor_does_a_spent_budget(cli, server, rows, flags, resumes):
+    dspy.configure_cache(enable_disk_cache=True, disk_cache_dir="dspy-cache")
+    outcome = cli("predict", rows, "--lm", "api", "--program", "prompt", "--max-calls", 2, *flags)
+    assert outcome.code == 1 and ("same command" in outcome.err) == resumes
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("command", [["predict"], ["eval", "--json"]])
+def test_results_that_meet_a_full_disk_on_standard_output_are_one_line(cli, local, rows, monkeypatch, command):
+    with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        outcome = cli(*command, rows, "--program", "prompt")
+    assert outcome.is_one_line_error("No space left", "free some space")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError(errno.ENOSPC, "No space left on device", "cache/weights"),
+        OSError(errno.EDQUOT, "Disk quota exceeded"),
+        sqlite3.OperationalError("database or disk is full"),
+        RuntimeError("Error while serializing: I/O error: No space left on device (os error 28)"),
+    ],
+)
+def test_a_full_disk_under_any_library_is_one_line(cli, rows, monkeypatch, error):
+    def load(*_, **__):
+        raise ValueError("could not load") from error
+
+    monkeypatch.setattr(startup, "load_lm", load)
+    assert cli("predict", rows).is_one_line_error("cannot write", "free some space")
+
+
+def test_a_saved_program_with_a_null_signature_is_one_line(cli, local, rows):
+    damaged = Path(__file__).with_name("v2-null-signature.json")
+    assert cli("predict", rows, "--program", damaged).is_one_line_error(damaged.name, "exclude.predict")

@@ -11,7 +11,7 @@ from typing import NoReturn, Self
 
 import typer
 
-from rexgot.cli import ask, check, compare, compile, evaluate, finetune, predict, report, score, serve
+from rexgot.cli import ask, check, compare, compile, evaluate, finetune, predict, report, resuming, score, serve
 from rexgot.cli.flag_groups import with_flag_groups
 
 app = typer.Typer(
@@ -40,9 +40,10 @@ _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|.+:\d+")
 
 
 @app.callback()
-def _start() -> None:
+def _start(context: typer.Context) -> None:
     from rexgot.cli.terminal import show_warnings_as_lines
 
+    resuming.current.start(context.invoked_subcommand)
     show_warnings_as_lines()
 
 
@@ -60,7 +61,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     with _Interruption() as interruption:
         try:
-            app(_with_ray_address(sys.argv[1:]))
+            _run_command()
         except KeyboardInterrupt:
             interruption.leave()
         except SystemExit as stop:
@@ -71,20 +72,43 @@ def main() -> None:
             _report(error)
 
 
+def _run_command() -> None:
+    try:
+        app(_with_ray_address(sys.argv[1:]))
+    except SystemExit as stop:
+        if stop.code != 130:
+            # Left to the interpreter's exit, results that meet a full disk would be lost with no plain word of it.
+            with suppress(BrokenPipeError):
+                sys.stdout.flush()
+        raise
+
+
 def _report(error: Exception) -> NoReturn:
     import sqlite3
 
     from rexgot.cli.terminal import say
     from rexgot.errors import BudgetError, QuestionError, RexgotError, damaged_cache
+    from rexgot.outputs import full_disk
 
+    if not isinstance(error, RexgotError):
+        error = full_disk(error) or error
     if isinstance(error, sqlite3.DatabaseError):
         error = damaged_cache(error)
     if not isinstance(error, RexgotError):
         raise error
-    say(f"error: {error}")
+    say(f"error: {error}{resuming.current.advice() if isinstance(error, BudgetError) else ''}")
+    _give_up_unwritten_results()
     # A writer that met a full disk fails once more as it is collected.
     sys.unraisablehook = lambda _: None
     sys.exit(1 if isinstance(error, QuestionError | BudgetError) else 2)
+
+
+def _give_up_unwritten_results() -> None:
+    """What standard output could not take would make the interpreter complain again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _Interruption:
@@ -109,7 +133,7 @@ class _Interruption:
         """Exit without waiting for calls in flight: all finished work is already on disk."""
         for number in self._earlier:
             signal.signal(number, signal.SIG_IGN)
-        os.write(2, b"interrupted; what was saved is kept, and the same command resumes\n")
+        os.write(2, f"interrupted{resuming.current.advice()}\n".encode())
         with suppress(OSError, RuntimeError):
             sys.stdout.flush()
         os._exit(128 + (self._signal or signal.SIGINT))

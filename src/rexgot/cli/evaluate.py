@@ -26,7 +26,7 @@ def evaluate(
     """Predict and score labelled questions."""
     import dspy
 
-    from rexgot.cli import startup, summary_view, terminal
+    from rexgot.cli import resuming, startup, summary_view, terminal
     from rexgot.cli.reading import read
     from rexgot.eval import runs
     from rexgot.eval.diagnostics import by_value
@@ -42,6 +42,7 @@ def evaluate(
     program = startup.with_shots(program, method, questions, reading)
     so_far = summary_view.Troubles()
     draft = draft_of(out, SETUP) if out and overwrite else out
+    resuming.current.saves_progress = out is not None
     with (
         dspy.context(lm=startup.make_lm(model, program)),
         startup.running(running) as cluster,

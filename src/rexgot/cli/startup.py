@@ -8,7 +8,7 @@ from pathlib import Path
 import dspy
 
 from rexgot.cli import options as flags
-from rexgot.cli import terminal
+from rexgot.cli import resuming, terminal
 from rexgot.cli.reading import read_beside
 from rexgot.errors import InputError
 from rexgot.inference.cluster import Cluster
@@ -58,7 +58,8 @@ def make_lm(model: flags.Model, program: Program | None = None) -> NamedLM:
         name = name_for_base(weights.base, [name], model.config) if weights else name
     # The disk has every reply too, and a second copy in memory would grow with the data.
     dspy.cache.enable_memory_cache &= not dspy.cache.enable_disk_cache
-    lm = load_lm(name, config=model.config, cache=not model.no_cache)
+    lm = load_lm(name, config=model.config, cache=not model.no_cache, language=model.language)
+    resuming.current.replies_kept.append(lm.keeps_replies and dspy.cache.enable_disk_cache)
     if places := destinations(lm.spec):
         terminal.say(f"the model {lm.name} sends the dialogues to {' and '.join(places)}")
     return lm
