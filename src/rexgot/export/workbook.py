@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.formatting.rule import DataBarRule
 from openpyxl.styles import Alignment, Font
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.escape import unescape
@@ -29,9 +30,14 @@ _LINE = 15
 _LETTER = 7
 _TALLEST_HEADING = 220
 _TALLEST_ROW = 409
+# Only a reviewer has to read every word. Elsewhere one long dialogue should not fill the screen.
+_TALLEST_ROW_TO_SKIM = 8 * _LINE
+_BAR_COLOUR = "9DBDEB"
 # What XML cannot hold, and an underscore that Excel would take for the start of an escape.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _STYLES = ("number_format", "font", "fill", "border", "alignment")
+_BOLD = Font(name="Calibri", size=11, bold=True)
+_RIGHT = Alignment(horizontal="right", vertical="top")
 _WRAPPED = Alignment(wrap_text=True, vertical="top")
 _TOP = Alignment(vertical="top")
 _CENTRED = Alignment(horizontal="center", vertical="top")
@@ -42,6 +48,7 @@ class Column(NamedTuple):
     """`name` is the key of a row's value, and the heading unless there is a `title`.
 
     A `tick` column holds an x or nothing, and shows its `hint` when one of its cells is selected.
+    A `bar` column of a side sheet holds shares, and draws each as a bar too.
     """
 
     name: str
@@ -51,10 +58,20 @@ class Column(NamedTuple):
     hidden: bool = False
     tick: bool = False
     hint: str = ""
+    number_format: str | None = None
+    bar: bool = False
 
     @property
     def heading(self) -> str:
         return self.name if self.title is None else self.title
+
+
+class SideSheet(NamedTuple):
+    """A small sheet after the main one. Each of its `tables` is a header and rows, in the same `columns`."""
+
+    title: str
+    columns: Sequence[Column]
+    tables: Sequence[tuple[Sequence[str], Sequence[Sequence[Any]]]]
 
 
 class Styled(NamedTuple):
@@ -93,20 +110,23 @@ def units(text: str) -> int:
 
 
 class Workbook:
-    """One sheet, with a frozen header and a filter. `frozen` columns stay in view too."""
+    """A sheet with a frozen header and a filter. `frozen` columns stay in view too.
 
-    def __init__(self, columns: Sequence[Column], frozen: int = 0) -> None:
+    `side_sheet` is called once the rows are in.
+    """
+
+    def __init__(
+        self, columns: Sequence[Column], frozen: int = 0, side_sheet: Callable[[], SideSheet] | None = None
+    ) -> None:
         self._columns = columns
+        self._side_sheet = side_sheet
         self._rows = 1
         self.closed = False
         self._book = openpyxl.Workbook(write_only=True)
         self._sheet = self._book.create_sheet("predictions")
         self._sheet.freeze_panes = f"{get_column_letter(frozen + 1)}2"
         self._has_ticks = any(column.tick for column in columns)
-        for number, column in enumerate(columns, start=1):
-            size = self._sheet.column_dimensions[get_column_letter(number)]
-            size.width = _width(column)
-            size.hidden = column.hidden
+        _size_columns(self._sheet, columns)
         if self._has_ticks:
             longest = max(len(column.heading) for column in columns if column.tick)
             self._sheet.row_dimensions[1].height = min(_LETTER * longest + 2 * _LINE, _TALLEST_HEADING)
@@ -114,10 +134,12 @@ class Workbook:
 
     def add(self, row: Mapping[str, Any]) -> None:
         self._rows += 1
-        if self._has_ticks:
-            lines = max(_lines(row.get(column.name), column) for column in self._columns)
-            self._sheet.row_dimensions[self._rows].height = min(_LINE * lines, _TALLEST_ROW)
+        lines = max(_lines(row.get(column.name), column) for column in self._columns)
+        tallest = _TALLEST_ROW if self._has_ticks else _TALLEST_ROW_TO_SKIM
+        self._sheet.row_dimensions[self._rows].height = min(_LINE * lines, tallest)
         self._sheet.append([self._cell(row.get(column.name), column) for column in self._columns])
+        # The row is written, and its height would otherwise stay in memory.
+        del self._sheet.row_dimensions[self._rows]
 
     def save(self, path: Path) -> None:
         """Write the file. It can be tried only once."""
@@ -127,19 +149,44 @@ class Workbook:
             if column.tick:
                 letter = get_column_letter(number)
                 self._sheet.data_validations.append(_tick_rule(column, f"{letter}2:{letter}{max(self._rows, 2)}"))
+        if self._side_sheet:
+            self._add_side_sheet(self._side_sheet())
         self._book.save(path)
+
+    def _add_side_sheet(self, side: SideSheet) -> None:
+        sheet = self._book.create_sheet(side.title)
+        _size_columns(sheet, side.columns)
+        for header, rows in side.tables:
+            headings = [self._heading(Column(name)) for name in header]
+            for cell in headings[1:]:
+                cell.alignment = _RIGHT
+            sheet.append(headings)
+            for row in rows:
+                sheet.append([self._cell(value, column) for value, column in zip(row, side.columns, strict=False)])
+            sheet.append([])
+        last_row = sum(len(rows) + 2 for _, rows in side.tables)
+        for number, column in enumerate(side.columns, start=1):
+            if column.bar:
+                letter = get_column_letter(number)
+                bar = DataBarRule(start_type="num", start_value=0, end_type="num", end_value=1, color=_BAR_COLOUR)
+                bar.dataBar.minLength = 0
+                sheet.conditional_formatting.add(f"{letter}1:{letter}{last_row}", bar)
 
     def _heading(self, column: Column) -> Any:
         cell = self._plain(column.heading or None)
-        cell.font = Font(name="Calibri", size=11, bold=True)
+        cell.font = _BOLD
         if column.tick:
             cell.alignment = _UPRIGHT
         return cell
 
     def _cell(self, value: Any, column: Column) -> Any:
         cell = self._styled(value) if isinstance(value, Styled) else self._plain(value)
-        if self._has_ticks:
+        if self._has_ticks or not isinstance(value, Styled):
             cell.alignment = _alignment(column)
+        else:
+            cell.alignment = _own_alignment(value.cell, column)
+        if column.number_format:
+            cell.number_format = column.number_format
         return cell
 
     def _styled(self, styled: Styled) -> Any:
@@ -169,6 +216,13 @@ class Workbook:
         return cell
 
 
+def _size_columns(sheet: Any, columns: Sequence[Column]) -> None:
+    for number, column in enumerate(columns, start=1):
+        size = sheet.column_dimensions[get_column_letter(number)]
+        size.width = _width(column)
+        size.hidden = column.hidden
+
+
 def _width(column: Column) -> float:
     if column.width:
         return column.width
@@ -183,14 +237,24 @@ def _alignment(column: Column) -> Alignment:
     return _WRAPPED if column.wrap else _TOP
 
 
+def _own_alignment(source: Any, column: Column) -> Alignment:
+    """That of the user's cell, but wrapped if the column is, and beside the first line of a tall row."""
+    alignment = copy(source.alignment)
+    alignment.vertical = alignment.vertical or "top"
+    alignment.wrap_text = alignment.wrap_text or column.wrap
+    return alignment
+
+
 def _lines(value: Any, column: Column) -> int:
     """How many lines the value takes in its column."""
+    if isinstance(value, Styled):
+        value = value.value
     if not (column.wrap and column.width and value):
         return 1
     # More text than this would not make the row any taller.
     text = str(value)[: _TALLEST_ROW * 10]
-    wrapped = [textwrap.wrap(line, int(column.width)) for line in text.splitlines()]
-    return max(1, sum(map(len, wrapped)))
+    wrapped = [textwrap.wrap(line, max(1, int(column.width))) for line in text.splitlines()]
+    return max(1, sum(len(lines) or 1 for lines in wrapped))
 
 
 def _is_native(value: Any) -> bool:
