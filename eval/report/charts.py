@@ -27,6 +27,7 @@ _STYLE: Any = {
     "legend.frameon": False,
 }
 _LONGEST_LABEL = 48
+_MOST_PERIOD_LABELS = 5
 
 
 class Chart(NamedTuple):
@@ -111,3 +112,19 @@ def points(
         axes.grid()
 
     return _chart(title, 3.0, draw, list(series))
+
+
+def lines(title: str, axis: str, periods: Sequence[str], series: Mapping[str, Sequence[int]]) -> Chart:
+    """Counts over named periods, a line for each series."""
+
+    def draw(axes: Axes) -> None:
+        for values, marker in zip(series.values(), cycle("os^Dv<>")):
+            axes.plot(values, f"{marker}-", label="series", ms=4)
+        labelled = range(0, len(periods), 1 + (len(periods) - 1) // _MOST_PERIOD_LABELS)
+        axes.set_xticks(labelled, [periods[place] for place in labelled])
+        axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        axes.set_ylim(bottom=0)
+        axes.set_ylabel(axis)
+        axes.grid()
+
+    return _chart(title, 2.6, draw, list(series))

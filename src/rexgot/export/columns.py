@@ -12,7 +12,7 @@ from rexgot.errors import InputError
 from rexgot.export.own_columns import apart
 from rexgot.inference.pairing import question_key
 from rexgot.inference.records import Record
-from rexgot.option import Option, name_of, with_parents
+from rexgot.option import Option, name_of, parent_of, with_parents
 from rexgot.programs.graph import Graph
 from rexgot.question import LETTERS, Question
 
@@ -22,11 +22,13 @@ class Prediction(Record):
 
     Attributes:
         tags: The names of the selected options, in the options' order; None if the question failed.
+        parents: Those of the selected options, with or without a row of their own; None if no option has one.
         review: Whether it failed, has a warning of its own, or is not confident enough.
         row: The row that the question was read from. `extra` has its fields that are no part of the question.
     """
 
     tags: list[str] | None = None
+    parents: list[str] | None = Field(None, exclude_if=lambda parents: parents is None)
     review: bool = True
     question_key: str | None = None
     question: Question | None = Field(None, exclude=True, repr=False)
@@ -61,6 +63,7 @@ class Export:
         return Prediction(
             **fields,
             tags=tags,
+            parents=_parent_names(question.options, record.answer or ()) if question else None,
             review=self.needs_review(record),
             question_key=question and question_key(question),
             question=question,
@@ -74,6 +77,8 @@ class Export:
         if not (self.graph or self.explain):
             left_out.add("graph")
         taken = Prediction.model_fields.keys() - {"models", "question", "row", "extra"}
+        if prediction.parents is None:
+            taken.remove("parents")
         extra = {apart(name, taken.__contains__, prediction.extra): value for name, value in prediction.extra.items()}
         return prediction.model_dump(mode="json", exclude=left_out) | extra
 
@@ -83,6 +88,13 @@ class Export:
 
 def tag_names(options: Sequence[str], answer: Iterable[int]) -> list[str]:
     return [name_of(options[index]) for index in with_parents(options, answer)]
+
+
+def _parent_names(options: Sequence[str], answer: Iterable[int]) -> list[str] | None:
+    if not any(map(parent_of, options)):
+        return None
+    parents = (parent_of(options[index]) for index in with_parents(options, answer))
+    return list(dict.fromkeys(filter(None, parents)))
 
 
 def joined(names: Sequence[str]) -> str:
@@ -129,7 +141,9 @@ class PredictionColumns:
         options = map(name_of, offered.shared) if self._by_name else LETTERS[: offered.most]
         details = [f"probability_{name}" for name in options]
         if export.explain:
-            details.append("reasons")
+            details += ["reasons", "reasons_against"]
+        if any(map(parent_of, offered.shared)):
+            details.append("parents")
         if offered.named:
             self.names = ["tags", "confidence", "review", "error", "warnings", *details]
         else:
@@ -153,21 +167,24 @@ class PredictionColumns:
             "predicted": ", ".join(LETTERS[index] for index in graph.answer) or "none",
             "predicted_text": " | ".join(question.names[index] for index in graph.answer),
             "confidence": prediction.confidence and round(prediction.confidence, 4),
-            "reasons": _reasons(graph, labels(question.options)),
+            "parents": joined(prediction.parents or []),
+            **_reason_cells(graph, question.options),
             **{f"probability_{names[index]}": round(each, 4) for index, each in enumerate(graph.probabilities)},
         }
 
 
-def _reasons(graph: Graph, names: Sequence[str]) -> str:
-    """The turns that support each option or, without them, the written reasons of the first path that voted."""
-    if graph.explanations:
-        turns = [(names[index], turn) for index, text in enumerate(graph.explanations) for turn in text.splitlines()]
-        return "\n".join(f"{name}: {turn}" for name, turn in turns)
+def _reason_cells(graph: Graph, options: Sequence[str]) -> dict[str, str]:
+    """A line for each option: those that were selected in one cell, and the others in another."""
+    selected = with_parents(options, graph.answer)
+    names = labels(options)
+    lines: dict[str, list[str]] = {"reasons": [], "reasons_against": []}
+    reasons = enumerate(graph.explanations) if graph.explanations else _written_reasons(graph)
+    for index, text in reasons:
+        lines["reasons" if index in selected else "reasons_against"].append(f"{names[index]}: {text}")
+    return {name: "\n".join(own) for name, own in lines.items()}
+
+
+def _written_reasons(graph: Graph) -> list[tuple[int, str]]:
+    """For a user's module that does not pass `explain` on: what the first path that voted wrote of each option."""
     steps = next(path.steps for path in graph.paths if path.error is None)
-    lines = []
-    for step in steps:
-        for index, node in enumerate(step.nodes):
-            if node and node.reason:
-                lines.append(f"{names[index]}: {node.reason}")
-    lines += [step.reason for step in steps if step.reason]
-    return "\n".join(lines)
+    return [(index, node.reason) for step in steps for index, node in enumerate(step.nodes) if node and node.reason]
