@@ -340,7 +340,7 @@ def test_the_page_is_reached_from_the_root_and_describes_the_reply_and_the_tags(
         assert connection.getresponse().getheader("Location") == "docs"
     described, answer = post(path="/openapi.json")[1], post(HELLO)[1]
     assert "/Answer" in json.dumps(described["paths"]["/predict"]["post"]["responses"]["200"])
-    assert described["components"]["schemas"]["Answer"]["properties"].keys() == answer.keys()
+    assert described["components"]["schemas"]["Answer"]["properties"].keys() == {*answer, "parents"}
     assert "\n\n    <b>late: an odd thing one\n    broken: an apt thing two" in described["info"]["description"]
     assert [tag["name"] for tag in post(path="/tags")[1]] == list(answer["probabilities_by_name"])
     assert answer["probabilities_by_name"]["broken"] > 0.5 > answer["probabilities_by_name"]["<b>late"]

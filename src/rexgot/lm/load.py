@@ -39,7 +39,7 @@ class LoadedLM(NamedLM):
         return _unpickled, (self.name, settings, self.spec.source, self.model), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
 
 
 def load_lm(

@@ -21,8 +21,8 @@ def with_usual_names(place: str, row: dict[str, Any]) -> dict[str, Any]:
     found = find(row, {}, has_options=True)
     renamed = {}
     for part in _PARTS:
-        if name := _field_of(place, part, found.get(part, []), row):
-            renamed[name] = part
+        if field := _field_of(place, part, found.get(part, []), row):
+            renamed[field] = part
     return {renamed.get(name, name): value for name, value in row.items()}
 
 

@@ -14,7 +14,8 @@ _MEANINGS = {
     "index": "The question's place in the list, from 0.",
     "id": "The id that was sent.",
     "answer": "The places of the selected options, from 0. Null if the question failed.",
-    "tags": "The names of the selected options, and of their parents.",
+    "tags": "The names of the selected options.",
+    "parents": "The parents of the selected tags. Left out if the tags have none.",
     "probabilities": "For each option in order, the probability that it is right.",
     _BY_NAME: "The same probabilities under the options' names. Null if two options have the same name.",
     "confidence": "The probability that the whole answer is right.",
@@ -64,11 +65,12 @@ def answer_model(export: Export, options: list[str]) -> type[BaseModel]:
     types: dict[str, Any] = {name: field.annotation for name, field in Prediction.model_fields.items()}
     types[_BY_NAME] = dict[str, float] | None
     names = [name_of(option) for option in options] or ["A delivery is late."]
-    examples = {"tags": [names[:1]], _BY_NAME: [dict.fromkeys(names, 0.5)]}
+    examples: dict[str, list[Any]] = {"tags": [names[:1]], _BY_NAME: [dict.fromkeys(names, 0.5)]}
     fields: dict[str, Any] = {
         name: (types.get(name, Any), Field(description=_MEANINGS.get(name), examples=examples.get(name)))
         for name in reply_for(Prediction(index=0), export)
     }
+    fields["parents"] = list[str], Field(default_factory=list, description=_MEANINGS["parents"])
     about = "The answer to one question. Any other field of the question comes back too."
     return create_model("Answer", __doc__=about, __config__=ConfigDict(extra="allow"), **fields)
 

@@ -133,7 +133,8 @@ class Workers:
                 return
             order.running += 1
             self._running += 1
-            self._pool.submit(self._context.copy().run, self._answer, order, *order.waiting.popleft())
+            index, question = order.waiting.popleft()
+            self._pool.submit(self._context.copy().run, self._answer, order, index, question)
 
     def _answer(self, order: Order, index: int, question: Question) -> None:
         try:
