@@ -190,11 +190,12 @@ def test_a_cost_cap_that_cannot_be_kept_is_refused(server):
         run("rexgot")
 
 
-def test_a_prompt_that_the_server_truncated_is_warned_of(server):
+def test_a_prompt_that_the_server_truncated_gets_no_answer(server):
     edit(server, lambda reply, body: reply.update(usage={"prompt_tokens": 4096, "completion_tokens": 9}))
-    for turns, warned in ((400, False), (1000, True)):
-        warnings = run(asked=question(dialogue=["A: This is one of very many turns."] * turns)).records[0].warnings
-        assert any("read only part" in warning for warning in warnings) == warned
+    turn = "A: This is one of very many turns."
+    assert "read only 4,096 tokens" in answer(asked=question(dialogue=[turn] * 1000))
+    for whole in ([turn] * 400, [turn + "-" * 60] * 400, ["A: " + "\u0436\u0434\u0443 " * 10] * 400):
+        assert answer(asked=question(dialogue=whole)) == [0, 2]
 
 
 def test_the_404_of_gpt_3_5_names_a_successor(server):

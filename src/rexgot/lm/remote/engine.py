@@ -113,6 +113,9 @@ class ApiEngine:
             current_caller().check_present()
             usage.admit_call()
             response = self._send_with_retries(request)
+        if self.spec.is_own_server and responses.read_only_part(request, response.usage):
+            cause = f"{self._server} read only {response.usage.input_tokens:,} tokens of a longer prompt"
+            raise QuestionError(f"{cause}; raise its context, or lower max_input_tokens")
         # Kept with the response, so that a cache hit warns too.
         return replace(response, provider_data={"warnings": self._warnings(request, response)})
 
@@ -252,8 +255,6 @@ class ApiEngine:
         warnings = [f"{self._server} does not take {name}, so it was left out" for name in left_out]
         if request.config.logprobs is not None and self.spec.logprobs and not response.logprobs:
             warnings.append(f"{self._server} gave no logprobs, so its replies were counted as votes")
-        if responses.read_only_part(request, response.usage):
-            warnings.append(f"{self._server} read only part of a prompt; raise its context, or lower max_input_tokens")
         return warnings
 
     @property

@@ -1,5 +1,6 @@
 """Checking a server's response, and putting right what can be."""
 
+import re
 from dataclasses import replace
 
 from dspy.lm15 import RefusalPart, Request, Response, ThinkingPart, Usage
@@ -10,9 +11,12 @@ from rexgot.lm.remote.providers import Prices
 # Servers give -9999 for a token that they did not rank, which would swamp a mean.
 _LOWEST_LOGPROB = -30.0
 _BYTES_PER_TOKEN = 4
-# A long prompt with more bytes a token than this was not read whole.
-_MOST_BYTES_PER_TOKEN = 5.5
-_LONG_PROMPT_BYTES = 8000
+# A prompt with more characters a token than this was not read whole.
+_MOST_CHARACTERS_PER_TOKEN = 6.0
+# A count below any server's context has another cause than a cut.
+_SMALLEST_CONTEXT = 1000
+# Indentation or a rule of dashes takes few tokens, however long it is.
+_RUN = re.compile(r"(.)\1{2,}", re.S)
 
 
 def check_not_refused(response: Response) -> None:
@@ -77,13 +81,18 @@ def token_limit(request: Request) -> int:
 
 def usage_at_limit(request: Request) -> Usage:
     """An estimate for a try whose tokens the server never reported: the prompt, and the longest reply."""
-    return Usage(_prompt_bytes(request) // _BYTES_PER_TOKEN, token_limit(request))
+    return Usage(len(_prompt_text(request).encode()) // _BYTES_PER_TOKEN, token_limit(request))
 
 
 def read_only_part(request: Request, spent: Usage) -> bool:
-    size = _prompt_bytes(request)
-    return size > _LONG_PROMPT_BYTES and 0 < (spent.input_tokens or 0) < size / _MOST_BYTES_PER_TOKEN
+    """Whether the server cut the prompt to its context without saying so, as Ollama does."""
+    read = spent.input_tokens or 0
+    if read < _SMALLEST_CONTEXT:
+        return False
+    characters = len(_RUN.sub(r"\1", _prompt_text(request)))
+    # Some servers leave the tokens of a cached prefix out of the count.
+    return characters > (read + (spent.cache_read_tokens or 0)) * _MOST_CHARACTERS_PER_TOKEN
 
 
-def _prompt_bytes(request: Request) -> int:
-    return len(f"{request.system or ''}{''.join(message.text or '' for message in request.messages)}".encode())
+def _prompt_text(request: Request) -> str:
+    return "".join([request.system or "", *(message.text or "" for message in request.messages)])
