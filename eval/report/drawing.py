@@ -4,6 +4,7 @@ The steps are evidence, and only the decision selects. A step that measures ther
 which options make the best set depends on all of them, so a verdict would not follow the order of the numbers.
 """
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from rexgot.export.columns import labels
@@ -92,7 +93,7 @@ def _step_title(name: str) -> str:
 
 
 def _path(graph: Graph, path: Path, title: str) -> DrawnPath:
-    steps = [_step(graph, step) for step in path.steps]
+    steps = _without_repeats([_step(graph, step) for step in path.steps])
     if path.error:
         return DrawnPath(title, steps, f"No vote: {path.error}", votes=False)
     if path.skipped:
@@ -115,6 +116,16 @@ def _step(graph: Graph, step: StepResult) -> DrawnStep:
     return DrawnStep(Column(_step_title(step.name), cells), reasons)
 
 
+def _without_repeats(steps: Sequence[DrawnStep]) -> list[DrawnStep]:
+    """A reason that a later step passes on for the same option stays with the step that wrote it."""
+    said: set[Reason] = set()
+    kept = []
+    for column, reasons in steps:
+        kept.append(DrawnStep(column, [each for each in reasons if each.option is None or each not in said]))
+        said.update(reasons)
+    return kept
+
+
 def _with_cut(reason: str, cut: bool) -> str:
     return f"{reason} [cut]" if cut else reason
 
@@ -123,7 +134,8 @@ def _measures(graph: Graph, step: StepResult) -> bool:
     """Whether the step gave probabilities, and not bare verdicts. The step `result` is a program's own code."""
     if step.name == "result":
         return False
-    return graph.reasoning == "scored" or any(node and node.evidence is not None for node in step.nodes)
+    nodes = filter(None, step.nodes)
+    return graph.reasoning == "scored" or any(node.evidence is not None or 0 < node.probability < 1 for node in nodes)
 
 
 def _reading(step: StepResult, node: Node, measures: bool) -> Cell:
@@ -181,7 +193,7 @@ def _legend(graph: Graph) -> dict[str, str]:
     elif steps:
         legend["0.00 to 1.00"] = "The share of the model's final verdicts that were yes."
     if any(step.name == "exclude" for step in steps):
-        legend["kept, excluded"] = "Whether step I left the option in play. Neither is final."
+        legend["kept, excluded"] = _meaning_of_exclusion(graph, steps)
     if any(step.name != "exclude" and not _measures(graph, step) for step in steps):
         legend["yes, no"] = "That step's own verdict, which a later one may overturn."
     if any(node and node.carried for step in steps for node in step.nodes):
@@ -194,6 +206,14 @@ def _legend(graph: Graph) -> dict[str, str]:
     if graph.confidence is not None:
         legend["confidence"] = "The probability that the whole answer is right."
     return legend
+
+
+def _meaning_of_exclusion(graph: Graph, steps: Sequence[StepResult]) -> str:
+    sentences = ["Whether step I left the option in play. Kept is not yet selected."]
+    nodes = [pair for step in steps if step.name == "exclude" for pair in enumerate(step.nodes)]
+    if any(node and not node.right and index in graph.answer for index, node in nodes):
+        sentences.append("An excluded one can come back.")
+    return " ".join(sentences)
 
 
 def _meaning_of_vote(graph: Graph) -> str:

@@ -52,7 +52,9 @@ def test_a_view_has_every_options_reason_and_marks_what_the_model_wrote(view, en
     step = graph.paths[0].steps[0]
     step.reason = "One is off the topic."
     step.nodes[1].reason = "Nobody says so."
+    graph.paths[0].steps.append(step.model_copy(update={"name": "combine"}))
     text = view(asked, graph)
+    assert text.count("Nobody says so.") == 1
     assert all(explanation in text for explanation in graph.explanations)
     for reason in (step.reason, step.nodes[1].reason):
         assert re.search(rf"the model wrote\W+(i>)?{reason}", text)
