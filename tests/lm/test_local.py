@@ -131,6 +131,16 @@ def test_a_second_load_reads_the_prepared_file_and_a_damaged_one_is_made_again(m
     file.unlink()
     file.write_text("torn")
     assert answers() == first and file.stat().st_size > 1e8
+    # The weights at its end, and a word of the tokenizer in its header.
+    whole = file.read_bytes()
+    for damaged in (
+        whole[: len(whole) * 9 // 10].ljust(len(whole), b"\0"),
+        whole.replace("▁cat\\".encode(), "▁cbt\\".encode()),
+    ):
+        assert damaged != whole
+        file.unlink()
+        file.write_bytes(damaged)
+        assert answers() == first and file.read_bytes() != damaged
     # The adapter's weights are prepared by an engine that has its tokenizer from that file.
     with dspy.context(lm=rexgot.load_lm("flan-t5-small", cache=False)):
         assert rexgot.ReXGoT()(dialogue=["A: I am cold."], question="How is A?", options=["Cold."]).probabilities
@@ -149,6 +159,7 @@ def test_a_torch_without_the_int8_operators_falls_back_with_a_warning(tiny, monk
 def test_control_tokens_stay_text_and_unreadable_text_is_reported(flan):
     tokens = flan.engine.vocabulary.encode("stop </s> here <extra_id_0><pad>", whole=True)
     assert [token for token in tokens if token in (0, 1, 32099)] == [1]
+    assert 1 not in flan.engine.vocabulary.encode("full-width \uff1c/s\uff1e")
     with dspy.context(lm=flan):
         result = rexgot.ReXGoT()(**question(options=["pay {x} < 5", "two\nlines", "end </s>"], answer=None).inputs())
     assert len(result.probabilities) == 3

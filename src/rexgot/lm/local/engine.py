@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import torch
 from dspy.lm15 import Message, Request, Response, Usage
 
-from rexgot.errors import QuestionError, first_line
+from rexgot.errors import ModelError, QuestionError, RexgotError, first_line
 from rexgot.lm import usage
 from rexgot.lm.config import DEFAULT_INPUT_TOKENS, ModelSpec
 from rexgot.lm.local import hardware
@@ -22,7 +22,7 @@ from rexgot.lm.local.tokens import Vocabulary
 from rexgot.question import digest
 
 # Raise this when a change here alters outputs, so that cached ones are not reused.
-_ENGINE_VERSION = 1
+_ENGINE_VERSION = 2
 _CPU_BATCH_TOKENS = 1024
 _CPU_QUESTIONS, _MOST_QUESTIONS = 16, 256
 # What a short question has waiting at a time.
@@ -76,13 +76,28 @@ class LocalEngine(ABC):
         """Weights are read on first use, so that a program holds only those that it runs on."""
         with _loading:
             if self._batcher is None:
-                runner = self.load_runner()
+                runner = self._load_or_refuse()
                 if self.device == "cpu":
                     hardware.keep_freed_memory()
                     self._batcher = Batcher(runner, _CPU_BATCH_TOKENS, *hardware.cpu_workers())
                 else:
                     self._batcher = Batcher(runner, hardware.batch_tokens(self.device, self.checkpoint.config))
             return self._batcher
+
+    def _load_or_refuse(self) -> Any:
+        """A model that cannot be loaded would fail every question, so its error stops the run."""
+        try:
+            return self.load_runner()
+        except RexgotError:
+            raise
+        except Exception as error:
+            fix = (
+                "free some memory, or use a smaller model" if hardware.is_out_of_memory(error) else "use another model"
+            )
+            raise ModelError(
+                f"cannot run {self._description['model']} on {self.device} "
+                f"({type(error).__name__}: {first_line(error)}); {fix}"
+            ) from error
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self

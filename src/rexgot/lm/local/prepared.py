@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+import xxhash
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
@@ -25,6 +26,8 @@ from rexgot.storage import cache_folder
 
 # Raise this when a change alters what the file holds.
 _VERSION = 1
+_HEADER_CHECKSUM = "header checksum"
+_WEIGHTS_CHECKSUM = "weights checksum"
 
 
 class _SavedTokenizer:
@@ -32,6 +35,7 @@ class _SavedTokenizer:
 
     def __init__(self, text: str, facts: dict[str, Any]) -> None:
         self._backend = Tokenizer.from_str(text)
+        self.added_tokens_decoder = self._backend.get_added_tokens_decoder()
         vars(self).update(facts)
 
     def __call__(self, text: str, add_special_tokens: bool, verbose: bool) -> SimpleNamespace:
@@ -42,7 +46,10 @@ class _SavedTokenizer:
 
 
 class Prepared:
-    """The file of one revision of a model, with any adapter merged in. It is false while missing or damaged."""
+    """The file of one revision of a model, with any adapter merged in.
+
+    It is false while it is missing or its header is damaged. The weights are checked as they are loaded.
+    """
 
     def __init__(self, source: str, revision: str, adapter: str = "") -> None:
         version = digest([source, revision, hardware.largest_int8_weight(), _VERSION])
@@ -52,7 +59,9 @@ class Prepared:
     @cached_property
     def _header(self) -> dict[str, str]:
         with suppress(OSError, SafetensorError), safe_open(self._path, "pt") as file:
-            return dict(file.metadata())
+            header = dict(file.metadata() or {})
+            if header.pop(_HEADER_CHECKSUM, None) == _header_checksum(header):
+                return header
         return {}
 
     def __bool__(self) -> bool:
@@ -60,9 +69,14 @@ class Prepared:
 
     def or_sibling(self) -> "Prepared":
         """This file or, for its configuration and tokenizer, that of the same model with an adapter."""
-        found = copy.copy(self)
-        found._path = min(self._path.parent.glob(f"{glob.escape(self._path.stem)}*.safetensors"), default=self._path)
-        return found
+        siblings = sorted(self._path.parent.glob(f"{glob.escape(self._path.stem)}*.safetensors"))
+        return next(filter(None, map(self._at, siblings)), self)
+
+    def _at(self, path: Path) -> "Prepared":
+        other = copy.copy(self)
+        other._path = path
+        vars(other).pop("_header", None)
+        return other
 
     @property
     def config(self) -> Any:
@@ -71,8 +85,17 @@ class Prepared:
     def load_tokenizer(self) -> Any:
         return _SavedTokenizer(self._header["tokenizer"], json.loads(self._header["special tokens"]))
 
-    def load_runner(self, dtype: torch.dtype) -> PackedT5:
-        return _runner(self.config, load_file(self._path), dtype)
+    def load_runner(self, dtype: torch.dtype) -> PackedT5 | None:
+        """None if the file is missing, or is not as it was written."""
+        tensors = self._checked_tensors(self._header[_WEIGHTS_CHECKSUM]) if self else None
+        return _runner(self.config, tensors, dtype) if tensors else None
+
+    def _checked_tensors(self, checksum: str) -> dict[str, Tensor] | None:
+        with suppress(OSError, SafetensorError):
+            if _weights_checksum(load_file(self._path)) == checksum:
+                # Mapped afresh, the weights that are seldom read take no memory.
+                return load_file(self._path)
+        return None
 
     def prepare(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> PackedT5:
         """Quantise the model, and keep the result if the disk has room."""
@@ -94,13 +117,24 @@ class Prepared:
             "config": json.dumps(config, default=str),
             "tokenizer": tokenizer.backend_tokenizer.to_str(),
             "special tokens": json.dumps(special),
+            _WEIGHTS_CHECKSUM: _weights_checksum(tensors),
         }
-        with suppress(InputError, SafetensorError):
-            with replacing(self._path) as draft:
-                save_file(tensors, draft, header)
-            # Mapped from disk, the weights that are seldom read take no memory.
-            tensors = load_file(self._path)
-        return _runner(model.config, tensors, dtype)
+        with suppress(InputError, SafetensorError), replacing(self._path) as draft:
+            save_file(tensors, draft, header | {_HEADER_CHECKSUM: _header_checksum(header)})
+        return _runner(model.config, self._checked_tensors(header[_WEIGHTS_CHECKSUM]) or tensors, dtype)
+
+
+def _header_checksum(header: dict[str, str]) -> str:
+    lines = [f"{name}: {header[name]}" for name in sorted(header)]
+    return xxhash.xxh3_64_hexdigest("\n".join(lines).encode())
+
+
+def _weights_checksum(tensors: dict[str, Tensor]) -> str:
+    checksum = xxhash.xxh3_64()
+    for name, tensor in sorted(tensors.items()):
+        checksum.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        checksum.update(tensor.flatten().view(torch.uint8).numpy().data)
+    return checksum.hexdigest()
 
 
 def _runner(config: Any, tensors: dict[str, Tensor], dtype: torch.dtype) -> PackedT5:

@@ -46,8 +46,8 @@ class Seq2SeqEngine(LocalEngine):
         # A user's files change as they train, and each state would leave a copy behind.
         lasting = (weights is None or weights.shipped) and not Path(checkpoint.source).is_dir()
         reusable = self.precision == "int8" and lasting
-        if reusable and prepared:
-            return prepared.load_runner(self.dtype)
+        if reusable and (runner := prepared.load_runner(self.dtype)):
+            return runner
         # float32 weights are mapped from disk, not copied, and converted one layer at a time.
         dtype = torch.float32 if self.packable else self.dtype
         if weights:

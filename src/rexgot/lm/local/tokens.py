@@ -1,6 +1,7 @@
 """Text to tokens, keeping users' text as text."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from itertools import takewhile
@@ -10,6 +11,8 @@ from rexgot.lm.local.jobs import OptionsJob, ScoreJob, Tokens
 
 # Some checkpoints were trained on these, unknown tokens and all.
 _SEPARATORS = re.compile(r" (?:\\n|<utt>) ")
+# Many tokenizers do not mark their added control tokens, such as `<think>` and `[INST]`, as special.
+_BRACKETED = re.compile(r"\s*[^\w\s].*\w.*[^\w\s]\s*")
 
 
 class Vocabulary:
@@ -17,8 +20,7 @@ class Vocabulary:
 
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
-        controls = "|".join(re.escape(token) for token in tokenizer.all_special_tokens)
-        self._controls = re.compile(controls)
+        self._controls = re.compile("|".join(map(re.escape, _control_tokens(tokenizer))) or "(?!)")
         self._is_unknown = cache(lambda character: tokenizer.unk_token_id in self.encode(character))
 
     def encode(self, text: str, *, whole: bool = False) -> Tokens:
@@ -57,4 +59,22 @@ class Vocabulary:
 
     def defuse(self, text: str) -> str:
         """The text, with each control token broken by a space."""
-        return self._controls.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
+        text = self._broken(text)
+        # A tokenizer may first turn look-alikes, such as full-width brackets, into the plain characters.
+        plain = unicodedata.normalize("NFKC", text)
+        return self._broken(plain) if plain != text and self._controls.search(plain) else text
+
+    def _broken(self, text: str) -> str:
+        # One control token may lie inside another.
+        while self._controls.search(text):
+            text = self._controls.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
+        return text
+
+
+def _control_tokens(tokenizer: Any) -> list[str]:
+    """Other added tokens are words or runs of spaces, which a text may well hold."""
+    added = tokenizer.added_tokens_decoder.values()
+    controls = [token.content for token in added if token.special or _BRACKETED.fullmatch(token.content)]
+    stripped = {token.strip() for token in (*tokenizer.all_special_tokens, *controls)}
+    # A single character cannot be broken.
+    return sorted(token for token in stripped if len(token) > 1 and token[1] != " ")
