@@ -1,47 +1,57 @@
-"""Check the accelerator path on T5s with random weights. It downloads nothing, and needs no data.
+"""Load, score, write, fine-tune and merge on a GPU, with T5s of random weights. It downloads nothing.
 
 python benchmarks/gpu.py --device cuda --shape base --shape 3b --shape 11b
+
+Each model is saved to a temporary folder, which takes 23 GB for 11b, and is then used as any `--lm FOLDER` is.
+transformers runs on a second copy, so 11b needs a GPU of 80 GB.
 """
 
 import argparse
 import gc
 import random
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+import dspy
 import peft
+import tokenizers
 import torch
 import transformers
 
+import rexgot
 from rexgot.lm.local import hardware
 from rexgot.lm.local.batcher import Batcher
-from rexgot.lm.local.jobs import OptionsJob, ScoreJob, Tokens, run_jobs
+from rexgot.lm.local.checkpoint import quietly
+from rexgot.lm.local.jobs import GenerateJob, OptionsJob, ScoreJob, Tokens, run_jobs
 from rexgot.lm.local.padded import PaddedSeq2Seq
 from rexgot.lm.local.t5 import MASKED
-from rexgot.optimize.finetuning.examples import TrainingExample
-from rexgot.optimize.finetuning.losses import EncodedExample
-from rexgot.optimize.finetuning.trainable import lora_config
+from rexgot.lm.model import with_weights
 from rexgot.threads import stream
 
 # Width, feed-forward width, heads, layers and vocabulary.
 SHAPES = {
-    "tiny": (64, 64, 1, 2, 128),
+    "tiny": (64, 64, 1, 2, 2048),
     "base": (768, 2048, 12, 12, 32128),
     "3b": (2048, 5120, 32, 24, 32128),
     "11b": (4096, 10240, 64, 24, 32128),
 }
 # bfloat16 has three digits, and padding changes the order of sums.
 _TOLERANCE = 0.05
+_LOGIT_TOLERANCE = 0.25
 # transformers is given the fastest of these.
 _STOCK_BATCHES = (32, 128)
-_REPEATS = 3
 _LABELS_BELOW = 6
+_TOKENIZER_WORDS = 2048
+_TRAINING_QUESTIONS = 8
+_WRITTEN_TOKENS = 4
 
 
-def build(shape: str, device: str) -> Any:
+def save_random_model(shape: str, device: str, folder: Path, dtype: torch.dtype) -> str:
     width, feed_forward, heads, layers, words = SHAPES[shape]
     config = transformers.T5Config(
         vocab_size=words,
@@ -53,9 +63,29 @@ def build(shape: str, device: str) -> Any:
         decoder_start_token_id=0,
     )
     torch.manual_seed(0)
-    with torch.device(device):
-        dtype = getattr(torch, hardware.float_precision(device))
-        return transformers.AutoModelForSeq2SeqLM.from_config(config, dtype=dtype).eval()
+    with torch.device(device), quietly():
+        model = transformers.AutoModelForSeq2SeqLM.from_config(config, dtype=dtype)
+    with quietly():
+        model.save_pretrained(folder)
+    sample_tokenizer().save_pretrained(folder)
+    return str(folder)
+
+
+def sample_tokenizer() -> Any:
+    """A tokenizer of the bundled sample's words."""
+    texts = [text for row in rexgot.load_data("sample") for text in (*row.dialogue, *row.options, "yes no")]
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=_TOKENIZER_WORDS,
+        special_tokens=["<pad>", "</s>", "<unk>"],
+        initial_alphabet=tokenizers.pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.train_from_iterator(texts, trainer)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="</s>", unk_token="<unk>"
+    )
 
 
 Job = OptionsJob | ScoreJob
@@ -106,8 +136,21 @@ def stock_scores(model: Any, jobs: Sequence[Job], batch_rows: int = _STOCK_BATCH
     return [own[:, torch.tensor(job.labels).flatten()].log_softmax(dim=-1) for job, own in zip(jobs, last, strict=True)]
 
 
-def our_scores(runner: Any, jobs: Sequence[Job], batch_tokens: int) -> list[torch.Tensor]:
-    return list(stream(Batcher(runner, batch_tokens).run, jobs, workers=256))
+@torch.inference_mode()
+def is_greedy(model: Any, job: GenerateJob, reply: list[int]) -> bool:
+    """Whether transformers finds each token of the reply the likeliest, but for rounding."""
+    prompt, written = (torch.tensor([each]).to(model.device) for each in (job.prompt, [0, *reply[:-1]]))
+    logits = model(prompt, decoder_input_ids=written).logits[0].float().cpu()
+    return bool((logits.amax(dim=-1) - logits[range(len(reply)), reply]).max() < _LOGIT_TOLERANCE)
+
+
+def our_scores(batcher: Batcher, jobs: Sequence[Any]) -> list[Any]:
+    return list(stream(batcher.run, jobs, workers=256))
+
+
+def close(found: Sequence[torch.Tensor], expected: Sequence[torch.Tensor]) -> bool:
+    pairs = zip(found, expected, strict=True)
+    return all((one.exp() - other.exp()).abs().max() < _TOLERANCE for one, other in pairs)
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -126,7 +169,7 @@ def matmul_rate(model: Any) -> float:
     """Multiply-adds a second, on products of the model's own width."""
     width, repeats = model.config.d_model, 20
     left, right = (torch.randn(rows, width, device=model.device, dtype=model.dtype) for rows in (8 * width, 4 * width))
-    times = [seconds(lambda: [left @ right.T for _ in range(repeats)][-1].sum().item()) for _ in range(_REPEATS)]
+    times = [seconds(lambda: [left @ right.T for _ in range(repeats)][-1].sum().item()) for _ in range(3)]
     return repeats * len(left) * right.numel() / median(times)
 
 
@@ -138,62 +181,77 @@ def multiply_adds(config: Any, jobs: Sequence[Job]) -> float:
 
 
 class ShortOfMemory:
-    """Runs out of memory on any batch of over `room` jobs: really on CUDA, and with MPS's message elsewhere."""
+    """Runs out of memory on any batch of several jobs: really on CUDA, and with MPS's message elsewhere."""
 
-    def __init__(self, runner: Any, device: str, room: int) -> None:
-        self._runner, self._device, self._room, self.failures = runner, device, room, 0
+    def __init__(self, runner: Any, device: str) -> None:
+        self._runner = runner
+        self._device = device
+        self.failures = 0
 
     def score(self, jobs: Sequence[Job]) -> Any:
-        if len(jobs) <= self._room:
+        if len(jobs) == 1:
             return run_jobs(self._runner, jobs)
         self.failures += 1
         if self._device.startswith("cuda"):
-            torch.empty(4 * hardware.free_bytes(self._device), dtype=torch.uint8, device=self._device)
+            torch.empty(hardware.free_bytes(self._device) + 2**30, dtype=torch.uint8, device=self._device)
         raise RuntimeError("MPS backend out of memory")
 
     read_once = score
 
 
-def training_losses(model: Any, jobs: Sequence[OptionsJob]) -> list[float]:
-    """The loss before each of a few LoRA updates on one batch."""
-    tuned = peft.get_peft_model(model, lora_config(model.config))
-    optimizer = torch.optim.AdamW([weight for weight in tuned.parameters() if weight.requires_grad], 1e-5)
-    examples = [EncodedExample(TrainingExample("", right=[1.0] * len(job.options), yes_no=True), job) for job in jobs]
-    losses = []
-    for _ in range(5):
-        scores = PaddedSeq2Seq(model).read_once(jobs)
-        loss = torch.stack([each.loss(score) for each, score in zip(examples, scores, strict=True)]).mean()
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        losses.append(loss.item())
-    return losses
-
-
-def check(shape: str, device: str, questions: int) -> dict[str, bool]:
-    model = build(shape, device)
-    draws = [requests(questions, model.config.vocab_size, seed) for seed in range(1 + _REPEATS)]
-    jobs, runner, batch_tokens = draws[0], PaddedSeq2Seq(model), hardware.batch_tokens(device, model.config)
+def check_stock_model(folder: str, device: str, draws: Sequence[Sequence[Job]]) -> dict[str, bool]:
+    """Score and write, beside transformers on the same weights."""
+    jobs = draws[0]
+    writing = [GenerateJob(job.prompt, _WRITTEN_TOKENS, 0, 0) for job in jobs[:6]]
+    lm = rexgot.load_lm(folder, device=device, cache=False)
+    batcher = lm.engine.load()
+    ours = token_rate(partial(our_scores, batcher), draws)
+    scores, replies = our_scores(batcher, jobs), our_scores(batcher, writing)
+    with dspy.context(lm=lm):
+        run = rexgot.evaluate(rexgot.ReXGoT(), rexgot.load_data("sample", limit=len(jobs) // 3))
+    # An idle worker would hold the model for some seconds.
+    batcher.dismiss()
+    model = lm.engine.checkpoint.load_model(lm.engine.dtype, device)
     stock = max(token_rate(partial(stock_scores, model, batch_rows=rows), draws) for rows in _STOCK_BATCHES)
-    ours = token_rate(partial(our_scores, runner, batch_tokens=batch_tokens), draws)
     share = ours * multiply_adds(model.config, jobs) / matmul_rate(model)
-    print(f"{shape}, {model.dtype}: {ours:,.0f} tokens/s, against {stock:,.0f} for transformers")
+    print(f"  {model.dtype}: {ours:,.0f} tokens/s, against {stock:,.0f} for transformers")
     print(f"  {ours / stock:.1f} times as fast, at {share:.0%} of the device's matmul rate")
-    expected, scores = stock_scores(model, jobs), our_scores(runner, jobs, batch_tokens)
-
-    def close(found: Sequence[torch.Tensor]) -> bool:
-        return all(
-            (one.exp() - other.exp()).abs().max() < _TOLERANCE for one, other in zip(found, expected, strict=False)
-        )
-
-    short = ShortOfMemory(runner, device, room=2)
-    recovered = our_scores(short, jobs[:24], batch_tokens)
-    losses = training_losses(model, [job for job in jobs if isinstance(job, OptionsJob)][:4])
+    expected = stock_scores(model, jobs)
+    short = ShortOfMemory(PaddedSeq2Seq(model), device)
+    halving = Batcher(short, hardware.batch_tokens(device, model.config))
+    recovered = our_scores(halving, jobs[:24])
+    halving.dismiss()
     return {
-        "scores are those of transformers": close(scores),
-        "recovers from running out of memory": short.failures > 0 and close(recovered),
-        "training lowers the loss": losses[-1] < losses[0],
+        "answers the sample": run.summary.failed == 0,
+        "scores are those of transformers": close(scores, expected),
+        "replies are those of transformers": all(map(partial(is_greedy, model), writing, replies)),
+        "recovers from running out of memory": short.failures > 0 and close(recovered, expected[:24]),
     }
+
+
+def check_tuned_model(folder: str, device: str, out: Path, jobs: Sequence[Job]) -> dict[str, bool]:
+    """Fine-tune, and score with the merged adapter, beside PEFT with the adapter unmerged."""
+    lm = rexgot.load_lm(folder, device=device, cache=False)
+    with dspy.context(lm=lm):
+        tuned = rexgot.finetune(rexgot.ReXGoT(), rexgot.load_data("sample", limit=_TRAINING_QUESTIONS), out, epochs=1)
+    batcher = with_weights(lm, tuned.settings.weights).engine.load()
+    scores = our_scores(batcher, jobs)
+    batcher.dismiss()
+    model = lm.engine.checkpoint.load_model(lm.engine.dtype, device)
+    untrained = stock_scores(model, jobs)
+    expected = stock_scores(peft.PeftModel.from_pretrained(model, out, torch_device="cpu").get_base_model(), jobs)
+    return {
+        "fine-tuning changes the scores": not all(map(torch.equal, expected, untrained)),
+        "merged scores are those of PEFT": close(scores, expected),
+    }
+
+
+def check(shape: str, device: str, work: Path, questions: int, repeats: int = 3) -> dict[str, bool]:
+    dtype = getattr(torch, hardware.float_precision(device))
+    folder = save_random_model(shape, device, work / "model", dtype)
+    draws = [requests(questions, SHAPES[shape][-1], seed) for seed in range(1 + repeats)]
+    checks = check_stock_model(folder, device, draws)
+    return checks | check_tuned_model(folder, device, work / "tuned", draws[0][:24])
 
 
 def main() -> None:
@@ -204,12 +262,13 @@ def main() -> None:
     arguments = parser.parse_args()
     device, failed = hardware.choose_device(arguments.device), False
     for shape in arguments.shape or ["base", "3b", "11b"]:
-        for name, passed in check(shape, device, arguments.questions).items():
+        print(shape, flush=True)
+        with tempfile.TemporaryDirectory() as work:
+            checks = check(shape, device, Path(work), arguments.questions)
+        for name, passed in checks.items():
             print(f"  {'ok' if passed else 'FAILED'}: {name}", flush=True)
             failed |= not passed
-        # Batches are sized from the free memory, which the last model must not hold.
         gc.collect()
-        torch.cuda.empty_cache()
     raise SystemExit(failed)
 
 

@@ -1,9 +1,8 @@
 """Refusing a training that cannot fit in memory, before any weight is read."""
 
 from rexgot.errors import ModelError
-from rexgot.lm.local.hardware import free_bytes
+from rexgot.lm.local.hardware import PRESET_PARAMETERS, free_bytes
 
-_PRESET_PARAMETERS = {"xxl": 11.3e9, "xl": 2.85e9, "large": 783e6, "base": 248e6, "small": 77e6}
 # In float32: weights, a part's gradients, their sum, Adam's two moments and its scratch, and the best checkpoint.
 _FULL_BYTES = 28
 # On the CPU, the float32 weights and a kernel for each direction.
@@ -21,7 +20,7 @@ def check_memory(name: str, parameters: int, full: bool, precision: str, device:
     free = free_bytes(device)
     if needed(parameters, full) <= free:
         return
-    fitting = [size for size, count in _PRESET_PARAMETERS.items() if needed(count, full=False) <= free]
+    fitting = [size for size, count in PRESET_PARAMETERS.items() if needed(count, full=False) <= free]
     if needed(parameters, full=False) <= free:
         fix = "LoRA would fit, so leave out --full"
     else:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rexgot.errors import ModelError
 from rexgot.lm.local import hardware
-from rexgot.lm.local.checkpoint import quietly
+from rexgot.lm.local.checkpoint import quietly, with_adapter
 from rexgot.lm.local.jobs import run_jobs
 from rexgot.lm.local.packed import PackedT5
 from rexgot.lm.local.padded import PaddedSeq2Seq
@@ -52,21 +52,20 @@ class TrainableModel:
 
     def __init__(self, engine: Seq2SeqEngine, recipe: Recipe, start: Weights | None = None) -> None:
         """`start` is an adapter to go on from."""
-        device, packed = torch.device(engine.device), engine.packable and not recipe.full
+        device = torch.device(hardware.one_device(engine.device))
+        packed = engine.packable and not recipe.full
         # Updates are too small for bfloat16 weights; PEFT keeps adapters in float32 by itself.
         dtype = torch.float32 if packed or recipe.full else engine.dtype
         with within_memory():
-            load = (
-                partial(engine.checkpoint.load_tuned, start.folder)
-                if start and recipe.full
-                else engine.checkpoint.load_model
-            )
-            model = load(dtype, "cpu").to(device)
+            if start and recipe.full:
+                model = engine.checkpoint.load_tuned(start.folder, dtype, str(device))
+            else:
+                model = engine.checkpoint.load_model(dtype, str(device))
         torch.manual_seed(recipe.seed)
         if recipe.full:
             self._model = model.requires_grad_(True)
         elif start:
-            self._model = peft.PeftModel.from_pretrained(model, start.folder, is_trainable=True).eval()
+            self._model = with_adapter(model, start.folder, trainable=True)
         else:
             self._model = peft.get_peft_model(model, lora_config(model.config)).eval()
         self.weights = {name: weight for name, weight in self._model.named_parameters() if weight.requires_grad}

@@ -14,7 +14,7 @@ from rexgot.errors import ModelError
 from rexgot.lm.callers import Caller, CallerLeftError, current_caller
 from rexgot.lm.local.hardware import is_out_of_memory
 from rexgot.lm.local.jobs import GenerateJob, Job, ScoreJob, run_jobs
-from rexgot.threads import after_fork, renew_after_fork
+from rexgot.threads import renew_after_fork
 
 # Decoding reads every weight once a token, so it gains from wider batches than scoring does.
 _GENERATION_WIDENING = 4
@@ -179,10 +179,6 @@ def _distance(job: Any, oldest: Job) -> tuple[int, ...]:
     if isinstance(oldest, ScoreJob | GenerateJob):
         return job.prompt != oldest.prompt, abs(len(job.prompt) - len(oldest.prompt))
     return ()
-
-
-# The thread that forked would wait for ever for its OpenMP helpers. New threads get helpers of their own.
-after_fork(lambda: torch.set_num_threads(1))
 
 
 @atexit.register

@@ -1,9 +1,10 @@
 """Loading a checkpoint from the hub or a folder. transformers is imported only if it is needed."""
 
 import copy
+import json
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,8 @@ from safetensors import SafetensorError
 
 from rexgot.errors import ModelError, first_line
 from rexgot.lm.config import ModelSpec
-from rexgot.lm.local import hardware
+from rexgot.lm.local.downloads import mend_downloads
+from rexgot.lm.local.placement import Placement
 from rexgot.lm.weights import ADAPTER_CONFIG
 from rexgot.question import digest
 
@@ -88,50 +90,91 @@ class Checkpoint:
         with loading(self.source) as transformers:
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.source, revision=self.revision)
         # Without its files, transformers builds one that knows no word.
-        if tokenizer.unk_token_id in tokenizer("yes no", add_special_tokens=False).input_ids:
+        tokens = tokenizer("yes no", add_special_tokens=False).input_ids
+        if not tokens or tokenizer.unk_token_id in tokens:
             raise ModelError(
                 f"{self.source} has no tokenizer; copy that of its base model there, or use it as --program"
             )
         return tokenizer
 
+    def load_processor_template(self) -> str | None:
+        """A multimodal checkpoint may keep its chat template in a file of its processor."""
+        with loading(self.source) as transformers, suppress(OSError, KeyError):
+            path = transformers.utils.cached_file(self.source, "chat_template.json", revision=self.revision)
+            return path and json.loads(Path(path).read_bytes())["chat_template"]
+        return None
+
     def count_parameters(self) -> int:
         with loading(self.source) as transformers, torch.device("meta"):
             return int(getattr(transformers, self.auto_class).from_config(self.config).num_parameters())
 
+    def load_model(self, dtype: torch.dtype, device: str) -> Any:
+        if device == "cpu":
+            return self._read(dtype)
+        placement = Placement(self.source, self.count_parameters(), dtype, device)
+        target = placement.choose_device()
+        # Weights of another type are converted on the host; the others are only mapped from disk.
+        if device.startswith("cuda") and self.config.dtype != dtype:
+            placement.check_host_memory("loading")
+        model = self._read(dtype)
+        return model.to(target) if target else placement.spread(model)
+
     def load_tuned(self, folder: str, dtype: torch.dtype, device: str) -> Any:
         """LoRA is merged into the weights, so that it costs no time."""
-        hardware.check_room(self.source, self.count_parameters, dtype, device)
         if not (Path(folder) / ADAPTER_CONFIG).exists():
             # It keeps the base model's configuration: a saved Flan-T5 one reloads with other output scaling.
             return replace(self, source=folder).load_model(dtype, device)
-        import peft
+        placement = Placement(self.source, self.count_parameters(), dtype, device)
+        target = placement.choose_device()
+        if target in ("cpu", None):
+            placement.check_host_memory("merging an adapter into")
+        # As they are stored, the weights are mapped from disk and take no memory.
+        adapted = with_adapter(self._read("auto"), folder)
+        merged = _merged(adapted, dtype, target or "cpu")
+        return merged if target else placement.spread(merged)
 
-        # PEFT warns that Flan-T5's embeddings are not tied, which they never were.
-        with loading(folder), warnings.catch_warnings(action="ignore"):
-            # Added to bfloat16 weights, much of a small update would be rounded away.
-            merged = peft.PeftModel.from_pretrained(self.load_model(torch.float32, "cpu"), folder).merge_and_unload()
-        return self._placed(merged.to(dtype).eval(), device)
-
-    def load_model(self, dtype: torch.dtype, device: str) -> Any:
-        hardware.check_room(self.source, self.count_parameters, dtype, device)
+    def _read(self, dtype: torch.dtype | str) -> Any:
+        """The model, on the host."""
+        mend_downloads(self.source, self.revision)
         with loading(self.source) as transformers:
-            model = getattr(transformers, self.auto_class).from_pretrained(
+            model, report = getattr(transformers, self.auto_class).from_pretrained(
                 self.source,
                 config=copy.deepcopy(self.config),
                 revision=self.revision,
                 dtype=dtype,
                 use_safetensors=True,
+                output_loading_info=True,
             )
-        return self._placed(model.eval(), device)
+        # transformers fills them with random numbers.
+        if missing := sorted(report["missing_keys"]):
+            raise ModelError(
+                f"{self.source} lacks {len(missing)} of a {type(model).__name__}'s weights, such as {missing[0]}; "
+                "use a whole checkpoint"
+            )
+        return model.eval()
 
-    def _placed(self, model: Any, device: str) -> Any:
-        """A bare `cuda` spreads a model that is too large for the first GPU over the others."""
-        if device != "cuda":
-            return model.to(device)
-        import accelerate
 
-        room, blocks = hardware.room_for_weights(), list(model._no_split_modules or ())
-        places = accelerate.infer_auto_device_map(model, room, no_split_module_classes=blocks)
-        if not set(places.values()) <= set(room):
-            raise hardware.too_large(self.source, model.num_parameters(), model.dtype, sum(room.values()))
-        return accelerate.dispatch_model(model, places)
+def with_adapter(model: Any, folder: str, trainable: bool = False) -> Any:
+    """The model with a LoRA adapter beside its weights."""
+    import peft
+
+    # PEFT warns that Flan-T5's embeddings are not tied, which they never were.
+    with loading(folder), warnings.catch_warnings(action="ignore"):
+        # Unless it is told, PEFT reads the file onto the first GPU.
+        return peft.PeftModel.from_pretrained(model, folder, is_trainable=trainable, torch_device="cpu").eval()
+
+
+def _merged(adapted: Any, dtype: torch.dtype, device: str) -> Any:
+    """Merge one layer at a time and move it on, so that the host never holds the whole model in float32."""
+    from peft.tuners.lora import LoraLayer
+
+    for layer in adapted.modules():
+        if isinstance(layer, LoraLayer):
+            base = layer.get_base_layer()
+            # Added to bfloat16 weights, much of a small update would be rounded away.
+            base.weight.data = base.weight.data.to(torch.float32, copy=True)
+            layer.merge()
+            base.to(device, dtype)
+    # PEFT warns of each layer that is merged already.
+    with warnings.catch_warnings(action="ignore"):
+        return adapted.merge_and_unload().to(device, dtype).eval()

@@ -6,6 +6,7 @@ import numpy as np
 from sentence_transformers import SentenceTransformer
 
 from rexgot.lm.local.checkpoint import loading
+from rexgot.lm.local.downloads import mend_downloads
 
 
 class SentenceEncoder:
@@ -13,6 +14,7 @@ class SentenceEncoder:
 
     def __init__(self, name: str) -> None:
         with loading(name):
+            mend_downloads(name)
             self._model = SentenceTransformer(
                 name,
                 device="cpu",

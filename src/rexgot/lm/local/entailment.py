@@ -118,7 +118,8 @@ class EntailmentRunner:
         }
         if segments:
             inputs["token_type_ids"] = self._pad([segments[index] for index in batch])
-        return self._model(**inputs).logits
+        with hardware.attention_kernels(self._model.device):
+            return self._model(**inputs).logits
 
     def _pad(self, texts: Sequence[Tokens], filler: int = 0) -> Tensor:
         rows = [torch.tensor(text) for text in texts]

@@ -3,15 +3,16 @@
 import ctypes
 import os
 import platform
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from rexgot.errors import ModelError
+from rexgot.threads import after_fork
 
 PRESET_PARAMETERS = {"xxl": 11.3e9, "xl": 2.85e9, "large": 783e6, "base": 248e6, "small": 77e6}
 # glibc's numbers for two settings of `mallopt`.
@@ -23,8 +24,13 @@ _WEIGHTS_SHARE = 0.8
 _BYTES_PER_TOKEN_AND_WIDTH = 256
 _FEWEST_BATCH_TOKENS = 1024
 _MOST_BATCH_TOKENS = 32_768
+# Ampere's compute capability.
+_FIRST_WITH_BFLOAT16 = (8, 0)
 # Read once: the workers change what torch reports to threads that start later.
 _CORES = torch.get_num_threads()
+
+# The thread that forked would wait for ever for its OpenMP helpers. New threads get helpers of their own.
+after_fork(lambda: torch.set_num_threads(1))
 
 
 def choose_device(requested: str) -> str:
@@ -46,9 +52,17 @@ def _is_gpu_index(text: str) -> bool:
     return text.isdigit() and int(text) < torch.cuda.device_count()
 
 
+def one_device(device: str) -> str:
+    """The device itself or, for a bare `cuda`, the first GPU."""
+    return "cuda:0" if device == "cuda" else device
+
+
 def free_bytes(device: str) -> int:
     if device.startswith("cuda"):
-        return torch.cuda.mem_get_info(device)[0]
+        gpu = one_device(device)
+        # The driver counts what torch keeps for reuse as taken.
+        reusable = torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+        return torch.cuda.mem_get_info(gpu)[0] + reusable
     free = int(psutil.virtual_memory().available)
     with suppress(OSError, ValueError):
         return min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
@@ -62,36 +76,21 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def room_for_weights() -> dict[int, int]:
-    """The bytes of each GPU that weights may fill. The rest is for activations."""
-    free = {index: free_bytes(f"cuda:{index}") for index in range(torch.cuda.device_count())}
-    return {index: int(each * _WEIGHTS_SHARE) for index, each in free.items()}
+def room_for_weights(gpu: str) -> int:
+    """The bytes that weights may fill. The rest is for activations."""
+    return int(free_bytes(gpu) * _WEIGHTS_SHARE)
 
 
-def check_room(name: str, count_parameters: Callable[[], int], dtype: torch.dtype, device: str) -> None:
-    """Refuse a model that its GPUs cannot hold, before any weight is read."""
-    if not device.startswith("cuda"):
-        return
-    rooms = room_for_weights()
-    index = device.partition(":")[2]
-    room = rooms[int(index)] if index else sum(rooms.values())
-    parameters = count_parameters()
-    if parameters * dtype.itemsize > room:
-        raise too_large(name, parameters, dtype, room)
-
-
-def too_large(name: str, parameters: int, dtype: torch.dtype, room: int) -> ModelError:
-    fitting = [
-        size for size, count in PRESET_PARAMETERS.items() if count * dtype.itemsize <= room and count < parameters
-    ]
-    fix = f"flan-t5-{fitting[0]} would fit" if fitting else 'free some, or set device = "cpu"'
-    return ModelError(
-        f"{name} needs {parameters * dtype.itemsize / 1e9:.1f} GB, and the GPU has room for {room / 1e9:.1f}; {fix}"
-    )
+def attention_kernels(device: torch.device) -> AbstractContextManager[Any]:
+    """Inside, a GPU does not use cuDNN's attention, which stops to make a plan for each new shape."""
+    if device.type != "cuda":
+        return nullcontext()
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def batch_tokens(device: str, config: Any, training: bool = False) -> int:
     """The tokens of one pass on an accelerator, from the memory that is free once the weights are loaded."""
+    config = config.get_text_config()
     # Scoring holds one layer's activations, and training every layer's.
     layers = config.num_hidden_layers if training else 1
     fitting = free_bytes(device) // (2 * _BYTES_PER_TOKEN_AND_WIDTH * config.hidden_size * layers)
@@ -121,7 +120,7 @@ def largest_int8_weight() -> int:
 def float_precision(device: str) -> str:
     """bfloat16 where the hardware computes in it, and otherwise float32. Never float16, which overflows in T5."""
     if device.startswith("cuda"):
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        native = torch.cuda.get_device_capability(one_device(device)) >= _FIRST_WITH_BFLOAT16
     elif device == "mps":
         native = torch.backends.mps.is_macos_or_newer(14, 0)
     else:

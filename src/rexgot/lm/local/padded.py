@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import BaseModelOutput
 
+from rexgot.lm.local import hardware
 from rexgot.lm.local.jobs import GenerateJob, OptionsJob, Sampler, ScoreJob, Tokens, distinct_prompts
 from rexgot.lm.local.kernels import Linear
 from rexgot.lm.local.read_once import read_once
@@ -16,7 +17,7 @@ from rexgot.lm.local.t5 import T5Layers, supports
 
 def end_tokens(model: Any) -> list[int]:
     ends = model.generation_config.eos_token_id
-    return list(ends) if isinstance(ends, list) else [ends]
+    return [end for end in (ends if isinstance(ends, list) else [ends]) if end is not None]
 
 
 def on_host(scores: Sequence[Tensor]) -> list[Tensor]:
@@ -38,8 +39,7 @@ class PaddedSeq2Seq:
 
     def read_once(self, jobs: Sequence[OptionsJob]) -> list[Tensor]:
         """On Flan-T5's own layers, so that no weight is copied. Any other model reads the prompt with each option."""
-        devices = set(getattr(self._model, "hf_device_map", {}).values())
-        if not supports(self._model.config) or len(devices) > 1:
+        if not supports(self._model.config):
             return [self._score_each_option(job) for job in jobs]
         layer = self._model.get_submodule
         dtype = self._model.dtype
@@ -47,8 +47,9 @@ class PaddedSeq2Seq:
         def linear(names: Sequence[str]) -> Linear:
             return lambda x: torch.cat([layer(name)(x) for name in names], dim=-1).to(dtype)
 
-        scores = read_once(T5Layers(self._model.config, lambda name: layer(name).weight, linear, dtype), jobs)
-        return on_host(scores)
+        layers = T5Layers(self._model.config, lambda name: layer(name).weight, linear, dtype)
+        with hardware.attention_kernels(self._model.device):
+            return on_host(read_once(layers, jobs))
 
     def _score_each_option(self, job: OptionsJob) -> Tensor:
         labels = tuple((label,) for label in job.labels)
@@ -59,7 +60,7 @@ class PaddedSeq2Seq:
         states, mask = self._encode(jobs)
         rows = [self._start + row for job in jobs for row in job.rows]
         owners = [index for index, job in enumerate(jobs) for _ in job.rows]
-        logits = self._model(
+        logits = self._forward(
             encoder_outputs=BaseModelOutput(last_hidden_state=states[owners]),
             attention_mask=mask[owners],
             decoder_input_ids=self._pad(rows),
@@ -75,7 +76,7 @@ class PaddedSeq2Seq:
         past = None
         tokens = [self._start] * len(jobs)
         while live:
-            output = self._model(
+            output = self._forward(
                 encoder_outputs=BaseModelOutput(last_hidden_state=states),
                 attention_mask=mask,
                 decoder_input_ids=self._pad(tokens),
@@ -86,7 +87,7 @@ class PaddedSeq2Seq:
             tokens = [(sampler.pick(row),) for sampler, row in zip(live, output.logits[:, -1].cpu(), strict=True)]
             kept = [place for place, sampler in enumerate(live) if not sampler.done]
             if 0 < len(kept) < len(live):
-                past.batch_select_indices(torch.tensor(kept))
+                past.reorder_cache(torch.tensor(kept))
                 states = states[kept]
                 mask = mask[kept]
             live = [live[place] for place in kept]
@@ -96,8 +97,13 @@ class PaddedSeq2Seq:
     def _encode(self, jobs: Sequence[ScoreJob] | Sequence[GenerateJob]) -> tuple[Any, Tensor]:
         prompts, sources = distinct_prompts(jobs)
         mask = self._pad([(1,) * len(prompt) for prompt in prompts])
-        states = self._model.get_encoder()(input_ids=self._pad(prompts), attention_mask=mask).last_hidden_state
+        with hardware.attention_kernels(self._model.device):
+            states = self._model.get_encoder()(input_ids=self._pad(prompts), attention_mask=mask).last_hidden_state
         return states[sources], mask[sources]
+
+    def _forward(self, **inputs: Any) -> Any:
+        with hardware.attention_kernels(self._model.device):
+            return self._model(**inputs)
 
     def _pad(self, texts: Sequence[Tokens]) -> Tensor:
         return pad_sequence([torch.tensor(text) for text in texts], batch_first=True).to(self._model.device)

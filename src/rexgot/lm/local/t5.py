@@ -32,6 +32,7 @@ class Block:
         attention = f"{name}.layer.0.SelfAttention"
         feed_forward = f"{name}.layer.{layers - 1}.DenseReluDense"
         self.norms = [tensor(f"{name}.layer.{layer}.layer_norm") for layer in range(layers)]
+        self.device = self.norms[0].device
         self.qkv = linear([f"{attention}.{part}" for part in "qkv"])
         self.out = linear([f"{attention}.o"])
         self.up = linear([f"{feed_forward}.wi_0", f"{feed_forward}.wi_1"])
@@ -70,7 +71,8 @@ class Stack:
 
     def bias_at(self, distances: Tensor, dtype: torch.dtype) -> Tensor:
         """Each head's position bias at these distances from a query to a key."""
-        return self._bias_by_distance.to(dtype)[:, distances.clamp(-self.reach, self.reach) + self.reach]
+        by_distance = self._bias_by_distance.to(distances.device, dtype)
+        return by_distance[:, distances.clamp(-self.reach, self.reach) + self.reach]
 
     def bias(self, length: int, dtype: torch.dtype) -> Tensor:
         """The (heads, length, length) position bias."""
