@@ -58,6 +58,19 @@ class ScoreJob:
 
 
 @dataclass(frozen=True)
+class WatchedScoreJob(ScoreJob):
+    """Its result has a last column: the probability that the reply goes on with one of `openers` at all."""
+
+    openers: Tokens
+
+    def read(self, outputs: Sequence[Tensor], head: Tensor | None = None) -> Tensor:
+        first_rows = outputs if self.single_token else outputs[:: len(self.labels)]
+        logits = torch.stack([row[-len(self.labels[0])] for row in first_rows])
+        shares = logits.float().softmax(dim=-1)[:, list(self.openers)].sum(dim=-1, keepdim=True)
+        return torch.cat([super().read(outputs, head), shares], dim=-1)
+
+
+@dataclass(frozen=True)
 class OptionsJob:
     """Encode `prompt` once, and each option as if it alone came next. Score `labels` as the reply to each.
 
