@@ -24,7 +24,7 @@ class TrialResult(BaseModel):
 class HeldOut(BaseModel):
     """Scores on questions that the optimizer never saw; `gain` is paired, and the tokens are per question.
 
-    With `folds`, each question's answer is from a rule fitted on the other folds.
+    With `folds`, each question's answer is from a rule and weights that were fitted on other folds.
     """
 
     questions: int
@@ -46,6 +46,21 @@ class StepChoice(BaseModel):
     samples: int
 
 
+class Change(BaseModel):
+    """Something that compiling changed, in words."""
+
+    what: str
+    before: str
+    after: str
+
+
+class GainPart(BaseModel):
+    """What one kind of change added to those before it, on held-out questions."""
+
+    name: str
+    gain: Estimates
+
+
 class CompileRecord(BaseModel):
     metric: Metric
     kept_baseline: bool
@@ -53,6 +68,9 @@ class CompileRecord(BaseModel):
     held_out: HeldOut | None
     chosen: int | None
     steps: list[StepChoice] = []
+    changes: list[Change] | None = None
+    parts: list[GainPart] = []
+    on_tags: bool = False
     trials: list[TrialResult]
     notes: list[str]
     seconds: float

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import dspy
 
@@ -20,10 +20,11 @@ from rexgot.inference.records import Record, answer_all
 from rexgot.lm.model import describe
 from rexgot.lm.usage import Usage
 from rexgot.programs.asking.demonstrations import most_demos
+from rexgot.programs.lesson import what_shots_teach
 from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
 from rexgot.programs.saving import ProgramFile
-from rexgot.programs.settings import BULKY
+from rexgot.programs.settings import BULKY, Learnable
 from rexgot.question import Question, as_questions, digest, fingerprint
 
 Progress = Callable[[int, int], None]
@@ -74,13 +75,24 @@ def evaluate(
                 folder.add(record)
             if on_record:
                 on_record(record)
+        if not cluster:
+            program.learn()
         ordered = [records[index] for index in range(len(questions))]
         summary = summarise(setup, name, questions, ordered, skipped)
         summary.warnings = cautions + _calibration_warnings(program, ordered)
-        summary.learning_usage = program.lesson.usage if program.lesson and program.learns_from_shots() else None
+        summary.learned = _learned_from_shots(program)
+        summary.learning_usage = program.lesson.usage if program.lesson and summary.learned else None
         if folder:
             folder.finish(summary)
     return Run(summary, list(questions), ordered)
+
+
+def _learned_from_shots(program: Program) -> str:
+    """In words. On a cluster, only the workers know whether weights were kept."""
+    wanted = [name for name in get_args(Learnable) if name in what_shots_teach(program)]
+    if "weights" in wanted and program.lesson and not program.lesson.weights:
+        return " and ".join([name for name in wanted if name != "weights"] or ["nothing"]) + ", but no weights"
+    return " and ".join(wanted)
 
 
 def _with_progress(records: Iterable[Record], done: int, total: int, progress: Progress | None) -> Iterator[Record]:
@@ -108,8 +120,9 @@ def describe_setup(program: Program, questions: Sequence[Question], explain: boo
         program_hash=program_hash(program),
         settings=settings.model_dump(mode="json", exclude=BULKY),
         shots=most_demos(program),
+        learn=program.origin.learn if program.origin else None,
         tuned_by=program.origin.method if program.origin else None,
-        count_prior=bool(settings.rule and settings.rule.count_prior) or program.learns_from_shots(),
+        count_prior=bool(settings.rule and settings.rule.count_prior) or "rule" in what_shots_teach(program),
         profile=program.asker().profile.name,
         explain=explain,
         lm=describe(lm),

@@ -39,6 +39,7 @@ class Scorecard(BaseModel):
 class Setup(Stored):
     """What decides a run's answers. A folder holds one setup only.
 
+    `learn` is what the user let the shots change.
     `lm` is the model that gives the answer, and `other_lms` are those of predictors that run on another.
     `own_state` has a hash of each attribute, function and constant of a user's own program, by its name.
     """
@@ -49,6 +50,7 @@ class Setup(Stored):
     program_hash: str
     settings: dict[str, Any]
     shots: int
+    learn: list[str] | None = None
     tuned_by: str | None
     count_prior: bool
     profile: str | None = None
@@ -64,7 +66,7 @@ class Summary(Scorecard, Setup):
 
     `models` names those that were really asked. `prior` is the decision rule's prior over answer counts.
     `warnings` are about the whole run, and `warned` counts the questions that have their own.
-    `learning_usage` is what learning from the shots took, which is no part of `usage`.
+    `learned` says what the shots changed, and `learning_usage` what that took, which is no part of `usage`.
     """
 
     data: str
@@ -77,6 +79,7 @@ class Summary(Scorecard, Setup):
     skipped_rows: int
     cost: float | None
     usage: Usage
+    learned: str = ""
     learning_usage: Usage | None = None
     versions: dict[str, str]
 
@@ -98,6 +101,7 @@ class Summary(Scorecard, Setup):
         notes = [
             self.settings["reasoning"],
             *([f"{self.shots}-shot"] if self.shots else []),
+            *([f"taught the {self.learned}"] if self.learned else []),
             *(["fine-tuned"] if self.settings["weights"] else []),
             *(["compiled"] if self.tuned_by not in (None, "few-shot", "finetune") else []),
             *([f"select {self.settings['select']}"] if self.settings.get("select") else []),

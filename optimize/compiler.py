@@ -12,31 +12,35 @@ from rexgot.data.loading import load_data, without_row_numbers
 from rexgot.errors import InputError, ModelError, RexgotWarning
 from rexgot.eval.compile_record import CompileRecord, StepChoice
 from rexgot.eval.runs import Progress
-from rexgot.inference.records import answer_all, answered
 from rexgot.lm.embedding import DEFAULT_ENCODER, embed
 from rexgot.lm.metering import Memo, remembering
 from rexgot.lm.model import describe
 from rexgot.lm.usage import Meter
+from rexgot.optimize.changes import changes_between
 from rexgot.optimize.dspy_optimizers import check_dspy_options, is_chat, run_dspy_optimizer
-from rexgot.optimize.gain import Answers, choose
+from rexgot.optimize.gain import choose
+from rexgot.optimize.learning import TRAINING, Learner, check_trainable
 from rexgot.optimize.options import CompileOptions, Optimizer
-from rexgot.optimize.rule.cross_validation import cross_validate
+from rexgot.optimize.rule.cross_validation import untaught_tags
 from rexgot.optimize.rule.fitter import RuleFitter
-from rexgot.optimize.rule.labelled import labelled_rows
 from rexgot.optimize.search.demonstrations import predictors_by_name
 from rexgot.optimize.search.forecast import WHOLE
 from rexgot.optimize.search.search import Proposal, search
 from rexgot.optimize.split import by_dialogue, split
+from rexgot.optimize.stages import Stages, gain_parts, taught_in_stages
 from rexgot.programs.asking.demonstrations import most_demos
 from rexgot.programs.decision.priors import Metric
+from rexgot.programs.lesson import can_train
 from rexgot.programs.own import OwnModule, as_given, as_program
 from rexgot.programs.program import Program
-from rexgot.programs.settings import Origin
-from rexgot.programs.shots import from_other_dialogues
-from rexgot.question import Question, Task, fingerprint
+from rexgot.programs.settings import Learnable, Origin
+from rexgot.programs.shots import checked_learn, from_other_dialogues
+from rexgot.question import Question, Task, fingerprint, shared_options
 from rexgot.storage import validated
 
 HELD_OUT_SHARE = 0.3
+_FEWEST_TO_HALVE = 6
+_SEARCH_PERCENT_BESIDE_TRAINING = 25
 
 
 class Compiler(Teleprompter):
@@ -55,6 +59,7 @@ class Compiler(Teleprompter):
         teacher: dspy.BaseLM | None = None,
         progress: Progress | None = None,
         optimizer: Optimizer = "search",
+        learn: str | Iterable[str] | None = None,
         metric: Metric = "em",
         count_prior: bool = True,
         max_demos: int = 2,
@@ -69,7 +74,12 @@ class Compiler(Teleprompter):
         seed: int = 0,
     ) -> None:
         options = {name: value for name, value in locals().items() if name in CompileOptions.model_fields}
+        options["learn"] = [learn] if isinstance(learn, str) else list(learn or ()) or None
         self.options = validated("compile", CompileOptions, options)
+        if optimizer != "search" and self.options.learn not in (None, ["prompt"]):
+            raise InputError(f"the optimizer {optimizer} changes only the prompt; leave out --learn, or --optimizer")
+        if not self.options.learns("prompt"):
+            self.options = self.options.model_copy(update={"max_demos": 0})
         check_dspy_options(self.options, is_chat(teacher))
         self._teacher = teacher
         self._progress = progress or (lambda done, total: None)
@@ -82,20 +92,23 @@ class Compiler(Teleprompter):
         """
         student = as_program(student)
         started, lm = time.perf_counter(), student.main_lm()
-        learns_rule = self.options.optimizer == "search" and not isinstance(student, OwnModule)
-        if learns_rule and valset is None:
+        checked_learn(self.options.learn, student)
+        cross_validates = self.options.optimizer == "search" and not isinstance(student, OwnModule)
+        if cross_validates and valset is None:
             train, held_out = load_data(trainset, labelled=True), list[Question]()
         else:
             train, held_out = self.partition(trainset, valset)
         baseline = self._baseline(student)
+        learn = self._learnable(baseline)
+        stages: Stages = {}
         memo: Memo = {}
         with Meter().running() as meter, remembering(memo):
-            if self.options.optimizer == "search":
-                proposal = search(baseline, train, self.options, self._teacher, memo, self._progress)
-            else:
-                proposal = Proposal(run_dspy_optimizer(baseline, train, self.options, self._teacher, self._progress))
-            validated_on = self._learn_rule(proposal, train) if learns_rule else None
-            result, scores = choose(self.options, baseline, proposal, held_out, None if held_out else validated_on)
+            proposal = self._proposal(baseline, train, held_out, learn, memo)
+            if cross_validates and proposal.program:
+                learner = Learner(learn, self._fitter(proposal), self.options.seed, self._report_training)
+                proposal.program, stages = taught_in_stages(baseline, proposal, train, learner)
+                proposal.notes += learner.notes
+            result, scores = choose(self.options, baseline, proposal, held_out, stages)
         if self.options.optimizer == "search":
             self._progress(WHOLE, WHOLE)
         rule, task = result.settings.rule, Task.of(train + held_out)
@@ -106,8 +119,16 @@ class Compiler(Teleprompter):
             held_out=scores,
             chosen=None if result is baseline else proposal.chosen,
             steps=_steps_chosen(result),
+            changes=changes_between(baseline, result),
+            parts=gain_parts(stages),
+            on_tags=bool(shared_options(train)),
             trials=proposal.trials,
-            notes=[*proposal.notes, _describe_count_prior(result), _describe_text_held(result, task)],
+            notes=[
+                *proposal.notes,
+                *_describe_untaught(train),
+                _describe_count_prior(result),
+                _describe_text_held(result, task),
+            ],
             seconds=time.perf_counter() - started,
             usage=meter.usage,
         )
@@ -150,22 +171,38 @@ class Compiler(Teleprompter):
         baseline.module._compiled = False
         return baseline
 
-    def _learn_rule(self, proposal: Proposal, train: Sequence[Question]) -> Answers | None:
-        """Give the proposed program a rule from all the labels, and return its cross-validated answers."""
-        if proposal.program is None:
-            return None
-        questions, program = from_other_dialogues(train, proposal.shown), proposal.program
-        records = list(answer_all(program.with_settings(rule=None), enumerate(questions)))
-        pairs = answered(questions, records)
-        if len(by_dialogue([question for question, _ in pairs])) < 2:
-            proposal.program = None
-            return None
-        fitter = RuleFitter(self.options.metric, self.options.count_prior, self._encoder(proposal))
-        rule, held_out = cross_validate(fitter, labelled_rows(pairs), program.settings.policy, self.options.seed)
-        proposal.program = program.with_settings(rule=rule)
-        for (_, record), answer in zip(pairs, held_out.answers, strict=True):
-            record.answer = answer
-        return Answers(questions, records, held_out.gold_probabilities)
+    def _learnable(self, baseline: Program) -> set[Learnable]:
+        """A model that cannot be trained is refused before any work, if its weights were asked for."""
+        if self.options.learn is None:
+            return {"prompt", "rule", "weights"} if can_train(baseline) else {"prompt", "rule"}
+        if "weights" in self.options.learn:
+            check_trainable(baseline)
+        return set(self.options.learn)
+
+    def _proposal(
+        self, baseline: Program, train: list[Question], held_out: list[Question], learn: set[Learnable], memo: Memo
+    ) -> Proposal:
+        if self.options.optimizer != "search":
+            return Proposal(run_dspy_optimizer(baseline, train, self.options, self._teacher, self._progress))
+        searched = train
+        if not held_out and len(by_dialogue(train)) >= _FEWEST_TO_HALVE:
+            # The other half measures what a chosen trial gains.
+            searched, _ = split(train, 0.5, self.options.seed)
+        percent = _SEARCH_PERCENT_BESIDE_TRAINING if "weights" in learn else WHOLE
+
+        def report(done: int, total: int) -> None:
+            self._progress(percent * done // total, WHOLE)
+
+        return search(baseline, searched, self.options, self._teacher, memo, report)
+
+    def _report_training(self, done: int, total: int, label: str) -> None:
+        if label == TRAINING:
+            begun = _SEARCH_PERCENT_BESIDE_TRAINING
+            self._progress(begun + (WHOLE - 1 - begun) * done // total, WHOLE)
+
+    def _fitter(self, proposal: Proposal) -> RuleFitter:
+        encoder = self._encoder(proposal) if self.options.learns("rule") else ""
+        return RuleFitter(self.options.metric, self.options.count_prior, encoder)
 
     def _encoder(self, proposal: Proposal) -> str:
         try:
@@ -193,9 +230,15 @@ def _describe_text_held(program: Program, task: Task | None) -> str:
         "the options": task or (rule and rule.option_bias),
         "whole dialogues, as demonstrations": most_demos(program),
         "weighted sums of sentence vectors and of hashed letters": rule and rule.similar,
+        "weights that were trained on it": program.settings.weights,
         "hashes of the dialogues": True,
     }
     return f"Of your text, the program holds: {'; '.join(name for name, present in held.items() if present)}."
+
+
+def _describe_untaught(train: Sequence[Question]) -> list[str]:
+    names = ", ".join(untaught_tags(train))
+    return [f"No label says yes to these tags, so they are decided as before: {names}."] if names else []
 
 
 def _describe_count_prior(program: Program) -> str:

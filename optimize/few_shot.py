@@ -1,58 +1,121 @@
-"""`few_shot`: a few labelled questions become demonstrations, and teach the decision rule."""
+"""`few_shot`: a few labelled questions become demonstrations, and teach the decision rule and the weights."""
 
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import dspy
 
-from rexgot.errors import QuestionError, RexgotWarning
+from rexgot.errors import InputError, RexgotWarning
+from rexgot.eval.runs import describe_setup
+from rexgot.inference.records import answer_all, answered
 from rexgot.lm.embedding import DEFAULT_ENCODER
-from rexgot.lm.usage import Meter, Usage
+from rexgot.lm.usage import Meter
+from rexgot.optimize.learning import Learner
 from rexgot.optimize.rule.fitter import RuleFitter
-from rexgot.optimize.rule.labelled import Labelled
+from rexgot.optimize.rule.labelled import labelled_rows
+from rexgot.outputs import write_atomically
 from rexgot.programs.decision.rule import DecisionRule
+from rexgot.programs.lesson import IN_PROGRESS, LabelledProgress, Lesson, what_shots_teach
 from rexgot.programs.program import Program
 from rexgot.programs.shots import with_shots
-from rexgot.programs.vote import count_vote, tally_of
-from rexgot.question import Question, shared_options
-from rexgot.threads import fan_out
+from rexgot.question import Question, digest, shared_options
+from rexgot.storage import cache_folder
 
-# So few labels cannot choose how much similar examples count. They help on a fixed list of tags.
-_SIMILAR_STD_ON_TAGS = 2.0
+# Raise this when a change alters what the same shots teach, so that cached lessons are not reused.
+_RECIPE_VERSION = 1
+_PLAIN_SIMILAR_STD = 2.0
 
 
 def few_shot(
-    program: dspy.Module, train: Iterable[Any], shots: int, *, evaluated: Iterable[Any] = (), seed: int = 0
+    program: dspy.Module,
+    train: Iterable[Any],
+    shots: int,
+    *,
+    evaluated: Iterable[Any] = (),
+    seed: int = 0,
+    learn: str | Iterable[str] | None = None,
 ) -> Any:
-    """A copy of `program` with `shots` demonstrations, from as many dialogues, none of them in `evaluated`.
+    """A copy of `program` that has learned from `shots` questions, of as many dialogues, none of them in `evaluated`.
 
-    On a local model they teach the decision rule: now if a model is set, and else before the first question.
+    `learn` is what they may change: `prompt`, `rule`, `weights`, or several. None is the best for the model.
+    They are learned now if a model is set, and else before the first question.
     """
-    result = with_shots(program, train, shots, evaluated=evaluated, seed=seed)
+    result = with_shots(program, train, shots, evaluated=evaluated, seed=seed, learn=learn)
     if isinstance(result, Program) and all(each.lm or dspy.settings.lm for each in result.predictors()):
         result.learn()
     return result
 
 
-def learn_from_shots(program: Program, shots: Sequence[Question]) -> tuple[DecisionRule | None, Usage]:
-    """How many options tend to be right and, on tags, each one's bias and similar examples; and what that took."""
-    with Meter().running() as meter, dspy.context(disable_history=True, trace=None):
-        rows = [row for row in fan_out(lambda shot: _answered(program, shot), shots) if row]
+def learn_from_shots(program: Program, shots: Sequence[Question], key: str, progress: LabelledProgress) -> Lesson:
+    """Training takes a while, so a lesson is cached if the model's replies are."""
+    caches = "weights" in what_shots_teach(program) and program.main_lm().cache
+    file = _cache_file(program, shots, key)
+    lesson = _cached(file) if caches else None
+    if lesson is None:
+        lesson = _learned(program, shots, key, progress)
+        if caches:
+            with suppress(InputError):
+                write_atomically(file, lesson.model_dump_json())
+    for note in lesson.notes:
+        warnings.warn(note, RexgotWarning, stacklevel=1)
+    return lesson
+
+
+def _cache_file(program: Program, shots: Sequence[Question], key: str) -> Path:
+    setup = describe_setup(program, shots)
+    name = digest([key, setup.program_hash, setup.own_state, _RECIPE_VERSION])
+    return cache_folder() / "weights" / f"{name}.json"
+
+
+def _cached(file: Path) -> Lesson | None:
+    with suppress(OSError, ValueError, InputError):
+        lesson = Lesson.model_validate_json(file.read_bytes())
+        if lesson.weights:
+            lesson.weights.verify()
+        return lesson
+    return None
+
+
+def _learned(program: Program, shots: Sequence[Question], key: str, progress: LabelledProgress) -> Lesson:
+    assert program.origin
+    learn = what_shots_teach(program)
+    pupil = _only_prompted(program)
+    with Meter().running() as meter:
+        if program.origin.plain_rule:
+            return Lesson(key=key, rule=_plain_rule(pupil, shots), usage=meter.usage)
+        learner = Learner(learn, _fitter(pupil), program.settings.seed, progress)
+        taught = learner.taught(pupil, shots)
+    failed = [record.error for record in taught.held_out.records if record.error]
+    notes = [f"{len(failed)} of the shots taught the rule nothing: {failed[0]}"] if failed else []
+    return Lesson(key=key, rule=taught.rule, weights=taught.weights, usage=meter.usage, notes=learner.notes + notes)
+
+
+def _only_prompted(program: Program) -> Program:
+    """A copy whose prompts are the program's own, and which learns nothing more."""
+    pupil = program.deepcopy()
+    pupil.lesson = Lesson(key=IN_PROGRESS)
+    return pupil
+
+
+def _fitter(program: Program) -> RuleFitter:
+    """The answer keeps maximising what it did without the shots."""
+    if base := program.settings.rule:
+        return RuleFitter(base.metric, count_prior=True, base=base)
+    priors = (weights.prior for weights in program.asker().profile.calibration.step_weights.values())
+    metric = next((prior.metric for prior in priors), "em")
+    return RuleFitter(metric, count_prior=True, encoder=DEFAULT_ENCODER)
+
+
+def _plain_rule(program: Program, shots: Sequence[Question]) -> DecisionRule | None:
+    """A program that was stored in format version 3 holds its shots, and not the rule that they taught it."""
+    rows = labelled_rows(answered(shots, answer_all(program, enumerate(shots))))
     if not rows:
-        return None, meter.usage
+        return None
     fitter = RuleFitter("em", count_prior=True)
     if len(rows) > 1 and shared_options(shots):
-        fitter = RuleFitter("em", count_prior=True, encoder=DEFAULT_ENCODER, similar_std=_SIMILAR_STD_ON_TAGS)
+        fitter = RuleFitter("em", count_prior=True, encoder=DEFAULT_ENCODER, similar_std=_PLAIN_SIMILAR_STD)
         rows = [row.with_vectors(DEFAULT_ENCODER) for row in rows]
-    return fitter.fit(rows).model_copy(update={"avoids_empty": True}), meter.usage
-
-
-def _answered(program: Program, shot: Question) -> Labelled | None:
-    try:
-        with program.answering():
-            paths = program.sample_paths(program.reason, shot)
-        return Labelled(shot, tally_of(paths, count_vote(paths, program.settings)))
-    except QuestionError as error:
-        warnings.warn(f"a demonstration taught the rule nothing: {error}", RexgotWarning, stacklevel=1)
-        return None
+    return fitter.fit(rows).model_copy(update={"avoids_empty": True})

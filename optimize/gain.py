@@ -2,59 +2,49 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import NamedTuple
 
 from rexgot.eval.compile_record import HeldOut
 from rexgot.eval.statistics import Estimates, intervals, paired_difference
-from rexgot.inference.records import Record, answer_all, answered
+from rexgot.inference.records import Record, answer_all
+from rexgot.optimize.learning import Answers
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.rule.cross_validation import FOLDS
-from rexgot.optimize.rule.labelled import labelled_rows
 from rexgot.optimize.search.search import Proposal
-from rexgot.programs.outcome import vectors_for
+from rexgot.optimize.stages import Stages
 from rexgot.programs.program import Program
 from rexgot.question import Question
 
 
-class Answers(NamedTuple):
-    """Records of questions whose labels did not decide them, and the probability that each gave its gold set."""
-
-    questions: Sequence[Question]
-    records: Sequence[Record]
-    gold_probabilities: Sequence[float] = ()
-
-
 def choose(
-    options: CompileOptions,
-    baseline: Program,
-    proposal: Proposal,
-    held_out: Sequence[Question],
-    validated: Answers | None,
+    options: CompileOptions, baseline: Program, proposal: Proposal, held_out: Sequence[Question], stages: Stages
 ) -> tuple[Program, HeldOut | None]:
-    """The proposal if it gains, and else the baseline. Without `validated` answers, it is run on `held_out`."""
+    """The proposal if it gains, and else the baseline. That is measured on `held_out`, or else by the `stages`."""
     if proposal.program is None:
         proposal.notes.append("The baseline was kept.")
         return baseline, None
-    after = validated or Answers(held_out, list(answer_all(proposal.program, enumerate(held_out))))
-    questions = after.questions
-    before = list(answer_all(baseline, enumerate(questions)))
-    scores = _compared(questions, before, after.records, folds=FOLDS if validated else None)
-    gain = _earned(options.metric, scores.candidate, after.records) - _earned(options.metric, scores.baseline, before)
-    if validated:
-        # On few labels the metric moves in jumps that are mostly luck.
-        likelier = sum(validated.gold_probabilities) - sum(_gold_probabilities(baseline, questions, before))
-        gain += 100 * likelier / len(questions)
-        if proposal.chosen is not None:
-            proposal.notes.append("The same questions chose the trial, so the gain is a little optimistic.")
-    if gain > 0:
+    if held_out:
+        before, after = (
+            Answers(held_out, list(answer_all(each, enumerate(held_out)))) for each in (baseline, proposal.program)
+        )
+    else:
+        before, after = stages["Baseline"], list(stages.values())[-1]
+    scores = _compared(after.questions, before.records, after.records, folds=None if held_out else FOLDS)
+    if _gains(options.metric, scores, before, after):
         if scores.gain and scores.gain[options.metric].low <= 0:
             proposal.notes.append("The held-out gain is within noise: its interval includes zero.")
         return proposal.program, scores
-    if reason := _reason_to_keep_without_gain(options, proposal, before):
+    if reason := _reason_to_keep_without_gain(options, proposal, before.records):
         proposal.notes.append(reason)
         return proposal.program, scores
     proposal.notes.append("There is no held-out gain, so the baseline was kept.")
     return baseline, scores
+
+
+def _gains(metric: str, scores: HeldOut, before: Answers, after: Answers) -> bool:
+    """On few labels the metric moves in jumps that are mostly luck, so less likely gold sets count against a rise."""
+    gain = _earned(metric, scores.candidate, after.records) - _earned(metric, scores.baseline, before.records)
+    likelier = 100 * (sum(after.gold_probabilities) - sum(before.gold_probabilities)) / len(after.questions)
+    return gain > 0 and gain + likelier > 0
 
 
 def _compared(
@@ -87,10 +77,3 @@ def _reason_to_keep_without_gain(options: CompileOptions, proposal: Proposal, ba
 def _earned(metric: str, scores: Estimates, records: Sequence[Record]) -> float:
     """The metric, with nothing earned for a failed question."""
     return scores[metric].value * fmean(each.answer is not None for each in records) if scores else 0
-
-
-def _gold_probabilities(program: Program, questions: Sequence[Question], records: Sequence[Record]) -> list[float]:
-    policy = program.settings.policy
-    rows = labelled_rows(answered(questions, records))
-    rows = [row._replace(vectors=vectors_for(policy.rule, row.question)) for row in rows]
-    return [row.decided(policy).probability_of(row.question.gold) for row in rows]

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rexgot.lm.embedding import DEFAULT_ENCODER
 from rexgot.programs.decision.priors import Metric
+from rexgot.programs.settings import Learnable
 
 Optimizer = Literal["search", "labeled", "bootstrap", "mipro", "gepa"]
 
@@ -14,6 +15,7 @@ class CompileOptions(BaseModel):
     """How to compile.
 
     Attributes:
+        learn: What the labels may change: `prompt`, `rule`, `weights`, or several. None is all that the model allows.
         count_prior: Whether the rule may learn how many options tend to be right.
         encoder: The sentence encoder that finds similar examples; None leaves them out.
         trials: Finished trials to reach, counting those of an earlier, interrupted search. None goes by the labels.
@@ -28,6 +30,7 @@ class CompileOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     optimizer: Optimizer = "search"
+    learn: list[Learnable] | None = None
     metric: Metric = "em"
     count_prior: bool = True
     max_demos: int = Field(2, ge=0)
@@ -40,3 +43,6 @@ class CompileOptions(BaseModel):
     min_score: float | None = Field(None, ge=0, le=100)
     storage: str | None = Field(None, repr=False)
     seed: int = Field(0, ge=0, lt=2**31)
+
+    def learns(self, what: Learnable) -> bool:
+        return self.learn is None or what in self.learn

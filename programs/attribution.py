@@ -40,7 +40,7 @@ def turn_effects(
     by_window = defaultdict(list)
     for index in CatchAlls.of(question.options).ordinary:
         by_window[_deciding_window(question, graph, index)].append(index)
-    effects = {}
+    effects: dict[int, list[TurnEffect]] = {}
     # Optimizers would take these calls for the step's own.
     with dspy.context(trace=None):
         for window, options in by_window.items():

@@ -1,24 +1,21 @@
 """Programs by name, and saved programs by path."""
 
-import json
-import os
 from pathlib import Path
 from typing import Any
 
 import dspy
 
 from rexgot.errors import InputError
-from rexgot.outputs import unwritable, write_atomically
+from rexgot.outputs import unwritable
 from rexgot.programs.ablations import WithoutCombination, WithoutExclusion, WithoutGraph
 from rexgot.programs.baselines.rounds import Backward, Forward
 from rexgot.programs.baselines.single_step import Ccid, ChainOfThought, Mcci, Prompt, Team
 from rexgot.programs.own import OwnModule, as_given, as_program, import_program, names_code
 from rexgot.programs.program import Program
 from rexgot.programs.rex_got import ReXGoT
-from rexgot.programs.saving import ProgramFile
+from rexgot.programs.saving import PROGRAM_FILE, ProgramFile
 from rexgot.programs.settings import Settings
 
-PROGRAM_FILE = "program.json"
 PROGRAMS: dict[str, type[Program]] = {
     program.name: program
     for program in (
@@ -73,6 +70,8 @@ def open_program(name: str | Path | dspy.Module, state: str | Path | None = None
     program = program.with_settings(**settings)
     if program.settings.weights:
         program.settings.weights.verify()
+    if program.lesson and program.lesson.weights and program.lesson.is_whole:
+        program.lesson.weights.verify()
     return program
 
 
@@ -118,8 +117,8 @@ def check_destination(path: Path) -> None:
 
 
 def save_program(program: dspy.Module, path: str | Path) -> None:
-    """Write JSON that `load_program`, `--program` and DSPy's `load` open. It names its weights by a relative path."""
-    file = ProgramFile.of(as_program(program))
-    if weights := file.settings.weights:
-        file = file.with_weights_in(Path(os.path.relpath(weights.folder, Path(path).resolve().parent)).as_posix())
-    write_atomically(Path(path), json.dumps(file.as_state(), indent=2, ensure_ascii=False, default=str) + "\n")
+    """Write JSON that `load_program`, `--program` and DSPy's `load` open.
+
+    Weights that shots or compiling trained go into a folder beside it, whose name ends in `.weights`.
+    """
+    ProgramFile.of(as_program(program)).write(Path(path))

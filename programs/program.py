@@ -4,6 +4,7 @@ import asyncio
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path as FilePath
 from typing import Any, ClassVar, Self
 
@@ -23,7 +24,7 @@ from rexgot.programs.asking.profile import Plan
 from rexgot.programs.attribution import turn_effects
 from rexgot.programs.explanation import explained
 from rexgot.programs.graph import Graph, Path
-from rexgot.programs.lesson import Lesson, current_lesson, shots_shown
+from rexgot.programs.lesson import Lesson, current_lesson, shown_shots, what_shots_teach
 from rexgot.programs.outcome import decided_graph
 from rexgot.programs.saving import ProgramFile, Tuning
 from rexgot.programs.settings import Origin, Settings
@@ -71,18 +72,16 @@ class Program(BlockingForward, dspy.Module):
             self._check_model(question)
         start = PathContext(
             # Each step resolves the reasoning for its own model.
-            settings=self.resolved_settings().model_copy(update={"reasoning": self.settings.reasoning}),
+            settings=self._served_settings().model_copy(update={"reasoning": self.settings.reasoning}),
             exact=self.settings.paths is not None,
-            shots=bool(self.origin and self.origin.shots),
+            shots=shown_shots(self),
             stand_in=stand_in,
         )
         return drawing.sample_paths(reason, question, start)
 
     def vote(self, question: Question, paths: list[Path], explain: bool) -> dspy.Prediction:
         """Count the paths' vote, and decide."""
-        settings = self.resolved_settings()
-        if lesson := self.learn():
-            settings = settings.model_copy(update={"rule": lesson.rule})
+        settings = self._served_settings()
         graph = decided_graph(question, paths, settings)
         if explain:
             graph = self._explained(question, graph, settings)
@@ -105,24 +104,19 @@ class Program(BlockingForward, dspy.Module):
         question = Question(dialogue=[""], question="?", options=["?"])
         # Making every call first refuses a model that cannot run a step before any weights are read.
         calls = [step.call(question, {}, path) for step in self.steps]
+        path = PathContext(self._served_settings())
         for call in calls:
-            backend_of(call.model_for(call.template)).load()
-        self.learn()
+            backend_of(replace(call, path=path).model_for(call.template)).load()
 
     def learn(self) -> Lesson | None:
-        """What the shots teach the rule on the models that are set now. It is learned again if anything has changed."""
-        if not self.learns_from_shots() or current_path().stand_in:
+        """What the shots teach on the models that are set now. It is learned again if anything has changed."""
+        if not what_shots_teach(self) - {"prompt"} or current_path().stand_in:
             return None
         return current_lesson(self)
 
-    def learns_from_shots(self) -> bool:
-        """Whether `few_shot`'s questions teach the decision rule, which a compiled program has already."""
-        shown = shots_shown(self)
-        return bool(shown) and None not in shown and not self.settings.rule
-
-    def ignores_shots(self) -> bool:
-        """Whether `few_shot`'s questions reach neither the rule nor a prompt."""
-        return bool(self.settings.rule) and shots_shown(self) == {0}
+    def _served_settings(self) -> Settings:
+        lesson = self.learn()
+        return lesson.applied_to(self.resolved_settings()) if lesson else self.resolved_settings()
 
     @property
     def task(self) -> Task | None:
@@ -256,6 +250,12 @@ class Program(BlockingForward, dspy.Module):
 
     def load_state(self, state: Mapping[str, Any], **_: Any) -> None:
         ProgramFile.parse("the state", state).apply(self, "the state")
+
+    def save(self, path: str | FilePath, save_program: bool = False, **options: Any) -> None:
+        if FilePath(path).suffix == ".json" and not save_program:
+            ProgramFile.of(self).write(FilePath(path))
+        else:
+            super().save(path, save_program, **options)
 
     def load(self, path: str | FilePath, allow_pickle: bool = False, allow_unsafe_lm_state: bool = False) -> None:
         if FilePath(path).suffix == ".pkl":

@@ -1,22 +1,29 @@
 """A program as stored: DSPy's own state of each predictor, beside all else that decides its answers."""
 
+import json
+import os
+import shutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import dspy
 from dspy.predict.parameter import Parameter
 from dspy.utils.saving import get_dependency_versions
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from rexgot import migrations
 from rexgot.errors import InputError, RexgotWarning
+from rexgot.lm.weights import Weights, checksum
+from rexgot.outputs import unwritable, write_atomically
 from rexgot.programs.asking.profile import Layers, Profiles
 from rexgot.programs.lesson import Lesson
 from rexgot.programs.settings import Origin, Settings
-from rexgot.storage import Stored, parse_json, validated, versioned
+from rexgot.storage import Stored, parse_json, versioned
 
+PROGRAM_FILE = "program.json"
+WEIGHTS_SUFFIX = ".weights"
 # A predictor's other config could hold a key or an address.
 _STORED_CONFIG = ("temperature", "max_tokens", "top_p", "top_k", "stop", "seed", "n", "reasoning_effort")
 
@@ -83,16 +90,34 @@ class ProgramFile(Stored):
     @classmethod
     def read(cls, path: Path) -> Self:
         file = cls.parse(path, parse_json(path))
-        weights = file.settings.weights
-        return file.with_weights_in(str((path.parent / weights.folder).resolve())) if weights else file
+        return file._with_folders(lambda weights: str((path.parent / weights.folder).resolve()))
+
+    def write(self, path: Path) -> None:
+        """Weights are named by a relative path. Those that no fine-tuned folder holds are copied beside the file."""
+        beside = path.resolve().with_suffix(WEIGHTS_SUFFIX)
+
+        def relative(weights: Weights) -> str:
+            folder = Path(weights.folder)
+            if folder.resolve() != beside.parent and not (folder / PROGRAM_FILE).exists():
+                folder = _copied(weights, beside)
+            return Path(os.path.relpath(folder, beside.parent)).as_posix()
+
+        whole = self if self.lesson is None or self.lesson.is_whole else self.model_copy(update={"lesson": None})
+        state = whole._with_folders(relative).as_state()
+        write_atomically(path, json.dumps(state, indent=2, ensure_ascii=False, default=str) + "\n")
 
     def as_state(self) -> dict[str, Any]:
         versions = {"dependency_versions": get_dependency_versions()}
         return self.model_dump(mode="json", exclude={"parameters"}) | self.parameters | {"metadata": versions}
 
-    def with_weights_in(self, folder: str) -> Self:
-        weights = self.settings.weights and self.settings.weights.model_copy(update={"folder": folder})
-        return self.model_copy(update={"settings": self.settings.model_copy(update={"weights": weights})})
+    def _with_folders(self, folder_of: Callable[[Weights], str]) -> Self:
+        def moved(holder: Any) -> Any:
+            if holder is None or holder.weights is None:
+                return holder
+            weights = holder.weights.model_copy(update={"folder": folder_of(holder.weights)})
+            return holder.model_copy(update={"weights": weights})
+
+        return self.model_copy(update={"settings": moved(self.settings), "lesson": moved(self.lesson)})
 
     def apply(self, program: dspy.Module, place: Path | str) -> None:
         """Make `program` the stored one. Its predictors keep the models that they are bound to."""
@@ -121,7 +146,10 @@ class ProgramFile(Stored):
             if not isinstance(parameter, dspy.Predict):
                 parameter.load_state(stored)
                 continue
-            state = validated(f"{place}: {name}", _Predictor, stored).model_dump()
+            try:
+                state = _Predictor.model_validate(stored).model_dump()
+            except ValidationError:
+                raise InputError(f"{place}: its predictor {name} is damaged; restore or recompile the file") from None
             bound_lm = parameter.lm
             parameter.load_state(state | {"lm": None, "fields": stored.get("fields", {})})
             parameter.lm = bound_lm
@@ -144,6 +172,18 @@ class Tuning(Parameter):
 
     def reset(self) -> None:
         """Optimizers reset a student to clear its demonstrations; its settings stay."""
+
+
+def _copied(weights: Weights, parent: Path) -> Path:
+    """Each copy is named by its checksum, so that writing a file never changes the weights of another."""
+    folder = parent / weights.checksum
+    if checksum(folder) != weights.checksum:
+        weights.verify()
+        try:
+            shutil.copytree(weights.folder, folder, dirs_exist_ok=True)
+        except OSError as error:
+            raise unwritable(folder, error) from None
+    return folder
 
 
 def _dumped(parameter: Any) -> Any:

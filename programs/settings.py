@@ -12,6 +12,9 @@ from rexgot.programs.graph import Reasoning, VoteMethod
 from rexgot.question import Task
 
 Effort = Literal["low", "default", "high"]
+Learnable = Literal["prompt", "rule", "weights"]
+"""What labels may change: the demonstrations that a prompt shows, the decision rule, or the model's weights."""
+
 # What a summary or a report leaves out of the settings.
 BULKY: dict[str, Any] = {"weights": {"folder"}, "rule": {"similar": {"by_option", "any_option"}}}
 
@@ -85,7 +88,11 @@ class Settings(BaseModel):
 class Origin(BaseModel):
     """What a tuned program learned from. `dialogues` holds hashes, to detect overlap with evaluation data.
 
-    `task` is the question and the options, if all the examples had the same. `shots` counts those of `few_shot`.
+    Attributes:
+        task: The question and the options, if all the examples had the same.
+        shots: How many questions `few_shot` gave it.
+        learn: What those may change. None is the best for the model.
+        plain_rule: Whether they teach as they did up to format version 3: the whole fitted rule, and no weights.
     """
 
     method: Literal["few-shot", "search", "labeled", "bootstrap", "mipro", "gepa", "finetune"]
@@ -94,4 +101,6 @@ class Origin(BaseModel):
     dialogues: list[str]
     task: Task | None = None
     shots: int = 0
+    learn: list[Learnable] | None = None
+    plain_rule: bool = False
     report: dict[str, Any] | None = None

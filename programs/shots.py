@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 import dspy
 
@@ -10,7 +10,7 @@ from rexgot.data.loading import without_row_numbers
 from rexgot.errors import InputError
 from rexgot.programs.own import as_given, as_program
 from rexgot.programs.program import Program
-from rexgot.programs.settings import Origin
+from rexgot.programs.settings import Learnable, Origin
 from rexgot.question import INPUT_FIELDS, Question, as_questions, fingerprint
 
 # The longest would crowd a prompt, but short ones alone would misjudge how many options are right.
@@ -32,10 +32,27 @@ def length(question: Question) -> int:
     return sum(map(len, question.dialogue + question.options))
 
 
+def checked_learn(learn: str | Iterable[str] | None, program: Program) -> list[Learnable] | None:
+    """What the caller lets labels change, in one order. None leaves it to the model."""
+    wanted = {learn} if isinstance(learn, str) else set(learn or ())
+    if unknown := wanted.difference(get_args(Learnable)):
+        raise InputError(f"learn: {min(unknown)!r} is nothing that labels can change; use prompt, rule or weights")
+    if wanted - {"prompt"} and not hasattr(program, "reason"):
+        raise InputError(f"{program.name} has no scores for a rule or weights to change; use --learn prompt")
+    return [each for each in get_args(Learnable) if each in wanted] or None
+
+
 def with_shots(
-    program: dspy.Module, train: Iterable[Any], shots: int, *, evaluated: Iterable[Any] = (), seed: int = 0
+    program: dspy.Module,
+    train: Iterable[Any],
+    shots: int,
+    *,
+    evaluated: Iterable[Any] = (),
+    seed: int = 0,
+    learn: str | Iterable[str] | None = None,
 ) -> Any:
     """A copy of `program` whose predictors have the shots as demonstrations. It asks no model."""
+    learnable = checked_learn(learn, as_program(program))
     if not shots:
         return program.deepcopy()
     chosen = _drawn(train, shots, evaluated, random.Random(seed))
@@ -44,7 +61,9 @@ def with_shots(
         predictor.demos = [as_example(question) for question in chosen]
     origin = copy.origin or Origin(method="few-shot", data_hash=fingerprint(chosen), dialogues=[])
     dialogues = {*origin.dialogues, *(question.dialogue_key for question in chosen)}
-    copy.origin = origin.model_copy(update={"dialogues": sorted(dialogues), "shots": shots})
+    copy.origin = origin.model_copy(
+        update={"dialogues": sorted(dialogues), "shots": shots, "learn": learnable, "plain_rule": False}
+    )
     return copy if isinstance(program, Program) else as_given(copy)
 
 

@@ -10,8 +10,11 @@ from rexgot.signatures.baselines import (
     WriteAnswers,
 )
 from rexgot.signatures.fields import Verdict
+from rexgot.signatures.pickling import make_signatures_picklable
 from rexgot.signatures.reasons import GiveReason
 from rexgot.signatures.steps import AnalyseOption, CombineInformation, ExcludeOptions, for_several
+
+make_signatures_picklable()
 
 BUILT_IN = {
     "exclude": ExcludeOptions,

@@ -20,7 +20,7 @@ from rexgot.programs.catalog import PROGRAMS, open_program
 from rexgot.programs.graph import Reasoning, VoteMethod
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
-from rexgot.programs.settings import Effort
+from rexgot.programs.settings import Effort, Learnable
 from rexgot.programs.shots import with_shots
 from rexgot.question import Question, digest
 from rexgot.storage import read_toml, validated
@@ -66,7 +66,10 @@ class Reference(BaseModel):
 
 
 class Experiment(BaseModel):
-    """Without a `reference`, differences are taken against the first program at the first number of shots."""
+    """Without a `reference`, differences are taken against the first program at the first number of shots.
+
+    Each entry of `learn` is what the shots may change in one row. With none, they change what is best for the model.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -75,6 +78,7 @@ class Experiment(BaseModel):
     lms: list[str] = Field([DEFAULT_LM], min_length=1)
     data: list[str] = Field(min_length=1)
     shots: list[NonNegativeInt] = Field([0], min_length=1)
+    learn: list[Learnable | list[Learnable]] = []
     seeds: list[NonNegativeInt] = Field([0], min_length=1)
     select: str | int | None = None
     reference: Reference | None = None
@@ -85,7 +89,7 @@ class Experiment(BaseModel):
     layout: Layout = Layout()
     published: list[PublishedSet] = []
 
-    @field_validator("programs", "lms", "data", "shots", "seeds", mode="before")
+    @field_validator("programs", "lms", "data", "shots", "learn", "seeds", mode="before")
     @classmethod
     def _as_list(cls, value: Any, info: Any) -> Any:
         values = value if isinstance(value, list) else [value]
@@ -93,7 +97,7 @@ class Experiment(BaseModel):
             {"program": each} if info.field_name == "programs" and isinstance(each, str) else each for each in values
         ]
 
-    @field_validator("programs", "lms", "data", "shots", "seeds")
+    @field_validator("programs", "lms", "data", "shots", "learn", "seeds")
     @classmethod
     def _distinct(cls, values: list[Any]) -> list[Any]:
         names = [value.label if isinstance(value, Entry) else value for value in values]
@@ -135,6 +139,7 @@ class Cell:
     questions: list[Question]
     programs: dict[int, Program]
     deterministic: bool
+    learn: str = ""
 
     @property
     def own_demos(self) -> int:
@@ -143,10 +148,10 @@ class Cell:
 
     @property
     def title(self) -> str:
-        return f"{self.label}, {self.lm}, {shots_label(self.shots, self.own_demos)}"
+        return f"{self.label}, {self.lm}, {shots_label(self.shots, self.own_demos, self.learn)}"
 
     def folder(self, seed: int) -> str:
-        parts = [self.label, self.lm, f"{self.shots}shot", self.data, f"seed{seed}"]
+        parts = [self.label, self.lm, f"{self.shots}shot", *self.learn.split(), self.data, f"seed{seed}"]
         readable = re.sub(r"[^A-Za-z0-9]+", "-", " ".join(parts)).strip("-")[:100]
         return f"runs/{readable}-{digest(parts)[:6]}"
 
@@ -156,13 +161,16 @@ def reference_of(cell: Cell, cells: Sequence[Cell], experiment: Experiment) -> C
     wanted = experiment.reference or Reference(program=experiment.programs[0].label, shots=experiment.shots[0])
     place = (cell.data, wanted.program or cell.label, cell.shots if wanted.shots is None else wanted.shots)
     found = [other for other in cells if (other.data, other.label, other.shots) == place]
+    found = [other for other in found if other.learn == cell.learn and other is not cell] or found
     on_model = [other for other in found if other.lm == (wanted.lm or cell.lm)]
     reference = next(iter(on_model or (() if wanted.lm else found)), None)
     return None if reference is cell else reference
 
 
-def shots_label(shots: int, own_demos: int) -> str:
-    return f"{own_demos}-shot as compiled" if own_demos else f"{shots}-shot"
+def shots_label(shots: int, own_demos: int, learned: str = "") -> str:
+    """`learned` says what the shots changed, so that nobody takes training for learning in context."""
+    label = f"{own_demos}-shot as compiled" if own_demos else f"{shots}-shot"
+    return f"{label} ({learned})" if learned else label
 
 
 def plan(experiment: Experiment, config: Path | None = None) -> list[Cell]:
@@ -208,15 +216,25 @@ def _cells_on(source: str, label: str, experiment: Experiment, runs: list[_Pairi
     everything = load(source, experiment.limit)
     evaluated = load_data(everything, sample=experiment.sample, seed=experiment.sample_seed)
     train = without_row_numbers(load(_train_for(source, experiment))) if any(experiment.shots) else []
-    for (entry, program, lm, spec), shots in product(runs, experiment.shots):
+    for (entry, program, lm, spec), (shots, learn) in product(runs, _shots_and_learn(experiment)):
         size = min(entry.sample or len(evaluated), len(evaluated))
         deterministic = not shots and not program.samples_at_random(spec.usual_family)
         programs = {
-            seed: with_shots(program.with_settings(seed=seed), train, shots, evaluated=evaluated, seed=seed)
+            seed: with_shots(
+                program.with_settings(seed=seed), train, shots, evaluated=evaluated, seed=seed, learn=learn
+            )
             for seed in experiment.seeds[: 1 if deterministic else None]
         }
         questions = load_data(everything, sample=size, seed=experiment.sample_seed)
-        yield Cell(entry.label, lm, spec, shots, label, questions, programs, deterministic)
+        yield Cell(entry.label, lm, spec, shots, label, questions, programs, deterministic, " and ".join(learn))
+
+
+def _shots_and_learn(experiment: Experiment) -> Iterator[tuple[int, list[str]]]:
+    """With no shots there is nothing to learn, so one row stands for every entry of `learn`."""
+    entries = [[each] if isinstance(each, str) else list(each) for each in experiment.learn]
+    for shots in experiment.shots:
+        for learn in entries if shots and entries else [[]]:
+            yield shots, list(map(str, learn))
 
 
 def _train_for(source: str, experiment: Experiment) -> str:

@@ -40,6 +40,7 @@ class Row(BaseModel):
     lm: str
     shots: int
     own_demos: int = 0
+    learned: str = ""
     data: str
     questions: int
     failed: int
@@ -62,7 +63,7 @@ class Row(BaseModel):
     warnings: list[str] = []
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
-        for name in ("program", "lm", "shots", "data"):
+        for name in ("program", "lm", "shots", "learned", "data"):
             yield name, getattr(self, name)
         for metric in headline(self.diagnostics.on_tags):
             if metric in self.scores:
@@ -129,7 +130,7 @@ def _reference_label(experiment: Experiment, cells: Sequence[Cell]) -> str:
     if named:
         return ", ".join(f"{axis} {value}" for axis, value in named.items())
     first = next(cell for cell in cells if cell.label == experiment.programs[0].label)
-    return f"{first.label}, {shots_label(first.shots, first.own_demos)}"
+    return f"{first.label}, {shots_label(first.shots, first.own_demos, first.learn)}"
 
 
 def _run_cell(cell: Cell, out: Path, progress: Callable[..., None], cluster: Cluster | None) -> list[Run]:
@@ -170,6 +171,7 @@ def _row(cell: Cell, runs: Sequence[Run]) -> Row:
         lm=cell.lm,
         shots=cell.shots,
         own_demos=cell.own_demos,
+        learned=" or ".join(dict.fromkeys(run.summary.learned for run in runs)),
         data=cell.data,
         questions=len(cell.questions),
         failed=sum(run.summary.failed for run in runs),

@@ -27,10 +27,10 @@ def results(comparison: Comparison, labels: Sequence[str]) -> str:
 
 def _by_model(rows: Sequence[Row], labels: Sequence[str]) -> dict[str, dict[str, dict[str, Row]]]:
     """The rows by model, then by system, then by data set. A system's name has its shots only if they vary."""
-    shots_vary = len({(row.shots, row.own_demos) for row in rows}) > 1
+    shots_vary = len({(row.shots, row.own_demos, row.learned) for row in rows}) > 1
     models: dict[str, dict[str, dict[str, Row]]] = {}
     for label, row in zip(labels, rows, strict=True):
-        name = f"{label}, {shots_label(row.shots, row.own_demos)}" if shots_vary else label
+        name = f"{label}, {shots_label(row.shots, row.own_demos, row.learned)}" if shots_vary else label
         systems = models.setdefault(row.lm, {})
         systems.setdefault(name, {})[row.data] = row
     return models

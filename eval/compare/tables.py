@@ -55,7 +55,7 @@ def findings(comparison: Comparison) -> list[str]:
 
 
 def _title(row: Row) -> str:
-    return f"{row.program}, {row.lm}, {shots_label(row.shots, row.own_demos)}"
+    return f"{row.program}, {row.lm}, {shots_label(row.shots, row.own_demos, row.learned)}"
 
 
 def _metrics_shown(rows: Sequence[Row]) -> list[str]:
@@ -68,7 +68,7 @@ def _cells(row: Row, metrics: Sequence[str]) -> list[str]:
     return [
         program_label(row),
         row.lm,
-        f"{row.own_demos}, as compiled" if row.own_demos else str(row.shots),
+        _shots_cell(row),
         row.data,
         str(row.questions),
         str(row.failed),
@@ -79,6 +79,12 @@ def _cells(row: Row, metrics: Sequence[str]) -> list[str]:
         "cached" if row.cached else f"{row.seconds:.2f}",
         f"{row.tokens:.0f}",
     ]
+
+
+def _shots_cell(row: Row) -> str:
+    if row.own_demos:
+        return f"{row.own_demos}, as compiled"
+    return f"{row.shots} ({row.learned})" if row.learned else str(row.shots)
 
 
 def _score_cell(row: Row, metric: str) -> str:

@@ -56,7 +56,10 @@ def _figure_sections(rows: Sequence[Row]) -> list[Section]:
 
 def _namer(rows: Sequence[Row], with_model: bool = True) -> Callable[[Row], str]:
     """Names a row by its program, and by whatever else varies among `rows`."""
-    parts: list[Callable[[Row], str]] = [lambda row: shots_label(row.shots, row.own_demos), lambda row: row.data]
+    parts: list[Callable[[Row], str]] = [
+        lambda row: shots_label(row.shots, row.own_demos, row.learned),
+        lambda row: row.data,
+    ]
     if with_model:
         parts.append(lambda row: row.lm)
     varying = [part for part in parts if len(set(map(part, rows))) > 1]

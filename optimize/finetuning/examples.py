@@ -92,6 +92,10 @@ def training_examples(
     if not program.asker().writes_first:
         # Labels teach verdicts, and not the reasons that follow them.
         program = program.with_settings(reasoning="scored")
+    if program.origin and program.origin.shots:
+        # A shot that is being taught must not stand in its own prompt.
+        for predictor in program.predictors():
+            predictor.demos = []
     program.origin = None
     # A written prompt shows the earlier steps' reasons, so those steps must really run.
     is_written = program.asker().writes_first

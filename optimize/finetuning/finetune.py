@@ -25,11 +25,12 @@ from rexgot.optimize.finetuning.batches import Batches
 from rexgot.optimize.finetuning.card import model_card
 from rexgot.optimize.finetuning.examples import has_fixed_order, taught_template, varied
 from rexgot.optimize.finetuning.memory import check_memory
-from rexgot.optimize.finetuning.recipe import Recipe, trainable_steps
+from rexgot.optimize.finetuning.recipe import Recipe, starting_weights, trainable_steps
 from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord, resumed
 from rexgot.optimize.finetuning.teacher import ANSWERS_FILE, Teacher
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer
+from rexgot.optimize.rule.cross_validation import learn_rule
 from rexgot.optimize.rule.fitter import RuleFitter
 from rexgot.optimize.rule.labelled import Labelled, labelled_rows
 from rexgot.optimize.split import split
@@ -46,8 +47,6 @@ from rexgot.storage import validated, write_json
 _CHECKPOINT = "checkpoint/state.safetensors"
 _CHECKS_PER_EPOCH = 2
 _HELD_OUT_SHARE = 0.1
-# For a model of this width; wider ones take smaller steps.
-_WIDTH, _LORA_RATE, _FULL_RATE = 768, 5e-4, 2e-4
 _FROZEN_STEP_WEIGHT = 0.5
 # Fewer held-out questions say nothing of how many options are right.
 _FEWEST_FOR_A_RULE = 20
@@ -135,8 +134,7 @@ class _Finetuning:
         self._taught = {step.name: taught_template(program, step) for step in program.steps if step.name in self._steps}
         for name, template in self._taught.items():
             self._program = _with_step_settings(self._program, name, templates=[template.name], samples=1, weight=1.0)
-        adapted = not program.asker().writes_first and any(each.uses_lora for each in self._taught.values())
-        self._start = program.asker().profile.adapter_weights if adapted else None
+        self._start = starting_weights(program)
         self._questions = load_data(trainset, labelled=teacher is None)
         if self._teacher:
             self._questions = [question.model_copy(update={"answer": None}) for question in self._questions]
@@ -190,8 +188,7 @@ class _Finetuning:
         batches, record.untaught = batcher.for_training(self._train, recipe)
         held_out = batcher.for_checking(self._held_out)
         trainable = TrainableModel(engine, recipe, self._start)
-        width = getattr(engine.checkpoint.config, "d_model", _WIDTH)
-        rate = recipe.learning_rate or (_FULL_RATE if recipe.full else _LORA_RATE) * _WIDTH / width
+        rate = recipe.learning_rate_for(engine.checkpoint.config)
         trainer = Trainer(trainable, accelerator, rate, self.folder / _CHECKPOINT)
         record.history = trainer.train(
             batches, held_out, _CHECKS_PER_EPOCH * recipe.epochs_for(len(self._train)), progress
@@ -213,7 +210,10 @@ class _Finetuning:
         rule = DecisionRule(metric=self._recipe.metric)
         rows = labelled_rows(pairs)
         if len(rows) >= _FEWEST_FOR_A_RULE:
-            rule = RuleFitter(self._recipe.metric, self._recipe.count_prior).fit(rows + self._varied_rows(tuned))
+            fitter = RuleFitter(self._recipe.metric, self._recipe.count_prior)
+            rule, _ = learn_rule(fitter, rows + self._varied_rows(tuned), tuned.settings.policy, self._recipe.seed)
+            # The weights have learned from many more labels than these.
+            rule = rule.model_copy(update={"untaught": []})
         tuned = tuned.with_settings(rule=rule)
         for (_, answer), row in zip(pairs, rows, strict=True):
             answer.answer = row.decided(tuned.settings.policy).answer

@@ -1,13 +1,19 @@
 """What the caller may choose about fine-tuning."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from rexgot.errors import InputError
+from rexgot.lm.weights import Weights
+from rexgot.optimize.finetuning.examples import taught_template
 from rexgot.programs.decision.priors import Metric
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
 
 _QUESTIONS_SEEN, _MOST_EPOCHS = 1000, 5
+# For a model of this width; wider ones take smaller steps.
+_WIDTH, _LORA_RATE, _FULL_RATE = 768, 5e-4, 2e-4
 
 
 class Recipe(BaseModel):
@@ -31,6 +37,19 @@ class Recipe(BaseModel):
 
     def epochs_for(self, questions: int) -> int:
         return self.epochs or min(_MOST_EPOCHS, -(-_QUESTIONS_SEEN // questions))
+
+    def learning_rate_for(self, config: Any) -> float:
+        """`config` is transformers' of the model."""
+        usual = _FULL_RATE if self.full else _LORA_RATE
+        return self.learning_rate or usual * _WIDTH / getattr(config, "d_model", _WIDTH)
+
+
+def starting_weights(program: Program) -> Weights | None:
+    """The shipped adapter, if the program's steps run on it."""
+    if program.asker().writes_first:
+        return None
+    on_adapter = any(taught_template(program, step).uses_lora for step in program.steps)
+    return program.asker().profile.adapter_weights if on_adapter else None
 
 
 def trainable_steps(program: Program) -> list[str]:

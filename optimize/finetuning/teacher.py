@@ -35,7 +35,8 @@ class Teacher:
     def describe(self) -> str:
         setup = describe_setup(self._program, ())
         # The hardware may change between an interruption and its resuming.
-        asked = digest([setup.program_hash, setup.settings, setup.lm["model"]])
+        own = [setup.own_state] if setup.own_state else []
+        asked = digest([setup.program_hash, setup.settings, setup.lm["model"], *own])
         return f"{setup.program} on {setup.lm['model']} ({asked})"
 
     def ask(self, questions: Sequence[Question], progress: Callable[..., None]) -> None:

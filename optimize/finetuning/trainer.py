@@ -34,15 +34,15 @@ class Trainer:
     """Each process takes its share of every batch, so their number does not change the result."""
 
     def __init__(
-        self, trainable: TrainableModel, accelerator: Accelerator, learning_rate: float, checkpoint: Path
+        self, trainable: TrainableModel, accelerator: Accelerator, learning_rate: float, checkpoint: Path | None
     ) -> None:
         self._trainable, self._accelerator = trainable, accelerator
         self._learning_rate, self._checkpoint = learning_rate, checkpoint
         self._optimizer = torch.optim.AdamW(trainable.weights.values(), learning_rate, weight_decay=0, foreach=True)
         self._history = History()
         self._best: dict[str, Tensor] = {}
-        if checkpoint.exists():
-            self._resume()
+        if checkpoint and checkpoint.exists():
+            self._resume(checkpoint)
 
     def train(
         self,
@@ -53,7 +53,7 @@ class Trainer:
     ) -> History:
         """Leaves the trainable with the weights of the best of `checks` evenly spaced checkpoints.
 
-        It stops once several in a row are no better.
+        It stops once several in a row are no better. With no checks, it keeps the last weights.
         """
         history, total = self._history, len(batches)
         check_at = {math.ceil(total * (number + 1) / checks) for number in range(checks)}
@@ -69,11 +69,13 @@ class Trainer:
                 self._check(held_out)
             previous, clock = clock, time.monotonic()
             history.seconds += clock - previous
-            if self._accelerator.is_main_process and (history.update in check_at or clock - saved > SAVE_SECONDS):
-                self._save()
+            is_due = history.update in check_at or clock - saved > SAVE_SECONDS
+            if self._checkpoint and self._accelerator.is_main_process and is_due:
+                self._save(self._checkpoint)
                 saved = time.monotonic()
             progress(history.update, total, label)
-        self._assign(self._best)
+        if checks:
+            self._assign(self._best)
         return history
 
     def _rate(self, update: int, total: int) -> float:
@@ -122,22 +124,22 @@ class Trainer:
             for name, weight in self._trainable.weights.items():
                 weight.copy_(values[name])
 
-    def _save(self) -> None:
+    def _save(self, checkpoint: Path) -> None:
         """One safetensors file, since Accelerate's own checkpoints are pickles."""
         tensors = {f"best/{name}": value for name, value in self._best.items()}
         for name, weight in self._trainable.weights.items():
             tensors[f"weight/{name}"] = weight.detach()
             tensors |= {f"{moment}/{name}": self._optimizer.state[weight][moment] for moment in _MOMENTS}
-        with replacing(self._checkpoint) as draft:
+        with replacing(checkpoint) as draft:
             try:
                 save_file(tensors, draft, {"history": self._history.model_dump_json()})
             except SafetensorError as error:
-                raise unwritable(self._checkpoint, error) from None
+                raise unwritable(checkpoint, error) from None
 
-    def _resume(self) -> None:
+    def _resume(self, checkpoint: Path) -> None:
         names = list(self._trainable.weights)
         try:
-            with safe_open(self._checkpoint, "pt") as file:
+            with safe_open(checkpoint, "pt") as file:
                 self._history = History.model_validate_json(file.metadata()["history"])
                 self._assign({name: file.get_tensor(f"weight/{name}") for name in names})
                 self._best = {name: file.get_tensor(f"best/{name}").clone() for name in names if self._history.checks}
@@ -146,5 +148,5 @@ class Trainer:
                     for index, name in enumerate(names)
                 }
         except (OSError, SafetensorError, ValidationError, KeyError, TypeError):
-            raise InputError(f"{self._checkpoint}: is damaged; delete it to train from the start") from None
+            raise InputError(f"{checkpoint}: is damaged; delete it to train from the start") from None
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})

@@ -17,6 +17,7 @@ from rexgot.programs.decision.priors import CountShift, Metric
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.decision.similar import SimilarExamples, lines_to_read, packed
 from rexgot.programs.decision.wording import EXCLUDED_SCORE, Trait, traits
+from rexgot.programs.outcome import vectors_for
 from rexgot.question import Question, shared_options
 
 # The priors' standard deviations, in log-odds. Closeness is a cosine, whose values differ by about a tenth.
@@ -43,18 +44,29 @@ class RuleFitter:
     """Without `count_prior` nothing shifts all the scores alike, since that would learn how many are right.
 
     `similar_std` is the prior's standard deviation for the directions of similar examples. At zero, they are not read.
+    With a `base`, the fitted rule is a change to add to that one: of the tags' biases, or else of the answer count.
     """
 
     metric: Metric
     count_prior: bool
     encoder: str = ""
     similar_std: float = 0.0
+    tag_biases: bool = True
+    base: DecisionRule | None = None
 
     def fit(self, rows: Sequence[Labelled]) -> DecisionRule:
-        problem = _Problem(self, [Labelled(*without_catch_alls(*row)) for row in rows])
+        problem = _Problem(self, [self._on_base(Labelled(*without_catch_alls(*row))) for row in rows])
         bounds = [((_LEAST_SLOPE - 1) / _PRIOR_STDS["slope"], None)] + [(None, None)] * (problem.size - 1)
         best = minimize(problem.loss, np.zeros(problem.size), jac=True, bounds=bounds, options={"ftol": 1e-6})
         return problem.rule(best.x)
+
+    def _on_base(self, row: Labelled) -> Labelled:
+        """The row with the scores that the base rule gives it."""
+        if (base := self.base) is None:
+            return row
+        adjusted = base.adjusted(row.tally.scores, row.question, vectors_for(base, row.question))
+        scores = [None if score is None else base.slope * score + base.intercept for score in adjusted]
+        return row._replace(tally=row.tally._replace(scores=scores))
 
 
 class _Problem:
@@ -81,11 +93,21 @@ class _Problem:
             "intercept": np.full(1, counts * _PRIOR_STDS["intercept"]),
             "right": np.full(_RIGHT_COUNTS, counts * _PRIOR_STDS["right"]),
             "wrong": np.full(_WRONG_COUNTS, counts * _PRIOR_STDS["wrong"]),
-            "bias": np.full(len(self._tags), _PRIOR_STDS["bias"]),
+            "bias": np.full(len(self._tags), fitter.tag_biases * _PRIOR_STDS["bias"]),
             "directions": np.full(width * max(1, len(self._tags)), fitter.similar_std),
         }
+        if fitter.base:
+            self._hold_to_base()
         self._flat_stds = np.concatenate(list(self._stds.values()))
         self.size = len(self._flat_stds)
+
+    def _hold_to_base(self) -> None:
+        """A tag that is right in none of these questions must stay as the base rule has it."""
+        self._stds["slope"] *= 0
+        if self._tags:
+            self._stds["bias"] *= self._gold.any(axis=0)
+            for name in ("intercept", "right", "wrong"):
+                self._stds[name] *= 0
 
     def _order(self, question: Question) -> np.ndarray:
         """Shared options are put in one order, so that a column is a tag. A tag that the question lacks has -1."""
@@ -106,7 +128,7 @@ class _Problem:
 
     def _set_sizes(self, rows: Sequence[Labelled]) -> None:
         weights = [
-            DecisionRule().size_weights(len(row.question.options), left.sum(), row.tally.prior)
+            (self._fitter.base or DecisionRule()).size_weights(len(row.question.options), left.sum(), row.tally.prior)
             for row, left in zip(rows, self._left, strict=True)
         ]
         self._weights = padded(weights, -np.inf)[:, : self._gold.sum(axis=1).max() + _SPARE_SIZES]
@@ -142,7 +164,7 @@ class _Problem:
         return named | {"bias": self._levelled(named["bias"])}
 
     def _levelled(self, bias: np.ndarray) -> np.ndarray:
-        return bias if self._fitter.count_prior or not self._tags else bias - bias.mean()
+        return bias if self._fitter.count_prior or self._fitter.base or not self._tags else bias - bias.mean()
 
     def loss(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative log-posterior, and its gradient."""

@@ -9,6 +9,7 @@ from rexgot.inference.records import Record
 from rexgot.lm.embedding import embed
 from rexgot.programs.decision.decide import Decision, Policy, Tally, decide
 from rexgot.programs.decision.similar import texts_to_encode
+from rexgot.programs.outcome import vectors_for
 from rexgot.programs.vote import tally_of
 from rexgot.question import Question
 
@@ -25,7 +26,8 @@ class Labelled(NamedTuple):
 
     def decided(self, policy: Policy) -> Decision:
         """What the program would serve under this policy."""
-        return decide(self.question, self.tally, policy, self.vectors)
+        vectors = vectors_for(policy.rule, self.question) if self.vectors is None else self.vectors
+        return decide(self.question, self.tally, policy, vectors)
 
 
 def labelled_rows(pairs: Iterable[tuple[Question, Record]]) -> list[Labelled]:

@@ -130,7 +130,9 @@ class Objective:
             answers = [record.answer or [] for _, record in pairs]
             return None, answers, [float(record.answer == question.gold) for question, record in pairs]
         rows = labelled_rows(pairs)
-        rule = RuleFitter(self.options.metric, self.options.count_prior).fit(rows)
+        rule = self.space.program.settings.rule
+        if self.options.learns("rule"):
+            rule = RuleFitter(self.options.metric, self.options.count_prior).fit(rows)
         decisions = [row.decided(self.space.program.settings.policy._replace(rule=rule)) for row in rows]
         probabilities = [each.probability_of(row.question.gold) for each, row in zip(decisions, rows, strict=True)]
         return rule, [decision.answer for decision in decisions], probabilities

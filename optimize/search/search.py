@@ -9,7 +9,7 @@ from statistics import fmean
 import dspy
 
 from rexgot.errors import BudgetError, InputError
-from rexgot.eval.compile_record import TrialResult
+from rexgot.eval.compile_record import TrialResult, front
 from rexgot.eval.runs import Progress, describe_setup
 from rexgot.inference.records import Record, answer_all
 from rexgot.lm.metering import Memo
@@ -31,20 +31,24 @@ _DEMONSTRATION_SHARE = 0.12
 # More questions would slow every trial down. The rule is fitted on all of them afterwards.
 _MOST_SEARCHED = 200
 # Few labels cannot tell many trials apart.
-_LABELS_PER_TRIAL, _FEWEST_TRIALS, _MOST_TRIALS = 6, 8, 40
+_LABELS_PER_TRIAL, _FEWEST_TRIALS, _MOST_TRIALS = 4, 8, 40
 # A trial replaces the student's own settings only if it is better by this many standard errors.
 _ERRORS = 1.5
 
 
 @dataclass
 class Proposal:
-    """What an optimizer offers. Without a `program`, the baseline stays. `shown` may be in its demonstrations."""
+    """What an optimizer offers. Without a `program`, the baseline stays.
+
+    `shown` may be in its demonstrations, and `searched` are all the questions that chose it.
+    """
 
     program: Program | None = None
     chosen: int | None = None
     trials: list[TrialResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     shown: Sequence[Question] = ()
+    searched: Sequence[Question] = ()
 
 
 def search(
@@ -61,7 +65,7 @@ def search(
     questions = questions[:_MOST_SEARCHED]
     trials = options.trials or min(max(len(train) // _LABELS_PER_TRIAL, _FEWEST_TRIALS), _MOST_TRIALS)
     study = Study(*_study_name(program, train, options, teacher), options.storage)
-    proposal = Proposal(notes=study.notes())
+    proposal = Proposal(notes=study.notes(), searched=[*pool, *questions])
     baseline: list[Record] = []
     forecast = Forecast(progress, options.passes * (len(pool) + len(questions)), trials, len(train) - len(questions))
     try:
@@ -133,12 +137,16 @@ def _choose(
             return cheapest.number
         notes.append(f"No trial reached --min-score {options.min_score:g}, so the choice is by accuracy.")
     if fmean(record.usage.calls for record in baseline) <= most_calls:
-        own = objective.judge(baseline).objectives(baseline)
+        judged = objective.judge(baseline)
+        own = judged.objectives(baseline)
+        tokens = fmean(record.usage.tokens for record in baseline)
         allowed = [trial for trial in allowed if assured_gain(study.objectives(trial.number), own, _ERRORS) > 0]
+        allowed = [trial for trial in allowed if (trial.score or 0) > judged.metric or (trial.tokens or 0) < tokens]
     if not allowed:
         notes.append("No trial was clearly better than the program's own settings, so those were kept.")
         return None
-    return max(allowed, key=lambda trial: trial.objective or 0).number
+    # The front has no trial that a cheaper one equals.
+    return max(front(allowed), key=lambda trial: trial.objective or 0).number
 
 
 def _within_calls(trials: Sequence[TrialResult], most_calls: float) -> list[TrialResult]:
@@ -157,7 +165,9 @@ def _study_name(
     program: Program, train: Sequence[Question], options: CompileOptions, teacher: dspy.BaseLM | None
 ) -> tuple[str, str]:
     """The work, and the hardware. Searches that would score a trial differently never share a study."""
-    scoring = options.model_dump(include={"metric", "count_prior", "max_demos", "seed"})
+    scoring = options.model_dump(include={"metric", "count_prior", "max_demos", "seed"}) | {
+        "rule": options.learns("rule")
+    }
     setup = describe_setup(program, train).model_dump()
     hardware = [setup["lm"].pop(name, None) for name in ("device", "precision")]
     return digest([setup, scoring, teacher and describe(teacher)]), digest(hardware)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import dspy
 
@@ -17,6 +17,9 @@ from rexgot.programs.graph import StepResult
 from rexgot.programs.settings import Settings, StepSettings
 from rexgot.programs.trail import Trail, joined
 from rexgot.question import Question
+
+ShownShots = Literal["all", "others", "nearest", "none"]
+"""`others` are those on other dialogues. Of these, `nearest` takes the template's `nearest_shots` most alike."""
 
 
 class Responder(Protocol):
@@ -33,13 +36,13 @@ class PathContext:
 
     Attributes:
         exact: Whether the caller chose the number of paths, and so gets the paper's calls however long the list.
-        shots: Whether the demonstrations are those of `few_shot`.
+        shots: Which of a predictor's demonstrations its prompts show.
         first_steps: The first path's steps, whose verdicts may stand for the options outside `focus`.
     """
 
     settings: Settings = field(default_factory=Settings)
     exact: bool = False
-    shots: bool = False
+    shots: ShownShots = "all"
     index: int = 0
     focus: Sequence[int] = ()
     first_steps: Sequence[StepResult] = ()
@@ -136,6 +139,11 @@ class Call:
         weights = self.path.settings.weights
         return weights is not None and self.name in weights.steps
 
+    @property
+    def _is_beyond_calibration(self) -> bool:
+        weights = self.path.settings.weights
+        return self.is_fine_tuned and weights is not None and not weights.calibrated
+
     def source(self, template: Template) -> Source:
         return Source(
             step=self.name,
@@ -145,7 +153,7 @@ class Call:
             weight=self.step_settings.weight,
             per_option=self.form.per_option or isinstance(template, OnePass),
             anchored=isinstance(template, Listed) and bool(template.anchor),
-            fine_tuned=self.is_fine_tuned and self.role == "scores",
+            fine_tuned=self._is_beyond_calibration and self.role == "scores",
         )
 
     def model_for(self, template: Template) -> dspy.BaseLM:

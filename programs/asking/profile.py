@@ -92,6 +92,10 @@ class Profiles:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A built profile holds the path of its adapter on this machine.
+        return type(self), (self.layers, self.hashed)
+
     def of(self, keys: Sequence[str]) -> Profile:
         """That of the first key that has one. A family that a stored program does not know gets the shipped one."""
         if (key := next((key for key in keys if key in self.layers), None)) is None:

@@ -192,7 +192,11 @@ def _inputs(call: Call, signature: Signature, form: Form, shown: Sequence[int], 
 
 
 def _demonstrations(call: Call, template: Template) -> Sequence[Any]:
-    if call.path.shots and template.nearest_shots is not None:
+    if call.path.shots == "none":
+        return []
+    if call.path.shots == "others":
+        return [demo for demo in call.predictor.demos if demo["dialogue"] != call.question.dialogue]
+    if call.path.shots == "nearest" and template.nearest_shots is not None:
         return nearest(call.predictor.demos, call.question, template.nearest_shots)
     return call.predictor.demos
 

@@ -45,10 +45,14 @@ class Policy(NamedTuple):
 
 
 class _Group(NamedTuple):
-    """Options whose sets are independent of the other options'."""
+    """Options whose sets are independent of the other options'. `sets` may range over more, which are summed out."""
 
     options: Collection[int]
     sets: SetDistribution
+
+    def probability_of(self, required: set[int], optional: set[int]) -> float:
+        others = set(self.sets.options).difference(self.options)
+        return self.sets.probability_of(required.intersection(self.options), optional | others)
 
 
 class _Choice(NamedTuple):
@@ -130,7 +134,7 @@ def _with_parent_tags(options: Sequence[str], choice: _Choice) -> _Choice:
 def _probability_of(answer: Collection[int], options: Sequence[str], groups: Sequence[_Group]) -> float:
     implied = {ancestor for index in answer for ancestor in _ancestors(options, index)}
     required = set(answer) - implied
-    return math.prod(group.sets.probability_of(required.intersection(group.options), implied) for group in groups)
+    return math.prod(group.probability_of(required, implied) for group in groups)
 
 
 def _without_labels(tally: Tally, policy: Policy) -> _Choice:
@@ -148,32 +152,42 @@ def _without_labels(tally: Tally, policy: Policy) -> _Choice:
 def _with_labels(
     question: Question, tally: Tally, policy: Policy, rule: DecisionRule, vectors: np.ndarray | None
 ) -> _Choice:
-    """A tag that was added after the labels were given is decided as it would be with none."""
+    """A tag that was added after the labels were given, or that was never right in them, is decided as with none."""
     names = rule.learned_names(question.options)
     added = [index for index, name in enumerate(names) if not name] if any(names) else []
-    answer, probabilities, groups = _of_added_tags(added, tally, policy)
+    untaught = [index for index, name in enumerate(names) if name in rule.untaught]
+    answer, probabilities, groups = _of_unlearned_tags(added + untaught, tally, policy)
 
+    # The rule was fitted with the untaught tags among the others, and without the added ones.
     adjusted = rule.adjusted(tally.scores, question, vectors)
     scores = {index: score for index, score in enumerate(adjusted) if index not in added}
+    learned = [index for index in scores if index not in untaught]
     select = policy.select._replace(fewest=max(0, policy.select.fewest - len(answer)))
     chosen, sets = _chosen(rule, scores, tally.prior, policy._replace(select=select))
-    probabilities |= dict.fromkeys(scores, 0.0) | sets.probabilities()
+    marginals = sets.probabilities()
+    probabilities |= {index: marginals.get(index, 0.0) for index in learned}
+    # An untaught tag stays chosen only if `select` would otherwise go short.
+    spare = [index for index in chosen if index in untaught and index not in answer]
+    chosen = [index for index in chosen if index in learned]
+    chosen += spare[: max(0, select.fewest - len(chosen))]
 
     ranked = sorted(answer + chosen, key=lambda index: -probabilities[index])
     most = len(ranked) if policy.select.allows(len(ranked)) else int(min(select.most, len(ranked)))
     in_order = [probabilities[index] for index in range(len(names))]
-    return _Choice(sorted(ranked[:most]), in_order, [*groups, _Group(scores, sets)])
+    return _Choice(sorted(ranked[:most]), in_order, [*groups, _Group(learned, sets)])
 
 
-def _of_added_tags(added: list[int], tally: Tally, policy: Policy) -> tuple[list[int], dict[int, float], list[_Group]]:
+def _of_unlearned_tags(
+    tags: list[int], tally: Tally, policy: Policy
+) -> tuple[list[int], dict[int, float], list[_Group]]:
     """Those of them that are selected without labels, and their probabilities."""
-    if not added:
+    if not tags:
         return [], {}, []
     plain = _without_labels(tally, policy)
-    probabilities = {index: plain.probabilities[index] for index in added}
-    scores = dict(zip(added, log_odds(list(probabilities.values()), least=1e-12), strict=True))
-    group = _Group(added, DecisionRule().distribution(scores))
-    return [index for index in plain.answer if index in added], probabilities, [group]
+    probabilities = {index: plain.probabilities[index] for index in tags}
+    scores = dict(zip(tags, log_odds(list(probabilities.values()), least=1e-12), strict=True))
+    group = _Group(tags, DecisionRule().distribution(scores))
+    return [index for index in plain.answer if index in tags], probabilities, [group]
 
 
 def _chosen(

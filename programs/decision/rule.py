@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import not_
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from rexgot.option import matching
 from rexgot.programs.decision.priors import ANY, CountShift, CountTable, Metric, Select, ShippedPrior
@@ -22,6 +23,7 @@ class DecisionRule(BaseModel):
         slope: Scales the scores, and `intercept` shifts them.
         count_prior: How many options tend to be right.
         option_bias: By an option's name, if every labelled question had the same options.
+        untaught: The tags that no labelled question had right. They are decided as they would be with no labels.
         similar: One more reading, from the labelled examples.
         excluded_score: With this, an option that step I excluded has a score, so that `similar` can bring it back.
         avoids_empty: Whether the answer is empty only where that is more likely than not. A few labels leave hard
@@ -35,6 +37,7 @@ class DecisionRule(BaseModel):
     intercept: float = 0.0
     count_prior: CountTable | CountShift | None = None
     option_bias: dict[str, float] = {}
+    untaught: list[str] = Field([], exclude_if=not_)
     similar: SimilarExamples | None = None
     excluded_score: float | None = None
     avoids_empty: bool = False

@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 
 import rexgot
 from rexgot.inference.records import answer_all, answered
-from rexgot.optimize.rule.cross_validation import FOLDS, held_out_answers
+from rexgot.optimize.rule.cross_validation import learn_rule
 from rexgot.optimize.rule.fitter import RuleFitter
 from rexgot.optimize.rule.labelled import labelled_rows
-from rexgot.optimize.split import folds
 from tests.fakes import FakeEngine, fake_lm
 from tests.formats.pinned import tagged
 
@@ -22,18 +21,17 @@ from tests.formats.pinned import tagged
     similar_std=st.sampled_from([0.0, 2.0]),
     seed=st.integers(0, 50),
 )
-def test_cross_validated_and_served_answers_agree(select, threshold, similar_std, seed):
+def test_scored_and_served_answers_agree(select, threshold, similar_std, seed):
     questions = tagged(10, start=seed)
     program = rexgot.ReXGoT(select=select, threshold=threshold)
     fitter = RuleFitter("em", True, "fake", similar_std)
     with dspy.context(lm=fake_lm(FakeEngine(skill=0, noise=2))):
         rows = labelled_rows(answered(questions, answer_all(program, enumerate(questions))))
         rows = [row.with_vectors("fake") for row in rows]
-        validated = held_out_answers(fitter, rows, program.settings.policy, seed)
-        places = folds(questions, FOLDS, seed)
-        for question, fold, answer in zip(questions, places, validated.answers, strict=True):
-            rule = fitter.fit([row for row, place in zip(rows, places, strict=True) if place != fold])
-            assert program.with_settings(rule=rule)(**question.inputs()).answer == answer
+        rule, _ = learn_rule(fitter, rows, program.settings.policy, seed)
+        served = program.with_settings(rule=rule)
+        for row in rows:
+            assert served(**row.question.inputs()).answer == row.decided(served.settings.policy).answer
 
 
 @pytest.mark.filterwarnings("ignore:the program learned from")

@@ -4,6 +4,7 @@ import dspy
 import pytest
 
 import rexgot
+from rexgot.errors import InputError, ModelError
 from tests.fakes import FakeEngine, fake_lm, question, questions
 from tests.optimize.test_rule_fitting import tickets
 
@@ -60,3 +61,57 @@ def test_a_threshold_applies_after_shots(engine):
     engine.skill = 0.5
     low, high = (few(threshold=threshold)(**ASKED).answer for threshold in (0.01, 0.999))
     assert (low, high) == ([0, 1, 2, 3], [])
+
+
+def shown_to_the_model(engine):
+    return any("Hello number 500" in prompt and prompt.count("Hello number") > 1 for prompt in engine.prompts)
+
+
+@pytest.mark.parametrize("learn", ["prompt", "rule", ["rule", "prompt"]])
+def test_learn_picks_what_changes_and_the_run_says_so(engine, learn):
+    program = rexgot.few_shot(rexgot.ReXGoT(), questions(20), 4, learn=learn)
+    summary = rexgot.evaluate(program, [question("+-+-", 500)]).summary
+    assert shown_to_the_model(engine) == ("prompt" in learn)
+    assert program(**ASKED).graph.learned_rule == ("rule" in learn)
+    assert (
+        summary.learned == (learn if isinstance(learn, str) else "prompt and rule") and summary.learned in summary.title
+    )
+
+
+def test_what_cannot_be_learned_is_refused(server):
+    with pytest.raises(InputError, match="use prompt, rule or weights"):
+        rexgot.few_shot(rexgot.ReXGoT(), questions(20), 4, learn="everything")
+    with dspy.context(lm=rexgot.load_lm("api")), pytest.raises(ModelError, match="is an API model"):
+        rexgot.few_shot(rexgot.ReXGoT(), questions(20), 4, learn="weights")
+    assert not server.bodies
+
+
+TAGS = ["an apt thing late", "an odd thing lost", "an apt thing rare"]
+
+
+def tagged(count, answer):
+    return [question(number=number, options=TAGS, answer=answer) for number in range(count)]
+
+
+def test_a_tag_with_no_positive_example_is_decided_as_before(engine):
+    engine.skill = 1
+    asked = question(number=500, options=TAGS).inputs()
+    before = rexgot.ReXGoT()(**asked)
+    after = rexgot.few_shot(rexgot.ReXGoT(), tagged(20, [1]), 16)(**asked)
+    assert before.answer == [0, 2] and after.answer == [0, 1, 2]
+    assert after.probabilities[::2] == before.probabilities[::2]
+
+
+def test_labels_that_teach_nothing_move_the_rule_less_than_labels_that_agree(engine):
+    engine.skill = 0
+    mixed = [each.model_copy(update={"answer": [number % 3]}) for number, each in enumerate(tagged(20, []))]
+    biases = [rexgot.few_shot(rexgot.ReXGoT(), train, 6).lesson.rule.option_bias for train in (mixed, tagged(20, [1]))]
+    assert max(map(abs, biases[0].values())) < biases[1][TAGS[1]] / 2
+
+
+def test_a_compiled_program_takes_shots_on_top_of_its_rule(engine):
+    engine.skill = 0.5
+    compiled = rexgot.ReXGoT(rule={"option_bias": dict(zip(TAGS, [0.0, 0.0, -4.0], strict=True))})
+    asked = question(number=500, options=TAGS).inputs()
+    assert compiled(**asked).answer == [0]
+    assert rexgot.few_shot(compiled, tagged(20, [0, 1]), 16)(**asked).answer == [0, 1]

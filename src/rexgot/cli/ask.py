@@ -55,6 +55,7 @@ def ask(
         questions = (item.question for item in rows if item.question)
         program = with_stated_select(startup.with_shots(program, method, questions, reading), data)
     with dspy.context(lm=startup.make_lm(model, program)):
+        startup.learn_shots(program)
         record = answer_one(program, row or 0, asked, explain and _can_explain(program))
     if record.graph is None:
         raise QuestionError(record.error)

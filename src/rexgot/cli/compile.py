@@ -22,6 +22,7 @@ def compile_program(
         Literal["search", "labeled", "bootstrap", "mipro", "gepa"], Option(help="Our search, or one of DSPy's.")
     ] = "search",
     teacher: Annotated[str | None, Option(help="A model that bootstraps and writes instructions.")] = None,
+    learn: flags.Learn = None,
     metric: flags.Metric = "em",
     no_count_prior: flags.NoCountPrior = False,
     max_demos: Annotated[int | None, Option(min=0, help="Per step. Default: 2.")] = None,
@@ -65,6 +66,7 @@ def compile_program(
     study = out.with_suffix(".study.db")
     given: dict[str, Any] = {
         "optimizer": optimizer,
+        "learn": learn,
         "metric": metric,
         "count_prior": not no_count_prior,
         "max_demos": max_demos,
@@ -121,13 +123,13 @@ def _optimizer_log(out: Path, searching: bool) -> AbstractContextManager[None]:
 def _show_outcome(report: dict[str, Any], out: Path, as_json: bool) -> None:
     from rexgot.cli import terminal
     from rexgot.eval.compile_record import CompileRecord
-    from rexgot.eval.report.compile_page import front_table, held_out_table, steps_table
+    from rexgot.eval.report.compile_page import outcome_tables
 
     record = CompileRecord.model_validate(report)
     if as_json:
         print(record.model_dump_json(indent=2))
         return
-    terminal.show_tables(steps_table(record) + front_table(record) + held_out_table(record))
+    terminal.show_tables(outcome_tables(record))
     lines = [*record.notes, f"Wrote {out} after {record.seconds:.0f} s."]
     terminal.show(*map(terminal.plain, lines))
 

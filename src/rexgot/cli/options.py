@@ -23,6 +23,10 @@ Reasoning = Annotated[
 ]
 Paths = Annotated[int | None, Option("--paths", min=1, max=64, help="Draw exactly this many paths.")]
 Train = Annotated[str | None, Option("--train", metavar="DATA", help="Labelled questions for --shots.")]
+Learn = Annotated[
+    list[str] | None,
+    Option("--learn", metavar="prompt|rule|weights", help="What labels may change; repeatable. Default: the best."),
+]
 Seed = Annotated[int | None, Option("--seed", min=0, help="Seeds paths, --sample and --shots. Default: 0.")]
 Limit = Annotated[int | None, Option("--limit", min=1, help="Only the first N questions.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither reuse nor store the model's replies.")]
@@ -86,11 +90,12 @@ class Method:
     ] = None
     paths: Paths = None
     vote: Annotated[Literal["option", "path"] | None, Option(help="Vote per option (default) or by whole path.")] = None
-    shots: Annotated[int, Option(min=0, help="Demonstrations per step, taken from --train.")] = 0
+    shots: Annotated[int, Option(min=0, help="Learn from this many labelled questions of --train.")] = 0
     train: Train = None
     seed: Seed = None
     select: Select = None
     state: State = None
+    learn: Learn = None
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ def serve(
             # Some connections stay free for /health, and for saying that the queue is full.
             workers = Workers(program, queue, most_connections() * 3 // 4, explain)
         # Outside the budget, which is for requests.
+        startup.learn_shots(program)
         warm_up(program, asked, offered, explain)
         terminal.say(f"serving on {listener.url}; the API is described at {listener.url}/docs")
         export = Export(graph=graph, explain=explain, review_below=review_below)

@@ -37,12 +37,21 @@ def with_shots(
     program: Program, method: flags.Method, questions: Iterable[Question], reading: flags.Reading | None = None
 ) -> Program:
     """No demonstration comes from a dialogue of `questions`."""
+    if method.learn and not method.shots:
+        raise InputError("--learn says what --shots may change; add --shots and --train")
     if not method.shots:
         return program
     if method.train is None:
         raise InputError("--shots needs --train DATA, the labelled questions to take demonstrations from")
     train = read_beside(method.train, reading or flags.Reading())
-    return few_shot(program, train, method.shots, evaluated=questions, seed=program.settings.seed)
+    return few_shot(program, train, method.shots, evaluated=questions, seed=program.settings.seed, learn=method.learn)
+
+
+def learn_shots(program: Program) -> None:
+    """For a command that has no progress bar of its own."""
+    if program.origin and program.origin.shots:
+        with terminal.progress_bar("learning from the shots"):
+            program.learn()
 
 
 def saved_program(name: str) -> Program | None:

@@ -79,7 +79,12 @@ def logging_to(path: Path) -> Iterator[None]:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[..., None]]:
-    """Yields `update(done, total, label=None)`. A log that is no terminal gets a line a minute instead."""
+    """Yields `update(done, total, label=None)`. A log that is no terminal gets a line a minute instead.
+
+    Learning from shots shows on the same bar.
+    """
+    from rexgot.programs.lesson import reporting_lessons_to
+
     console = Console(file=sys.stderr)
     columns = (
         progress.TextColumn("{task.description}", markup=False),
@@ -105,7 +110,11 @@ def progress_bar(label: str) -> Iterator[Callable[..., None]]:
                 logged = time.monotonic()
                 print(_progress_line(bar.tasks[0], done, total), file=console.file, flush=True)
 
-        yield update
+        def update_lesson(done: int, total: int, work: str) -> None:
+            update(done, total, work if done < total else label)
+
+        with reporting_lessons_to(update_lesson):
+            yield update
 
 
 def _progress_line(task: progress.Task, done: int, total: int) -> str:

@@ -19,8 +19,6 @@ def with_stated_select(program: Program, data: str) -> Program:
 def run_warnings(program: Program, questions: Iterable[Question]) -> list[str]:
     """What may mislead about a whole run of `program` on these questions."""
     found = program.cautions()
-    if program.ignores_shots():
-        found.append("the shots are unused, as the program has its own rule; compile with them among the labels")
     trained_on = set(program.origin.dialogues) if program.origin else set()
     if trained_on and (shared := trained_on & {question.dialogue_key for question in questions}):
         found.append(f"the program learned from {len(shared)} of these dialogues")

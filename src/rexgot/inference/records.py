@@ -134,8 +134,15 @@ def _with_answer(graph: Graph, answer: list[int]) -> Graph:
     probabilities = list(graph.probabilities)
     for index in changed:
         probabilities[index] = float(index in answer)
-    confidence = None if changed else graph.confidence
-    return graph.model_copy(update={"answer": answer, "probabilities": probabilities, "confidence": confidence})
+    update: dict[str, Any] = {
+        "answer": answer,
+        "probabilities": probabilities,
+        "confidence": None if changed else graph.confidence,
+    }
+    if graph.explanations:
+        own = {index: f"The program's own code {'added' if index in answer else 'dropped'} it." for index in changed}
+        update["explanations"] = [own.get(index, text) for index, text in enumerate(graph.explanations)]
+    return graph.model_copy(update=update)
 
 
 def answer_all(

@@ -1,6 +1,7 @@
 """Fine-tuned weights on disk. Imports no torch."""
 
 import hashlib
+from operator import not_
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,7 +17,7 @@ class Weights(BaseModel):
     """`base` is the model that was fine-tuned, `checksum` covers the weight files, and `steps` names who uses them.
 
     `order` is the list of options that they were trained on, if it was never shuffled. `shipped` ones are
-    those of a profile.
+    those of a profile. `calibrated` ones are only a few steps from the profile's, whose calibration still applies.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -26,6 +27,7 @@ class Weights(BaseModel):
     checksum: str
     steps: list[str] = Field(min_length=1)
     order: list[str] | None = None
+    calibrated: bool = Field(False, exclude_if=not_)
     shipped: bool = Field(False, exclude=True)
 
     def verify(self) -> None:

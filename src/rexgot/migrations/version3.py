@@ -30,6 +30,8 @@ _STEP_KEYS = {"several": "batched", "reasoned": "rationale_then_score", "taught"
 
 
 def program(file: Json) -> Json:
+    if (origin := file.get("origin")) and origin.get("shots"):
+        file = file | {"origin": origin | {"plain_rule": True}}
     layers = file.get("profiles")
     if not layers:
         return file

@@ -22,6 +22,7 @@ class Seq2SeqEngine(LocalEngine):
     """Flan-T5 runs on our own kernels on a CPU; anything else on transformers' forward pass."""
 
     family = "seq2seq"
+    can_train = True
 
     def __init__(self, spec: ModelSpec, checkpoint: Checkpoint, device: str) -> None:
         prepared = Prepared(checkpoint.source, checkpoint.revision).or_sibling()
