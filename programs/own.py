@@ -11,6 +11,7 @@ import dspy
 
 from rexgot.errors import InputError, first_line
 from rexgot.programs.asking.call import PathContext, current_path
+from rexgot.programs.language_check import check_language
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Origin
 
@@ -37,6 +38,8 @@ class OwnModule(Program):
         return {name: value for name, value in asked.items() if name in takes or (takes_any and name != "explain")}
 
     def forward(self, **asked: Any) -> Any:
+        if not current_path().stand_in:
+            check_language(asked.get("dialogue", ()), self.models())
         with PathContext(self.settings, stand_in=current_path().stand_in).entered():
             return self._module(**self.accepted(asked))
 

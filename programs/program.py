@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Self
 
 import dspy
 
-from rexgot.data.language import other_language
 from rexgot.errors import InputError, QuestionError, RexgotWarning
 from rexgot.lm.adapter import DefaultAdapter
 from rexgot.lm.backends import backend_of, sharing_choices
@@ -24,6 +23,7 @@ from rexgot.programs.asking.profile import Plan
 from rexgot.programs.attribution import turn_effects
 from rexgot.programs.explanation import explained
 from rexgot.programs.graph import Graph, Path
+from rexgot.programs.language_check import check_language
 from rexgot.programs.lesson import Lesson, current_lesson, shown_shots, what_shots_teach
 from rexgot.programs.outcome import decided_graph
 from rexgot.programs.saving import ProgramFile, Tuning
@@ -156,9 +156,7 @@ class Program(BlockingForward, dspy.Module):
         weights = self.settings.weights
         if weights and weights.order not in (None, question.options):
             warn("the model was trained on other options, or on these in another order, and may misread them")
-        english_only = not weights and all(step.profile().english_only for step in self.steps)
-        if english_only and (language := other_language(question.dialogue)):
-            raise QuestionError(f"the dialogue is in {language}, and this model reads English; use --lm multilingual")
+        check_language(question.dialogue, self.models())
 
     def cautions(self) -> list[str]:
         """What may mislead about any answer of this program on its models."""
@@ -198,6 +196,12 @@ class Program(BlockingForward, dspy.Module):
         """The model of the step that gives the answer."""
         steps = self.steps
         return steps[-1].model() if steps else current_lm(next(reversed(self.predictors()), None))
+
+    def models(self) -> list[dspy.BaseLM]:
+        """The model of each step, and of each predictor that is in no step."""
+        in_steps = [id(each) for step in self.steps for each in step.predictors()]
+        others = [current_lm(each) for each in self.predictors() if id(each) not in in_steps]
+        return [*(step.model() for step in self.steps), *others]
 
     def asker(self, family: str | None = None) -> Asker:
         """The last step's way of asking: on its model or, given a `family`, on one of that."""

@@ -17,7 +17,8 @@ def as_shown(message: str) -> str:
     """The message's text if it is HTML, and else the message. A speaker's name before it is kept."""
     if "<" not in message:
         return message
-    speaker = match[0] if (match := _SPEAKER.match(message)) else ""
+    named = _SPEAKER.match(message)
+    speaker = named[0] if named else ""
     body = message.removeprefix(speaker)
     if not _is_html(body):
         return message
