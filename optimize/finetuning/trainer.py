@@ -117,7 +117,9 @@ class Trainer:
         return examples[self._accelerator.process_index :: self._accelerator.num_processes]
 
     def _summed(self, value: float) -> float:
-        return float(self._accelerator.reduce(torch.tensor(float(value), device=self._accelerator.device), "sum"))
+        # Accelerate's own device is the first GPU, whichever was chosen.
+        device = next(iter(self._trainable.weights.values())).device
+        return float(self._accelerator.reduce(torch.tensor(float(value), device=device), "sum"))
 
     def _assign(self, values: dict[str, Tensor]) -> None:
         with torch.no_grad():

@@ -180,7 +180,7 @@ def test_fine_tuning_keeps_to_the_chosen_gpu_and_its_result_runs_on_the_cpu(fold
         with dspy.context(lm=lm):
             tuned = rexgot.finetune(rexgot.ReXGoT(), questions(4), "tuned", epochs=1, full=full)
         on_gpu = probabilities(tuned, lm)
-    assert gpus[1].reserved
+    assert gpus[1].reserved and not gpus[0].used
     on_cpu = rexgot.load_lm(folder, precision="float32")
     assert on_gpu == pytest.approx(probabilities(tuned, on_cpu), abs=0.01)
 
