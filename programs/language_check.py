@@ -11,8 +11,6 @@ from rexgot.lm.model import NamedLM
 from rexgot.lm.usage import warn
 from rexgot.programs.asking.profile import shipped
 
-_WAYS_OUT = "use --lm multilingual, or --language any"
-
 
 def check_language(dialogue: Sequence[str], models: Iterable[dspy.BaseLM]) -> None:
     """Refuse a dialogue that one of `models` cannot read, and warn of one that it might not."""
@@ -20,9 +18,10 @@ def check_language(dialogue: Sequence[str], models: Iterable[dspy.BaseLM]) -> No
         return
     found = find_language(dialogue)
     if found.language:
-        raise QuestionError(f"the dialogue is in {found.language}, and this model reads English; {_WAYS_OUT}")
+        fix = "use --lm multilingual, or --language any"
+        raise QuestionError(f"the dialogue is in {found.language}, and this model reads English; {fix}")
     if found.may_be_foreign:
-        warn(f"the dialogue may not be in English, and this model reads nothing else; check the answer, or {_WAYS_OUT}")
+        warn("the dialogue may not be in English, which is all that this model reads; check the answer")
 
 
 def _reads_only_english(lm: dspy.BaseLM) -> bool:

@@ -38,6 +38,7 @@ def test_another_language_is_named(speaker, message, language):
         "12345",
         "Thank you so much!",
         "ahhh noooo whyyy",
+        "Can I pay in instalments?",
         "This afternoon you're charging my overdraft again",
         "order AB-12345 xq7z9 to giuseppe.rossi@posta.example",
         "Пользователь: where is my parcel",

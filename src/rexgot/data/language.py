@@ -1,7 +1,7 @@
 """Telling when a dialogue is not in English, or may not be.
 
-A language identifier alone takes many a short English line for another language. So it is asked only about sentences
-with a word that an English dictionary lacks, and only the bulk of a dialogue can make it foreign.
+A language identifier alone takes many a short English line for another language. So an English dictionary has a say
+too, and only the bulk of a dialogue can make it foreign.
 """
 
 from collections import defaultdict
@@ -30,17 +30,22 @@ _MISSING_WORDS = (
     "hmm mm uh um huh ahh aww ooh haha ok mr mrs ms dr feb aug jul oct nov dec afternoon cheque atm login logout "
     "passcode smartphone"
 )
+# Common words that few other languages have.
+_PLAINLY_ENGLISH = frozenset(
+    regex.findall(r"\w+", "the this that my you your it and with have can could does what where when why how please")
+)
 
-# A sentence is suspect if the identifier gives English less than this. A name that is not English counts for less.
-_ENGLISH_DESPITE_THE_FIRST_WORD = 0.9
-_ENGLISH_DESPITE_A_WORD = 0.6
-_ENGLISH_DESPITE_A_NAME = 0.05
+# Levels of the identifier's probability of English. The more unknown words, the higher the level that clears them.
+_ENGLISH_SURE = 0.9
+_ENGLISH_LIKELY = 0.7
+_ENGLISH_DOUBTFUL = 0.1
+_ENGLISH_UNLIKELY = 0.05
 # A dialogue is surely foreign only if all of these hold of its suspect sentences.
 _FEWEST_WORDS = 5
 _FEWEST_UNKNOWN_WORDS = 3
 _LEAST_UNKNOWN_SHARE = 0.5
-_MOST_ENGLISH = 0.05
 _LEAST_OTHER = 0.25
+
 # One guest's greeting does not cast doubt on a long conversation.
 _LEAST_SHARE_OF_TURNS = 0.15
 _loading = Lock()
@@ -75,10 +80,6 @@ def find_language(dialogue: Sequence[str]) -> Finding:
     return Finding(may_be_foreign=_opens_suspectly(turns) or any(map(_mostly_suspect, _voices(turns))))
 
 
-def other_language(dialogue: Sequence[str]) -> str | None:
-    return find_language(dialogue).language
-
-
 def _language_of_bulk(turns: Sequence[_Turn]) -> str | None:
     messages = _messages(turns)
     # What follows an English opening may be a footer or a quotation, however long it is.
@@ -96,7 +97,7 @@ def _sure_language(said: Iterable[str]) -> str | None:
         return None
     english, others = _chances(words)
     code = max(others, key=others.__getitem__)
-    return _name(code) if english < _MOST_ENGLISH and others[code] > _LEAST_OTHER else None
+    return _name(code) if english < _ENGLISH_UNLIKELY and others[code] > _LEAST_OTHER else None
 
 
 def _messages(turns: Sequence[_Turn]) -> list[list[_Sentence]]:
@@ -169,15 +170,19 @@ def _plain(words: Iterable[str]) -> list[str]:
 def _is_suspect(words: list[str], names: list[str]) -> bool:
     unknown = _unknown(words)
     if not unknown:
-        return bool(_unknown(names)) and _chances(words)[0] < _ENGLISH_DESPITE_A_NAME
+        # Other languages have short sentences of words that English has too, as Italian has "tempo a Roma".
+        worth_asking = _PLAINLY_ENGLISH.isdisjoint(words) and (len(words) > 1 or bool(_unknown(names)))
+        return worth_asking and _chances(words)[0] < _ENGLISH_UNLIKELY
     # Sloppy English is written in ASCII.
     if not all(word.isascii() for word in unknown):
         return True
-    # An English title can outweigh the few foreign words around it, so those are also judged by themselves.
-    if len(unknown) > 1 and _chances(unknown)[0] < _ENGLISH_DESPITE_A_NAME:
-        return True
-    opens_unknown = words[0] in unknown
-    return _chances(words)[0] < (_ENGLISH_DESPITE_THE_FIRST_WORD if opens_unknown else _ENGLISH_DESPITE_A_WORD)
+    english = _chances(words)[0]
+    if len(unknown) > 1:
+        # An English title can outweigh the few foreign words around it, so those are also judged by themselves.
+        return english < _ENGLISH_SURE or _chances(unknown)[0] < _ENGLISH_UNLIKELY
+    if words[0] in unknown:
+        return english < _ENGLISH_SURE
+    return english < (_ENGLISH_DOUBTFUL if words[0] in _PLAINLY_ENGLISH else _ENGLISH_LIKELY)
 
 
 def _unknown(words: Iterable[str]) -> list[str]:
