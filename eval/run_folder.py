@@ -156,7 +156,7 @@ class Run:
     records: list[Record]
 
     def __repr__(self) -> str:
-        return f"Run({self.summary.__repr_str__(', ')})"
+        return f"Run({self.summary!r})"
 
     def _repr_html_(self) -> str:
         from rexgot.eval.report.notebook import run_html
