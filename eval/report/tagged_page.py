@@ -166,8 +166,8 @@ def _together(rows: Sequence[TaggedRow], counts: TagCounts) -> Section | None:
     for pair, both in pairs.most_common(_MOST_PAIRS):
         rarer, commoner = sorted(pair, key=counts.tags.__getitem__)
         listed.append([rarer, commoner, f"{both:,}", _share(both, counts.tags[rarer])])
-    header = ["Tag", "Comes with", "Rows", "Share of the tag's rows"]
-    return Section("Tags that come together", tables=[Table("", header, listed)])
+    note = "A share is of the rows that have the first tag, which is the rarer of the two."
+    return Section("Tags that come together", [note], [Table("", ["Tag", "Comes with", "Rows", "Share"], listed)])
 
 
 def _examples(table: TaggedTable, counts: TagCounts) -> Section | None:
@@ -179,7 +179,7 @@ def _examples(table: TaggedTable, counts: TagCounts) -> Section | None:
             by_tag[tag].append(row)
     tables = [_example_table(Link(tag, examples=tag), by_tag[tag]) for tag in _given(counts)]
     if untagged := [row for row in surest_first if not row.tags]:
-        tables.append(_example_table("No tag", untagged))
+        tables.append(_example_table(Link("No tag", untagged="examples"), untagged))
     notes = ["For each tag, the rows that the model is surest of, and last the one that it is least sure of."]
     if not table.has_dialogue:
         notes.append("JSON Lines hold no dialogue. To see it here, have predict write .xlsx or .csv.")

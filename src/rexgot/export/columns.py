@@ -1,5 +1,6 @@
 """The fields and the columns of a prediction."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +24,7 @@ class Prediction(Record):
     Attributes:
         tags: The names of the selected options, in the options' order; None if the question failed.
         parents: Those of the selected options, with or without a row of their own; None if no option has one.
-        review: Whether it failed, has a warning of its own, or is not confident enough.
+        review: Whether it failed, has a warning of its own, or is not confident enough and was not checked yet.
         row: The row that the question was read from. `extra` has its fields that are no part of the question.
     """
 
@@ -42,15 +43,20 @@ class Export:
 
     Attributes:
         name_columns: Whether a sheet's probability columns carry the text of options that have no name of their own.
+        checked: The keys of the questions whose answers a person gave the program to learn from.
     """
 
     graph: bool = False
     explain: bool = False
     review_below: float = 0.8
     name_columns: bool = False
+    checked: frozenset[str] = frozenset()
 
-    def needs_review(self, record: Record) -> bool:
-        return record.certainty < self.review_below or bool(record.warnings)
+    def needs_review(self, record: Record, question: Question | None) -> bool:
+        if record.error or record.warnings:
+            return True
+        was_checked = question is not None and question_key(question, any_order=True) in self.checked
+        return record.certainty < self.review_below and not was_checked
 
     def prediction(self, item: Item, record: Record, warnings: Sequence[str] = ()) -> Prediction:
         """Join a record with what was asked. `warnings` are those of the whole run, and mark no row for review."""
@@ -64,7 +70,7 @@ class Export:
             **fields,
             tags=tags,
             parents=_parent_names(question.options, record.answer or ()) if question else None,
-            review=self.needs_review(record),
+            review=self.needs_review(record, question),
             question_key=question and question_key(question),
             question=question,
             row=item.row,
@@ -174,14 +180,18 @@ class PredictionColumns:
 
 
 def _reason_cells(graph: Graph, options: Sequence[str]) -> dict[str, str]:
-    """A line for each option: those that were selected in one cell, and the others in another."""
+    """A line for each selected option. Of the others, those that have the same reason share a line."""
     selected = with_parents(options, graph.answer)
     names = labels(options)
-    lines: dict[str, list[str]] = {"reasons": [], "reasons_against": []}
-    reasons = enumerate(graph.explanations) if graph.explanations else _written_reasons(graph)
+    reasons = list(enumerate(graph.explanations)) if graph.explanations else _written_reasons(graph)
+    against = defaultdict[str, list[str]](list)
     for index, text in reasons:
-        lines["reasons" if index in selected else "reasons_against"].append(f"{names[index]}: {text}")
-    return {name: "\n".join(own) for name, own in lines.items()}
+        if index not in selected:
+            against[text].append(names[index])
+    return {
+        "reasons": "\n".join(f"{names[index]}: {text}" for index, text in reasons if index in selected),
+        "reasons_against": "\n".join(f"{joined(sharing)}: {text}" for text, sharing in against.items()),
+    }
 
 
 def _written_reasons(graph: Graph) -> list[tuple[int, str]]:

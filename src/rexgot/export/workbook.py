@@ -37,7 +37,6 @@ _BAR_COLOUR = "9DBDEB"
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _STYLES = ("number_format", "font", "fill", "border", "alignment")
 _BOLD = Font(name="Calibri", size=11, bold=True)
-_RIGHT = Alignment(horizontal="right", vertical="top")
 _WRAPPED = Alignment(wrap_text=True, vertical="top")
 _TOP = Alignment(vertical="top")
 _CENTRED = Alignment(horizontal="center", vertical="top")
@@ -48,6 +47,7 @@ class Column(NamedTuple):
     """`name` is the key of a row's value, and the heading unless there is a `title`.
 
     A `tick` column holds an x or nothing, and shows its `hint` when one of its cells is selected.
+    One with a `number_format` is centred under its heading.
     A `bar` column of a side sheet holds shares, and draws each as a bar too.
     """
 
@@ -157,10 +157,8 @@ class Workbook:
         sheet = self._book.create_sheet(side.title)
         _size_columns(sheet, side.columns)
         for header, rows in side.tables:
-            headings = [self._heading(Column(name)) for name in header]
-            for cell in headings[1:]:
-                cell.alignment = _RIGHT
-            sheet.append(headings)
+            titled = (column._replace(title=title) for title, column in zip(header, side.columns, strict=False))
+            sheet.append([self._heading(column) for column in titled])
             for row in rows:
                 sheet.append([self._cell(value, column) for value, column in zip(row, side.columns, strict=False)])
             sheet.append([])
@@ -177,6 +175,8 @@ class Workbook:
         cell.font = _BOLD
         if column.tick:
             cell.alignment = _UPRIGHT
+        elif column.number_format:
+            cell.alignment = _CENTRED
         return cell
 
     def _cell(self, value: Any, column: Column) -> Any:
@@ -232,7 +232,7 @@ def _width(column: Column) -> float:
 
 
 def _alignment(column: Column) -> Alignment:
-    if column.tick:
+    if column.tick or column.number_format:
         return _CENTRED
     return _WRAPPED if column.wrap else _TOP
 
