@@ -167,7 +167,7 @@ def _decision(graph: Graph) -> list[Cell]:
         if index in ordinary:
             words.append(f"{probability:.2f}")
         if index in changes:
-            words.append(f"({changes[index]})")
+            words.append(changes[index])
         cells.append(Cell(" ".join(words), "for" if selected else "against"))
     return cells
 

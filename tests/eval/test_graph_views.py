@@ -71,7 +71,7 @@ def test_what_a_learned_rule_selects_is_shown_as_added_and_never_as_refused(view
     graph = graph_of(asked, paths=1, doubt=1, rule={"intercept": 9})
     assert (graph.paths[0].answer, graph.answer) == ([0], [0, 1])
     text = view(asked, graph)
-    assert re.search(r"✓ \d.\d\d \(added\)", text) and "learned from your labels" in text
+    assert re.search(r"✓ \d.\d\d added", text) and "learned from your labels" in text
     assert not re.search(r"\bno\b|0/1|0 of 1", text.replace("nowrap", ""))
 
 

@@ -79,7 +79,7 @@ def _refuse_flags_for_a_file(row: int | None, reading: flags.Reading) -> None:
     from rexgot.errors import InputError
 
     given = [] if row is None else ["row"]
-    given += [each.name for each in fields(reading) if getattr(reading, each.name) is not each.default]
+    given += [each.name for each in fields(reading) if getattr(reading, each.name) != each.default]
     for name in given:
         if name not in _WITHOUT_DATA:
             raise InputError(f"--{name.replace('_', '-')} is for a file; name one, as in `rexgot ask DATA --row 0`")
