@@ -12,6 +12,8 @@ from rexgot.eval.report.comparison_page import comparison_page
 from rexgot.eval.report.compile_page import compile_page
 from rexgot.eval.report.page import Page
 from rexgot.eval.report.run_page import run_page
+from rexgot.eval.report.tagged_page import tagged_page
+from rexgot.eval.report.tagged_table import ChosenColumns, is_tagged_table
 from rexgot.eval.run_folder import Run
 from rexgot.eval.saved_predictions import refuse_same
 from rexgot.outputs import check_regenerable, regenerate
@@ -26,17 +28,21 @@ _Pair = tuple[str, Run, str, Run]
 
 
 def write_report(
-    source: Path, against: Path | None = None, figures: Sequence[str] = (), overwrite: bool = False
+    source: Path,
+    against: Path | None = None,
+    figures: Sequence[str] = (),
+    overwrite: bool = False,
+    table_columns: ChosenColumns | None = None,
 ) -> Path:
-    """Report a run folder, a comparison folder or a compiled file, and return the page's path.
+    """Report a run folder, a comparison folder, a compiled file or a tagged table, and return the page's path.
 
     `figures` names the formats, svg or pdf, in which its charts are also saved beside it. Without `overwrite`, a file
     is replaced only if it is as an earlier report left it.
     """
     if against and (source.is_file() or (source / COMPARISON).exists()):
         raise InputError(f"{source}: --against compares two run folders, and this is not one; leave the flag out")
-    page, pairs = _build_page(source, against)
-    # A compiled file's report goes beside it, and begins with its name.
+    page, pairs = _build_page(source, against, table_columns)
+    # A file's report goes beside it, and begins with its name.
     folder = source.parent if source.is_file() else source
     prefix = f"{source.stem}." if source.is_file() else ""
     out = folder / f"{prefix}report.html"
@@ -51,14 +57,16 @@ def write_report(
 
     if pairs:
         write_disagreements(source / DISAGREEMENTS, pairs)
-    regenerate(out, page.render())
+    regenerate(out, page.render(), like=source if source.is_file() else None)
     for path, content in chart_files.items():
         regenerate(path, content)
     return out
 
 
-def _build_page(source: Path, against: Path | None) -> tuple[Page, list[_Pair]]:
+def _build_page(source: Path, against: Path | None, table_columns: ChosenColumns | None) -> tuple[Page, list[_Pair]]:
     """The page for whatever `source` holds, and the runs whose disagreements are to be listed beside it."""
+    if is_tagged_table(source):
+        return tagged_page(source, table_columns or ChosenColumns()), []
     if source.is_file():
         return _compiled_file_page(source), []
     if (source / COMPARISON).exists():
