@@ -41,5 +41,12 @@ def _setting_rows(settings: dict[str, Any], prefix: str = "") -> list[list[str]]
         if isinstance(value, dict):
             rows += _setting_rows(value, f"{prefix}{key}.")
         else:
-            rows.append([f"{prefix}{key}", str(value)])
+            rows.append([f"{prefix}{key}", _setting_text(value)])
     return rows
+
+
+def _setting_text(value: Any) -> str:
+    """A fitted number has more digits than anyone reads."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_setting_text, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -23,6 +23,7 @@ def compare(
     sample: Annotated[int | None, Option(min=1, help="Only N questions, drawn with the file's sample_seed.")] = None,
     no_cache: flags.NoCache = False,
     config: flags.Config = None,
+    language: flags.Language = None,
     json: flags.Json = False,
     *,
     running: flags.Running,
@@ -32,6 +33,7 @@ def compare(
     from rexgot.errors import InputError
     from rexgot.eval.compare import grid, tables
     from rexgot.eval.compare.experiment import Experiment, plan
+    from rexgot.lm.model import NamedLM
 
     if out is None and not dry_run:
         raise InputError("compare needs --out DIR, or --dry-run")
@@ -44,10 +46,12 @@ def compare(
     if not overwrite:
         grid.check_comparison(out)
         tables.check_tables(out)
+
+    def load(name: str) -> NamedLM:
+        return startup.make_lm(flags.Model(name, no_cache, config, language))
+
     with startup.running(running) as cluster, terminal.progress_bar("compare") as progress:
-        comparison = grid.run_grid(
-            wanted, cells, out, lambda name: startup.make_lm(flags.Model(name, no_cache, config)), progress, cluster
-        )
+        comparison = grid.run_grid(wanted, cells, out, load, progress, cluster)
     tables.write_tables(comparison, out)
     if json:
         print(comparison.model_dump_json(indent=2, ensure_ascii=True))
