@@ -1,7 +1,7 @@
 """Answering a table of rows, as a stream or as a data frame."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized, ValuesView
 from contextvars import copy_context
 from itertools import tee
 from pathlib import Path
@@ -93,7 +93,7 @@ def predict(
     data: Any,
     *,
     question: str | None = None,
-    tags: str | Path | Sequence[str] | Mapping[str, str] | None = None,
+    tags: Any = None,
     explain: bool = False,
     review_below: float = Export.review_below,
     **layout: Any,
@@ -107,7 +107,7 @@ def predict(
         program: A program, or what `load_program` takes. A compiled one remembers its question and tags.
         data: A data frame, a Hugging Face data set, a path, or any iterable of rows or of texts. An iterator is read
             as it is answered, so its first rows must settle `rows` and `turn_base` where those are in doubt.
-        tags: A tag sheet's path, a list of names, or a dict of name to description.
+        tags: A tag sheet's path, a data frame of its rows, a list of names, or a dict of name to description.
         review_below: A prediction below this confidence is marked for review.
         layout: How the rows are read, as for `load_data`, such as `columns={"dialogue": "Body"}`.
     """
@@ -118,15 +118,20 @@ def predict(
     items = _items(data, validated("predict", Layout, given))
     if isinstance(data, str):
         opened = with_stated_select(opened, data)
-    frame = data if hasattr(data, "iloc") else None
+    frame = None
+    if hasattr(data, "iloc") and isinstance(items, Data):
+        # The caller may sort or change theirs before the answers are joined to it.
+        frame = data.iloc[items.extra_headers :].copy()
     return Predictions(opened, items, Export(explain=explain, review_below=review_below), frame=frame)
 
 
 def _items(data: Any, layout: Layout) -> Iterable[Item]:
-    if isinstance(data, Iterator):
+    is_path = isinstance(data, str | Path)
+    if not is_path and (isinstance(data, Iterator) or not isinstance(data, Sized)):
         return stream_items(map(_as_row, data), layout)
-    is_series = getattr(data, "ndim", None) == 1
-    if is_series or isinstance(data, list | tuple):
+    if hasattr(data, "to_frame") and hasattr(data, "iloc"):
+        data = data.astype(object).where(data.notna(), None)
+    if getattr(data, "ndim", None) == 1 or (not is_path and isinstance(data, Sequence | ValuesView)):
         data = [_as_row(row) for row in data]
     return Data(data, layout, with_answers=False, keep_blank=True)
 

@@ -49,13 +49,14 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _encodable(text: str) -> str:
-    if re.search("[\ud800-\udfff]", text):
-        raise ValueError("holds half of a Unicode surrogate pair; save the text as UTF-8")
-    return text
+def mended(text: str) -> str:
+    """The text with the replacement character for half of a surrogate pair, which is what a cut emoji leaves."""
+    if text.isascii() or not re.search("[\ud800-\udfff]", text):
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-Text = Annotated[str, AfterValidator(_encodable)]
+Text = Annotated[str, AfterValidator(mended)]
 Turn = Annotated[Text, AfterValidator(as_shown)]
 FilledText = Annotated[Text, AfterValidator(_not_blank)]
 
@@ -187,7 +188,7 @@ class Task(BaseModel):
 def shared_options(questions: Sequence[Question]) -> list[str]:
     """The list of tags that the questions share, by name; empty if their options vary, or one is repeated.
 
-    A question may lack some, if it was labelled before they were added. The longest and latest list sets the order.
+    A question may lack some, if it was not judged for them. The longest and latest list sets the order.
     """
     tags: dict[str, str] = {}
     lists = dict.fromkeys(tuple(zip(each.names, each.options, strict=True)) for each in reversed(questions))
@@ -196,9 +197,15 @@ def shared_options(questions: Sequence[Question]) -> list[str]:
         tags |= {key: option for key, option in keys.items() if key not in tags}
         if len(keys) < len(own) or len(tags) > 2 * max(map(len, lists)):
             return []
-    # Questions with their own options overlap by chance at most, whereas most tags are in every list.
-    in_all = set(tags).intersection(*({key_of(option) for _, option in own} for own in lists))
-    return list(tags.values()) if len(questions) > 1 and 2 * len(in_all) > min(map(len, lists)) else []
+    key_sets = [{key_of(option) for _, option in own} for own in lists]
+    return list(tags.values()) if len(questions) > 1 and _are_alike(key_sets) else []
+
+
+def _are_alike(lists: Sequence[set[str]]) -> bool:
+    """Questions with their own options overlap by chance at most. Most tags are in every list, or in the longest."""
+    in_all = set.intersection(*lists)
+    longest = max(lists, key=len)
+    return 2 * len(in_all) > min(map(len, lists)) or all(2 * len(own & longest) > len(own) for own in lists)
 
 
 def dialogue_numbers(questions: Sequence[Question]) -> list[int]:

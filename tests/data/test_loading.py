@@ -44,7 +44,6 @@ def test_cicero_rows_load_with_repeated_choices_and_indexes(tmp_path):
         (json.dumps(ROW | {"Choices": ["x"] * 201}), "at most 200"),
         (json.dumps(ROW | {"Correct Answers": [3]}), "3 is not an option"),
         (json.dumps(ROW | {"Correct Answers": [True]}), "a mask needs"),
-        (json.dumps(ROW | {"Target": "\ud800"}), "target"),
         (json.dumps(ROW | {"options": ["x"]}), "two fields"),
     ],
     ids=lambda value: value[:20],

@@ -97,10 +97,11 @@ def test_a_row_keeps_only_the_tags_that_it_was_judged_for(rows):
     assert (question.names, question.answer) == (["broken", "late"], [0])
 
 
-def test_old_rows_get_new_descriptions_lose_removed_tags_and_count_an_added_tick():
+def test_old_rows_get_new_descriptions_lose_removed_tags_and_count_an_added_column():
     rows = [[*REVIEW[0], "hours"], [*REVIEW[1], "x"], [*REVIEW[3], None]]
     first, second = load_data(saved("rows.csv", as_csv(rows)), tags={"late": "It is overdue.", "hours": ""})
-    assert (first.options, first.answer, second.options) == (["It is overdue.", "hours"], [1], ["It is overdue."])
+    assert first.options == second.options == ["It is overdue.", "hours"]
+    assert (first.answer, second.answer) == ([1], [])
 
 
 def test_tags_replace_a_programs_list_and_do_not_mix_with_options():

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rexgot.cli import terminal
 from rexgot.cli.options import Reading
+from rexgot.data.labels import merged, tag_counts
 from rexgot.data.layout import Layout
 from rexgot.data.loading import Data, without_row_numbers
 from rexgot.data.sources import is_name
@@ -52,15 +54,19 @@ def read_beside(source: str, reading: Reading, task: Task | None = None) -> list
 
 
 def read_rounds(sources: Sequence[str], reading: Reading, task: Task | None = None) -> list[Question]:
-    """The labels of several files. Where two label the same question about a dialogue, the later one counts."""
+    """The labels of several files. Where two judge the same tag for the same row, the later one counts."""
+    rounds = [read(source, reading, labelled=True, task=task) for source in sources]
+    if len(rounds) == 1:
+        return rounds[0].questions()
+    has_tags = any(data.has_tags for data in rounds)
     questions: list[Question] = []
-    for source in sources:
-        new = read(source, reading, labelled=True, task=task).questions()
-        again = set(map(_asked, new))
-        questions = [each for each in questions if _asked(each) not in again]
-        questions += without_row_numbers(new) if len(sources) > 1 else new
+    for data in rounds:
+        questions = merged(questions, without_row_numbers(data.questions()), has_tags)
     return questions
 
 
-def _asked(question: Question) -> tuple[str, str, str]:
-    return question.dialogue_key, question.target, question.question
+def show_tag_counts(questions: Sequence[Question]) -> None:
+    """Print how many rows say yes and no to each tag, on standard error. Options that vary by row print nothing."""
+    rows = [[name, *(f"{number:,}" for number in count)] for name, count in tag_counts(questions).items()]
+    if rows:
+        terminal.show(terminal.table(["Tag", "Yes", "No", "Not judged"], rows), "", to_stderr=True)

@@ -9,18 +9,30 @@ from math import isnan
 from typing import Any
 
 from rexgot.data.python_literals import read_literal
-from rexgot.question import MAX_TURNS
+from rexgot.question import MAX_TURNS, mended
 
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
-_YES = "1|1.0|1.00|1e+00|true|yes|y|x|✓|✔|✔️|✅|☑|☒|checked|ticked|selected|on|done"
+_TICKS = ("x", "✓", "✔", "✔️", "✅", "☑", "☒")
+_YES = "1|1.0|1.00|1e+00|true|yes|y|checked|ticked|selected|on|done"
 _NO = "|0|0.0|0.00|0e+00|false|no|n|-|☐|unchecked|unticked|not checked|not selected|unselected|off"
-_MARKS = dict.fromkeys(_YES.split("|"), True) | dict.fromkeys(_NO.split("|"), False)
+_MARKS = dict.fromkeys([*_TICKS, *_YES.split("|")], True) | dict.fromkeys(_NO.split("|"), False)
 
 
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """A name without case, spacing or punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def distinct_names(headings: Iterable[Any]) -> list[str]:
+    """A repeated name gets trailing underscores, so that it means the same and keeps its own cell."""
+    names: list[str] = []
+    for heading in headings:
+        name = as_text(heading).strip()
+        while name and name in names:
+            name += "_"
+        names.append(name)
+    return names
 
 
 def is_blank(value: Any) -> bool:
@@ -38,7 +50,7 @@ def as_text(value: Any) -> str:
     # A spreadsheet turns `42` into a number, and pandas into 42.0.
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return str(value)
+    return mended(str(value))
 
 
 def unpacked(value: Any) -> Any:
@@ -76,6 +88,15 @@ def mark(value: Any) -> bool:
     if not is_mark(value):
         raise ValueError(f"{str(value)[:40]!r} is no yes or no; write 1 or 0")
     return _MARKS[as_text(value).strip().casefold()]
+
+
+def is_yes(value: Any) -> bool:
+    return is_mark(value) and mark(value)
+
+
+def is_tick(value: Any) -> bool:
+    """Whether a cell holds a yes that only a person would write."""
+    return str(value).strip().casefold() in _TICKS
 
 
 def fields_of(value: Mapping[Any, Any]) -> dict[str, Any]:

@@ -87,6 +87,13 @@ def unused(names: Iterable[str], columns: Columns) -> list[str]:
     return [name for name in names if name not in used]
 
 
+def carried_over(names: Sequence[str]) -> Sequence[str]:
+    """The columns of the user's own table in a review sheet, which has them between `confidence` and `row`."""
+    if "confidence" not in names or "row" not in names:
+        return []
+    return names[names.index("confidence") + 1 : names.index("row")]
+
+
 def find(names: Iterable[str], chosen: Columns, has_options: bool = False) -> Columns:
     """The columns among `names` that hold each part, given those that the user chose."""
     # Every row asks, mostly with the same names, so the search is cached and needs hashable arguments.

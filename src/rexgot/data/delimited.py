@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from rexgot.data import limits
+from rexgot.data.cells import plain_name
 from rexgot.data.layout import Layout
 from rexgot.data.sheet_rows import Line, find_header, rows_below, width
 from rexgot.data.text_files import TextFile
@@ -43,11 +44,11 @@ def delimited_rows(file: TextFile, layout: Layout) -> Iterator[limits.Row]:
         lines = _tabbed(file)
     else:
         lines = _records(file, delimiter, strict=True)
-    is_review_sheet = "checked" in header.cells
+    is_review_sheet = "checked" in map(plain_name, header.cells)
     if is_review_sheet:
         header = _unguarded(header)
         lines = map(_unguarded, lines)
-    return rows_below(header, lines, f"{file.name}, line", may_overflow=False)
+    return rows_below(header, lines, layout, f"{file.name}, line", may_overflow=False)
 
 
 def _unguarded(line: Line) -> Line:

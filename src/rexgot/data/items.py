@@ -9,7 +9,7 @@ from rexgot.data.layout import Layout
 from rexgot.data.limits import Row, check_row
 from rexgot.data.rows import Draft, reading
 from rexgot.errors import InputError
-from rexgot.question import Question
+from rexgot.question import Question, mended
 
 
 class Item(NamedTuple):
@@ -20,6 +20,8 @@ class Item(NamedTuple):
     extra: dict[str, Any]
     columns: Columns
     error: str | None = None
+    checked: bool | None = None
+    has_tags: bool = False
 
     @classmethod
     def of_question(cls, question: Question) -> "Item":
@@ -31,7 +33,8 @@ class Item(NamedTuple):
         extra = {name: draft.row[name] for name in unused(draft.row, draft.columns)}
         if keep_blank and "dialogue" in draft.columns and not any(draft.messages):
             return cls(None, draft.row, extra, draft.columns, error=f"{draft.place}: dialogue is missing; fill it in")
-        return cls(draft.question(), draft.row, extra, draft.columns)
+        has_tags = draft.has_ticks or bool(draft.tags)
+        return cls(draft.question(), draft.row, extra, draft.columns, checked=draft.checked, has_tags=has_tags)
 
 
 def refuse_overlooked_target(item: Item, layout: Layout) -> None:
@@ -60,7 +63,7 @@ def flattened(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
 
 def _with_nested(row: Mapping[Any, Any], chosen: Columns) -> dict[str, Any]:
     """The row, with each nested field that is asked for under its dotted name, such as `question.stem`."""
-    flat = {str(name): value for name, value in row.items()}
+    flat = {mended(str(name)): mended(value) if isinstance(value, str) else value for name, value in row.items()}
     for name in list(flat):
         if surely("question", name) and isinstance(flat[name], Mapping):
             fields = flat.pop(name)

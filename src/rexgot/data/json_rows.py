@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rexgot.data import limits
+from rexgot.data.columns import named
 from rexgot.data.text_files import TextFile
 from rexgot.errors import InputError, first_line
 
@@ -31,7 +32,7 @@ def json_documents(file: TextFile, _: object) -> Iterator[limits.Row]:
     if file.path.stat().st_size > limits.PIECE_BYTES:
         raise limits.piece_too_large(file.name, "the JSON document")
     for line, document in _documents(file):
-        value = _unwrapped(document)
+        value = _unwrapped(f"{file.name}, line {line}", document)
         if isinstance(value, list):
             for number, row in enumerate(value, start=1):
                 yield f"{file.name}, item {number}", row
@@ -56,15 +57,21 @@ def _documents(file: TextFile) -> Iterator[tuple[int, Any]]:
         line += text.count("\n", start, end)
 
 
-def _unwrapped(value: Any) -> Any:
+def _unwrapped(place: str, value: Any) -> Any:
     """The rows in an object such as `{"data": [...]}`, unless the object is a row itself."""
     if not isinstance(value, dict) or any(key.lower().startswith("dialog") for key in value):
         return value
-    for key in _WRAPPERS:
-        rows = value.get(key)
-        if isinstance(rows, list) and rows and isinstance(rows[0], dict):
-            return rows
-    return value
+    tables = [key for key, rows in value.items() if isinstance(rows, list) and rows and isinstance(rows[0], dict)]
+    wrappers = [key for key in _WRAPPERS if key in tables]
+    if not wrappers:
+        return value
+    rows = value[wrappers[0]]
+    for key in tables:
+        if key != wrappers[0] and named("dialogue", [key]):
+            return value
+        if key != wrappers[0] and value[key][0].keys() == rows[0].keys():
+            raise InputError(f"{place}: has rows under both {wrappers[0]} and {key}; put them in one list")
+    return rows
 
 
 def _invalid(place: str, error: Exception, fix: str) -> InputError:

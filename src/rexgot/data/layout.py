@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from rexgot.data.cells import plain_name
 from rexgot.data.columns import Columns, named
+from rexgot.data.frames import as_tags, table_rows
 from rexgot.errors import InputError
 from rexgot.question import MAX_OPTIONS, OptionText, Task
 
@@ -21,7 +22,7 @@ class Layout(BaseModel):
         columns: The columns of each part whose name is not a usual one. An empty name says that there is none.
         question: Asked of every row, in place of its own.
         options: Offered for every row. A labelled row keeps only those that it was judged for.
-        tags: A tag sheet, a list of names or a dict of name to description, in place of `options`.
+        tags: A tag sheet, a data frame, a list of names or a dict of name to description, in place of `options`.
         task: A program's question and options, for rows that are not whole questions.
     """
 
@@ -30,7 +31,7 @@ class Layout(BaseModel):
     columns: Columns = {}
     question: str | None = None
     options: list[OptionText] | None = Field(None, max_length=MAX_OPTIONS)
-    tags: str | Path | list[Any] | dict[str, str | None] | None = None
+    tags: str | Path | list[Any] | dict[str, Any] | None = None
     answers_as: Literal["numbers", "letters", "texts", "mask"] | None = None
     answer_base: Literal[0, 1] | None = None
     turn_base: Literal[0, 1] | None = None
@@ -52,6 +53,18 @@ class Layout(BaseModel):
             if len(listed.get(part, ())) > 1:
                 raise ValueError(f"{part} takes one column")
         return {part: list(filter(None, names)) for part, names in listed.items()}
+
+    @field_validator("tags", mode="before")
+    @classmethod
+    def _as_rows(cls, tags: Any) -> Any:
+        return as_tags(tags)
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _no_table(cls, options: Any) -> Any:
+        if table_rows(options) is not None:
+            raise ValueError("is a table; pass it as tags, or pass one of its columns")
+        return options
 
     def is_header(self, cells: Sequence[Any]) -> bool:
         """Whether a sheet's row could be its header. A dotted path may lead into a cell that holds JSON."""

@@ -9,10 +9,15 @@ from typing import Any
 
 from rexgot.data.columns import mistyped
 from rexgot.data.items import Item, flattened, refuse_overlooked_target
+from rexgot.data.labels import CheckedRows
 from rexgot.data.layout import Layout
+from rexgot.data.limits import Row
+from rexgot.data.logs import ROWS_INSPECTED
 from rexgot.data.numbering import Numbering
+from rexgot.data.review_sheets import as_reviewed
 from rexgot.data.rows import Draft
 from rexgot.data.sources import Source, is_name, open_source
+from rexgot.data.survey_headers import extra_headers
 from rexgot.data.tags import with_tags
 from rexgot.data.turn_rows import by_dialogue
 from rexgot.errors import InputError, RexgotWarning
@@ -27,6 +32,10 @@ class Data:
 
     Without `with_answers`, gold answers are not read, and count as extra fields. With `keep_blank`, a row without
     a dialogue is an item too, so that it keeps its place in an output.
+
+    Attributes:
+        has_tags: Whether the options are tags: they are given for all the rows, or have a tick column each.
+        extra_headers: How many of the first rows were a survey's further headers.
     """
 
     def __init__(
@@ -49,13 +58,20 @@ class Data:
         self._keep_blank = keep_blank
         self.skipped = 0
         self.most_options = 0
+        self.has_tags = False
         self.problems: list[str] = []
         self.column_names: dict[str, None] = {}
         self._valid = 0
 
         layout = with_tags(layout)
         rows = open_source(source, layout)
-        self._rows, self._layout = by_dialogue(lambda: flattened(rows(), layout), layout)
+        self.extra_headers = extra_headers(list(islice(rows(), ROWS_INSPECTED)))
+
+        def responses() -> Iterator[Row]:
+            return flattened(islice(rows(), self.extra_headers, None), layout)
+
+        dialogues, self._layout = by_dialogue(responses, layout)
+        self._rows = as_reviewed(dialogues, self._layout, self._with_answers)
         self._settle_numbering(stored, lenient=skip_invalid or bool(limit))
         self._check(limit, skip_invalid)
         if not self.most_options:
@@ -107,6 +123,7 @@ class Data:
             self._valid += 1
             if item.question:
                 self.most_options = max(self.most_options, len(item.question.options))
+            self.has_tags |= item.has_tags
             self.column_names |= dict.fromkeys(item.row)
             if self._valid == limit:
                 return
@@ -122,14 +139,20 @@ class Data:
         return f"{name}: has no questions"
 
     def _items(self) -> Iterator[Item | InputError]:
+        checked = CheckedRows()
         for place, row in self._rows():
             try:
                 item = self._item(place, row)
             except InputError as error:
                 yield error
                 continue
-            if item:
+            if item and not self._is_repeated_label(place, item, checked):
                 yield item
+
+    def _is_repeated_label(self, place: str, item: Item, checked: CheckedRows) -> bool:
+        if not item.checked or not item.question or item.question.answer is None:
+            return False
+        return checked.is_repeat(place, item.question, item.has_tags) and self._labelled
 
     def _item(self, place: str, row: Any) -> Item | None:
         """None for a row that is left out: one that nobody checked, or that `cicero-multi` does not have."""
@@ -150,9 +173,11 @@ class Data:
 
 
 def _no_answer(place: str, item: Item) -> InputError:
+    if "answer" in item.columns:
+        fix = "fill it in, mark the labelled rows in a column called checked or, if all are, pass --blank-as-none"
+        return InputError(f"{place}: answer is missing; {fix}")
     name = mistyped("answer", item.extra) or "NAME"
-    fix = "--blank-as-none" if "answer" in item.columns else f"--column answer={name}"
-    return InputError(f"{place}: answer is missing; give it, pass {fix}, or use `rexgot predict`")
+    return InputError(f"{place}: answer is missing; give it, pass --column answer={name}, or use `rexgot predict`")
 
 
 def _sampled(count: int, size: int, seed: int) -> set[int]:

@@ -10,7 +10,8 @@ from rexgot.data.column_checks import checked_columns
 from rexgot.data.columns import Columns, find
 from rexgot.data.layout import Layout
 from rexgot.data.limits import Row
-from rexgot.data.messages import SPEAKER, SPEAKER_KEYS
+from rexgot.data.messages import SPEAKER
+from rexgot.data.replies import SPEAKER_KEYS
 from rexgot.data.times import ORDER_KEYS, TIME_KEYS
 from rexgot.errors import InputError
 
@@ -104,7 +105,7 @@ class LogSigns:
         if self._layout.rows == "questions" or not self._texts or not all(map(_is_plain_text, self._texts)):
             return False
         # A review sheet has whole dialogues, whatever columns it carries.
-        if "dialogue" in self._spelt and "checked" in self._spelt:
+        if "dialogue" in self._spelt and self._spelt.keys() & {"checked", "modelsanswer"}:
             return False
         # A chosen speaker column that is missing is refused row by row.
         if self._chosen.get("speaker") and "speaker" not in self._found:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from rexgot.data.cells import as_text, fields_of, first_of, is_blank, is_mark, mark, plain_name, unpacked
 from rexgot.data.columns import option_label
+from rexgot.data.tag_entries import CHILDREN, DESCRIPTIONS
 from rexgot.option import Option
 from rexgot.question import LETTERS, MAX_OPTIONS
 
@@ -121,10 +122,13 @@ def _option(entry: Any) -> str:
     if isinstance(entry, Option):
         return entry
     fields = fields_of(entry) if isinstance(entry, Mapping) else {}
+    if any(unpacked(fields.get(key)) for key in CHILDREN):
+        raise ValueError("an option has children; list each as an option that names its parent")
     if "name" in fields and "text" not in fields:
         name = as_text(fields["name"])
         fallback = None if is_blank(fields.get("fallback")) else mark(fields["fallback"])
-        return Option(name, as_text(fields.get("description")), as_text(fields.get("parent")) or None, fallback)
+        description = as_text(first_of(fields, DESCRIPTIONS))
+        return Option(name, description, as_text(fields.get("parent")) or None, fallback)
     return as_text(fields.get("text", entry))
 
 

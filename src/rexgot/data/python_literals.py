@@ -18,7 +18,8 @@ _TEXT_ESCAPES = _BYTE_ESCAPES | frozenset("NuU")
 
 def read_literal(text: str) -> Any:
     """The value that `text` spells. Raises what `ast.literal_eval` raises."""
-    if not _BETWEEN_STRINGS.fullmatch(_STRING.sub(" ", text)):
+    between_strings = _STRING.sub(" ", text)
+    if "..." in between_strings or not _BETWEEN_STRINGS.fullmatch(between_strings):
         raise ValueError("is not a Python literal")
     return ast.literal_eval(_STRING.sub(_with_valid_escapes, text))
 

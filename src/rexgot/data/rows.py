@@ -1,20 +1,22 @@
 """The question in a row."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from rexgot.data import cells
 from rexgot.data.answers import LOOKS_LIKE_A_MASK, Gold, read_gold
 from rexgot.data.column_checks import checked_columns
-from rexgot.data.columns import Columns, Part, mistyped, named, surely, unused
+from rexgot.data.columns import Columns, Part, carried_over, mistyped, named, surely, unused
 from rexgot.data.layout import Layout
+from rexgot.data.long_cells import is_cut
 from rexgot.data.messages import column_messages, without_speaker
 from rexgot.data.options import Offered, read_options
+from rexgot.data.replies import replies_in
 from rexgot.data.ticks import read_ticks, tick_columns
 from rexgot.errors import InputError
-from rexgot.option import judged_tags, matching
+from rexgot.option import judged_tags, matching, name_of
 from rexgot.question import Question, Task
 
 _OTHER_FLAGS = {"question": " or --question", "options": ", --option or --tags"}
@@ -38,6 +40,7 @@ class Draft:
         options: Those that `gold` counts in: the row's own, those that have a tick column, or else the tags.
         turn: The target, if it is a turn's number.
         checked: The tick in a `checked` column; None if there is no such column.
+        has_ticks: Whether the answer is read from a column per option.
     """
 
     def __init__(self, place: str, row: dict[str, Any] | InputError, layout: Layout, with_answer: bool) -> None:
@@ -61,6 +64,7 @@ class Draft:
         self.target = self._text("target")
         self.turn = self._turn_number()
         self.checked: bool | None = None
+        self.has_ticks = False
         self.gold: Gold | None = None
         if with_answer:
             self._read_answer(own)
@@ -101,6 +105,10 @@ class Draft:
 
     def _messages(self) -> list[str | None]:
         names = self.columns.get("dialogue", ())
+        if names and "dialogue" not in self._layout.columns and "dialogue" not in map(cells.plain_name, names):
+            for replies in replies_in({name: self.row[name] for name in unused(self.row, self.columns)}):
+                fix = f"pass --column dialogue={names[0]} and, to read them too, --column dialogue={replies}"
+                raise ValueError(f"{replies} holds further messages; {fix}")
         return [turn for name in names for turn in column_messages(self.row, name, self._layout.columns)]
 
     # The question and the options
@@ -194,6 +202,14 @@ class Draft:
         if self.options and self.checked is not False:
             with reading(self.place, "answer"):
                 self.gold = self._gold(own)
+        if self.gold:
+            self._refuse_cut_text()
+
+    def _refuse_cut_text(self) -> None:
+        for name in (name for names in self.columns.values() for name in names):
+            if is_cut(self.row[name], was_edited=bool(self.checked)):
+                fix = "clear checked in this row, or delete the row" if self.checked else "delete the row"
+                raise InputError(f"{self.place}: {name} was cut to fit a spreadsheet's cell, so it is no label; {fix}")
 
     def _gold(self, own: Offered) -> Gold | None:
         """From the options' own flags, a tick column per option, or the answer's columns."""
@@ -201,6 +217,10 @@ class Draft:
             return Gold([index for index, right in enumerate(own.flags) if right])
         ticks = self._tick_columns()
         if ticks:
+            self._refuse_answer_against(ticks, own)
+        # Beside ticks that agree with it, a written answer also judges the options that have no column.
+        if ticks and (self.checked or not self._filled(self.columns.get("answer", ()))):
+            self.has_ticks = True
             self.options = list(ticks.values())
             self.columns["answer"] = list(ticks)
         elif "answer" not in self.columns:
@@ -208,32 +228,75 @@ class Draft:
         else:
             self._refuse_rival_answer()
         names = self.columns["answer"]
-        filled = [self.row[name] for name in names if not cells.is_blank(self.row[name])]
+        filled = self._filled(names)
         if not filled:
             return Gold([]) if self._layout.blank_as_none or self.checked else None
-        if ticks or self._are_ticks(filled):
-            return read_ticks(self.row, names, self.options, in_order=bool(ticks))
+        if self.has_ticks or self._are_ticks(filled):
+            return read_ticks(self.row, names, self.options, in_order=self.has_ticks)
         return self._written_gold(filled, own.ids)
 
-    def _answer_column_is_sure(self) -> bool:
-        return "answer" in self._layout.columns or surely("answer", self.columns["answer"][0])
+    def _filled(self, names: Iterable[str]) -> list[Any]:
+        return [self.row[name] for name in names if not cells.is_blank(self.row[name])]
+
+    def _free_columns(self) -> list[str]:
+        """Those that hold no other part than the answer."""
+        other_parts: Columns = {part: names for part, names in self.columns.items() if part != "answer"}
+        return unused(self.row, other_parts)
 
     def _tick_columns(self) -> dict[str, str]:
-        """An answer column comes first, except on a checked row, where a loosely named one is the model's."""
-        if "answer" in self.columns and (not self.checked or self._answer_column_is_sure()):
+        if self._layout.columns.get("answer"):
             return {}
-        other_parts: Columns = {part: names for part, names in self.columns.items() if part != "answer"}
-        free = {name: self.row[name] for name in unused(self.row, other_parts)}
-        return tick_columns(free, self.options, self.tags, checked=bool(self.checked))
+        free = {name: self.row[name] for name in self._free_columns()}
+        if self.checked or "answer" not in self.columns:
+            return tick_columns(free, self.options, self.tags, checked=bool(self.checked))
+        # Beside a column for the answer, one that is named after an option may hold anything.
+        marks = {name: cell for name, cell in free.items() if cells.is_mark(cell)}
+        if not any(map(cells.mark, marks.values())):
+            return {}
+        ticks = tick_columns(marks, self.options, self.tags, checked=False)
+        return ticks if any(cells.mark(marks[name]) for name in ticks) else {}
+
+    def _written_answers(self) -> list[str]:
+        """The filled columns that are named like an answer."""
+        names = dict.fromkeys([*self.columns.get("answer", ()), *named("answer", self._free_columns())])
+        # Beside a confidence, `tags` is what `predict` wrote, except in a review sheet.
+        if "confidence" in self.row and "model's answer" not in self.row:
+            names.pop("tags", None)
+        theirs = [name for name in carried_over(list(self.row)) if self.checked and not surely("answer", name)]
+        return [name for name in names if name not in theirs and not cells.is_blank(self.row[name])]
+
+    def _refuse_answer_against(self, ticks: Mapping[str, str], own: Offered) -> None:
+        """Refuses a written answer that says something else than the ticks."""
+        written = [name for name in self._written_answers() if name not in ticks]
+        if not written or "answer" in self._layout.columns:
+            return
+        options = list(ticks.values())
+        ticked = [options[index] for index in read_ticks(self.row, list(ticks), options, in_order=True).values]
+        if not self._says(self._filled(written), ticked, options, own):
+            shown = ", ".join(map(name_of, ticked))[:120] or "none"
+            fix = f"make them agree, pass --column answer= for the ticks, or --column 'answer={written[0]}'"
+            raise ValueError(f"the column {written[0]} and the ticks ({shown}) differ; {fix}")
+
+    def _says(self, written: Sequence[Any], ticked: Sequence[str], judged: Sequence[str], own: Offered) -> bool:
+        """Whether the written answers can be read to choose the `ticked` among the `judged` options."""
+        try:
+            golds = [read_gold(cell, self.options, self._layout.answers_as, own.ids) for cell in written]
+        except ValueError:
+            return False
+        names = dict(enumerate(map(name_of, self.options)))
+        for base in (0, 1):
+            said = {names.get(value - base * gold.numbered) for gold in golds for value in gold.values}
+            if said & set(map(name_of, judged)) == set(map(name_of, ticked)):
+                return True
+        return False
 
     def _refuse_rival_answer(self) -> None:
         names = self.columns["answer"]
-        if len(names) > 1 or self._answer_column_is_sure():
+        is_sure = surely("answer", names[0]) and not self.checked
+        if len(names) > 1 or is_sure or "answer" in self._layout.columns:
             return
-        for rival in named("answer", unused(self.row, self.columns)):
-            # Beside a confidence, `tags` is what `predict` wrote.
-            is_prediction = rival == "tags" and "confidence" in self.row
-            if not is_prediction and not cells.is_blank(self.row[rival]):
+        for rival in self._written_answers():
+            if rival != names[0]:
                 raise ValueError(f"{names[0]} and {rival} could both be the answer; pass --column answer=NAME")
 
     def _are_ticks(self, filled: Sequence[Any]) -> bool:

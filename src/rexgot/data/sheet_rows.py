@@ -1,12 +1,12 @@
 """What CSV, TSV and xlsx share: finding the header, and naming the cells below it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from rexgot.data import limits
-from rexgot.data.cells import as_text, is_blank
+from rexgot.data.cells import distinct_names, is_blank
 from rexgot.data.layout import Layout
 from rexgot.errors import InputError
 
@@ -60,29 +60,37 @@ def _table_width(lines: Sequence[Line]) -> int:
     return min((max(width(cells), min(len(cells), 2)) for cells in filled[:2]), default=0)
 
 
-def rows_below(header: Line, lines: Iterable[Line], where: str, may_overflow: bool) -> Iterator[limits.Row]:
+def rows_below(
+    header: Line, lines: Iterable[Line], layout: Layout, where: str, may_overflow: bool
+) -> Iterator[limits.Row]:
     """The filled rows under the header, as dicts. One that is wider than the header is bad, unless `may_overflow`."""
     limits.check_width(f"{where} {header.number}", header.cells[: width(header.cells)])
-    names = _column_names(header)
+    names = distinct_names(header.cells)
+    headings = _filled(header.cells)
     for number, cells in lines:
-        if number <= header.number or not width(cells) or cells == header.cells:
+        if number <= header.number or not width(cells):
             continue
         place = f"{where} {number}"
+        if _repeats_headings(cells, headings) and layout.is_header(cells):
+            if _filled(cells) == headings:
+                continue
+            # A survey may have a second header right under the first.
+            if number > header.number + 1:
+                raise InputError(f"{place}: is the header of a table with other columns; give each table its own file")
         if not may_overflow and width(cells) > len(names):
             yield place, InputError(f"{place}: has more cells than the header; quote the text that holds a delimiter")
         else:
             yield place, _named(cells, names)
 
 
-def _column_names(header: Line) -> list[str]:
-    names: list[str] = []
-    for cell in header.cells:
-        name = as_text(cell).strip()
-        # A repeated name gets trailing underscores, so that it means the same and keeps its own cell.
-        while name and name in names:
-            name += "_"
-        names.append(name)
-    return names
+def _filled(cells: Sequence[Any]) -> dict[int, str]:
+    return {column: str(cell).strip() for column, cell in enumerate(cells) if not is_blank(cell)}
+
+
+def _repeats_headings(cells: Sequence[Any], headings: Mapping[int, str]) -> bool:
+    """Whether most of the headings come again, as where two tables were joined. One alone may be a row's text."""
+    texts = {cell.strip() for cell in cells if isinstance(cell, str)}
+    return len(texts.intersection(headings.values())) > max(1, len(headings) / 2)
 
 
 def _named(cells: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:

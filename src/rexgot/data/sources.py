@@ -5,13 +5,13 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any, get_args
 
 from rexgot.data import cicero, limits
 from rexgot.data.delimited import delimited_rows
+from rexgot.data.frames import table_rows
 from rexgot.data.json_rows import json_documents, json_lines
 from rexgot.data.layout import Format, Layout
 from rexgot.data.text_files import TextFile, unreadable
@@ -30,8 +30,8 @@ _TEXT_READERS: dict[str, Callable[[TextFile, Layout], Iterator[limits.Row]]] = {
     "csv": delimited_rows,
     "tsv": delimited_rows,
     "txt": transcript_rows,
-    "vtt": partial(subtitle_rows, "vtt"),
-    "srt": partial(subtitle_rows, "srt"),
+    "vtt": subtitle_rows,
+    "srt": subtitle_rows,
 }
 _OTHER_SUFFIXES = {"": "jsonl", "ndjson": "jsonl", "xlsm": "xlsx", "pq": "parquet"}
 
@@ -59,10 +59,11 @@ def open_source(source: Source, layout: Layout) -> Callable[[], Iterator[limits.
 
 
 def _rereadable_rows(source: Any) -> Iterable[Any]:
-    is_frame = hasattr(source, "iloc") and hasattr(source, "to_dict")
-    if is_frame:
-        return source.to_dict("records")
-    return list(source) if isinstance(source, Iterator) else source
+    rows = table_rows(source)
+    if rows is not None:
+        return rows
+    # What has no length may be read from a cursor, and be empty the second time.
+    return source if isinstance(source, Sized) and not isinstance(source, Iterator) else list(source)
 
 
 def _open_named(name: str, layout: Layout) -> Callable[[], Iterator[limits.Row]]:

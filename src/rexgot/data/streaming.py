@@ -12,6 +12,7 @@ from rexgot.data.logs import ROWS_INSPECTED, LogSigns, Repeats
 from rexgot.data.numbering import Numbering
 from rexgot.data.rows import Draft
 from rexgot.data.sources import numbered_rows
+from rexgot.data.survey_headers import extra_headers
 from rexgot.data.tags import with_tags
 from rexgot.errors import InputError
 from rexgot.question import Question
@@ -29,7 +30,9 @@ def stream_items(source: Iterator[Any], layout: Layout) -> Iterator[Item]:
     """
     tagged = with_tags(layout)
     ahead = list(islice(source, ROWS_INSPECTED + 1))
-    start = list(flattened(numbered_rows("the data", ahead), tagged))
+    first_rows = list(numbered_rows("the data", ahead))
+    headers = extra_headers(first_rows[:ROWS_INSPECTED])
+    start = list(flattened(first_rows[headers:], tagged))
     signs = LogSigns(lambda: iter(start), tagged)
     wanted = _ROWS_HELD_IN_DOUBT if signs.id_column and signs.speaker_column else ROWS_INSPECTED
     ahead += islice(source, wanted + 1 - len(ahead))
@@ -37,7 +40,8 @@ def stream_items(source: Iterator[Any], layout: Layout) -> Iterator[Item]:
     if len(ahead) <= wanted or signs.log_columns():
         yield from Data(source, layout, with_answers=False, keep_blank=True)
         return
-    rows = _while_not_turns(flattened(numbered_rows("the data", source), tagged), signs)
+    responses = islice(numbered_rows("the data", source), headers, None)
+    rows = _while_not_turns(flattened(responses, tagged), signs)
     for index, item in enumerate(_items(rows, start, tagged)):
         if index == 0:
             refuse_overlooked_target(item, tagged)

@@ -1,34 +1,34 @@
 """A tag sheet: names, descriptions and parents, as options."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rexgot.data.cells import as_text, fields_of, first_of, is_blank, is_mark, mark, plain_name
+from rexgot.data.cells import plain_name
 from rexgot.data.columns import resembling
+from rexgot.data.frames import as_tags
 from rexgot.data.layout import Layout
 from rexgot.data.sources import open_source
+from rexgot.data.tag_entries import NAMES, entries, tags_in
 from rexgot.errors import InputError
 from rexgot.option import Option, find, key_of, parent_of
 from rexgot.question import MAX_OPTIONS
 
 Tags = str | Path | Sequence[Any] | Mapping[str, str | None]
 
-_NAMES = ("name", "tag", "tagname")
-
 
 class _TagSheet(Layout):
     def is_header(self, cells: Sequence[Any]) -> bool:
-        return any(plain_name(str(cell)[:100]) in _NAMES for cell in cells)
+        return any(plain_name(str(cell)[:100]) in NAMES for cell in cells)
 
     def no_header(self, file: str) -> InputError:
         return InputError(f"{file}: no header row has a column 'name' or 'tag'; add one")
 
 
 def read_tags(tags: Tags) -> list[str]:
-    """The options in a file, a list of names or a dict of name to description, in their order.
+    """The options in a file, a data frame, a list of names or a dict of name to description, in their order.
 
     Where no parent has a row of its own, parents are headings: they group the tags, and are not offered.
     """
@@ -38,8 +38,8 @@ def read_tags(tags: Tags) -> list[str]:
         rows = open_source(Path(source), _TagSheet(rows="questions"))()
     else:
         source = "tags"
-        rows = _entries(source, tags)
-    options = [_option(place, row) for place, row in islice(_expanded(rows), MAX_OPTIONS + 1)]
+        rows = entries(source, as_tags(tags))
+    options = list(islice(tags_in(rows), MAX_OPTIONS + 1))
     if not 0 < len(options) <= MAX_OPTIONS:
         raise InputError(f"{source}: has {'too many' if options else 'no'} tags; give from 1 to {MAX_OPTIONS}")
     _refuse_repeats(source, options)
@@ -55,58 +55,6 @@ def with_tags(layout: Layout) -> Layout:
     if layout.options:
         raise InputError("both tags and options are given; leave out --tags or --option")
     return layout.model_copy(update={"options": read_tags(layout.tags)})
-
-
-def _entries(place: str, tags: Any) -> Iterable[tuple[str, Any]]:
-    rows = ({"name": name, "description": tags[name]} for name in tags) if isinstance(tags, Mapping) else tags
-    return ((f"{place}, entry {number}", row) for number, row in enumerate(rows, start=1))
-
-
-def _expanded(rows: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """A line of a text file is a name. A JSON object may list the tags under `tags`, or describe each by name."""
-    for place, row in rows:
-        if isinstance(row, Mapping) and list(row) == ["text"]:
-            yield place, row["text"]
-        elif isinstance(row, Mapping) and not {*_NAMES, "description"} & fields_of(row).keys():
-            listed = fields_of(row).get("tags")
-            yield from _entries(place, listed if isinstance(listed, list) else row)
-        else:
-            yield place, row
-
-
-def _option(place: str, row: Any) -> Option:
-    if isinstance(row, InputError):
-        raise row
-    if isinstance(row, Option):
-        return row
-    fields = fields_of(row) if isinstance(row, Mapping) else {"name": row}
-    _refuse_mistyped_columns(place, fields)
-    try:
-        name = as_text(first_of(fields, _NAMES)).strip()
-        description = as_text(fields.get("description")).strip()
-        parent = as_text(fields.get("parent")).strip()
-    except ValueError as error:
-        raise InputError(f"{place}: a tag's name, description or parent {error}") from None
-    if not name:
-        raise InputError(f"{place}: the tag has no name; fill it in")
-    return Option(name, description, parent or None, _fallback(place, fields.get("fallback")))
-
-
-def _fallback(place: str, cell: Any) -> bool | None:
-    """A blank cell leaves it to the tag's name."""
-    if is_blank(cell):
-        return None
-    if not is_mark(cell):
-        raise InputError(f"{place}: fallback is {str(cell)[:30]!r}; write yes or no, or leave it blank")
-    return mark(cell)
-
-
-def _refuse_mistyped_columns(place: str, fields: Mapping[str, Any]) -> None:
-    for wanted in ("description", "parent", "fallback"):
-        if wanted in fields:
-            continue
-        if name := resembling([wanted, f"{wanted}tag", f"tag{wanted}"], fields):
-            raise InputError(f"{place}: the column {name!r} looks like {wanted}; rename it")
 
 
 def _refuse_repeats(source: str, options: Sequence[Option]) -> None:

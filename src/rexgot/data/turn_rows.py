@@ -9,7 +9,7 @@ from rexgot.data.columns import Columns, Part, find
 from rexgot.data.layout import Layout
 from rexgot.data.limits import Row
 from rexgot.data.logs import LogSigns, Rows, value_of
-from rexgot.data.messages import turn_of
+from rexgot.data.messages import turns_of
 from rexgot.data.times import ORDER_KEYS, order_of
 from rexgot.dialogue import one_line
 from rexgot.errors import InputError
@@ -49,7 +49,7 @@ def _dialogue_row(turns: Sequence[Row], log: Columns, layout: Layout) -> Row:
 def _joined(rows: Sequence[dict[str, Any]], log: Columns, layout: Layout) -> dict[str, Any]:
     """One row for a dialogue's turns. A column is kept if it has one value, whichever of the rows hold that."""
     rows = [rows[index] for index in order_of(rows, log.get("time"))]
-    said = [turn_of(row, log["dialogue"], log["speaker"]) for row in rows]
+    said = [turn for row in rows for turn in _said_in(row, log)]
     names = _dialogue_columns(rows, log)
     joined: dict[str, Any] = {}
     for name in names:
@@ -61,6 +61,14 @@ def _joined(rows: Sequence[dict[str, Any]], log: Columns, layout: Layout) -> dic
         elif _is_part_of_the_question(name, names, layout):
             raise ValueError(f"{name} differs between the turns; give it once, or pass --rows questions")
     return joined
+
+
+def _said_in(row: dict[str, Any], log: Columns) -> list[str | None]:
+    """A row's turn and its replies. In a sheet, a blank text is no sign that another column holds it."""
+    is_sheet_row = all(name in row for name in log["dialogue"])
+    if is_sheet_row and all(is_blank(row[name]) for name in log["dialogue"]):
+        row = {name: cell for name, cell in row.items() if not isinstance(cell, str) or "html" in plain_name(name)}
+    return turns_of(row, log["dialogue"], log["speaker"], log.get("time"))
 
 
 def _dialogue_columns(rows: Sequence[dict[str, Any]], log: Columns) -> list[str]:

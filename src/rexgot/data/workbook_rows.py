@@ -25,7 +25,8 @@ def workbook_rows(name: str, path: Path, layout: Layout) -> Iterator[limits.Row]
             warnings.filterwarnings("ignore", module="openpyxl")
             with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook:
                 sheet, header = _choose_sheet(name, workbook, layout)
-                yield from rows_below(header, _lines(sheet), f"{name}, sheet {sheet.title}, row", may_overflow=True)
+                where = f"{name}, sheet {sheet.title}, row"
+                yield from rows_below(header, _lines(sheet), layout, where, may_overflow=True)
         except RexgotError:
             raise
         except Exception as error:

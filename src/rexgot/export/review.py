@@ -1,21 +1,24 @@
-"""The least certain rows, as a sheet that a person corrects, and that is then read back as labels."""
+"""The rows that are most worth checking, as a sheet that a person corrects, and that is then read back as labels."""
 
-import heapq
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from rexgot.data.cells import plain_name
 from rexgot.data.columns import find
+from rexgot.data.long_cells import CELL_UNITS, split_cell, units
+from rexgot.data.messages import read_messages
 from rexgot.data.writing import writing
 from rexgot.dialogue import one_line
 from rexgot.errors import InputError
 from rexgot.export.columns import Offered, Prediction, joined
 from rexgot.export.own_columns import OwnColumns
-from rexgot.export.workbook import CELL_UNITS, Column, units
+from rexgot.export.shortlist import Candidate, Shortlist
+from rexgot.export.workbook import Column
 from rexgot.option import matching, name_of, with_parents
 from rexgot.question import LETTERS, OptionText, Question
 
@@ -25,17 +28,8 @@ _OPTIONS = TypeAdapter(list[OptionText])
 _CHECKED = Column("checked", tick=True, hint="Type x once this row is right. Only checked rows become labels.")
 
 
-class _Candidate(NamedTuple):
-    """A row that may be reviewed. The higher its `urgency`, the earlier it comes; no two rows have the same."""
-
-    urgency: tuple[bool, float, int]
-    prediction: Prediction
-    question: Question
-    cells: Mapping[str, Any]
-
-
 class ReviewSheet:
-    """Keeps the `size` least certain of the rows that it is shown.
+    """Keeps `size` of the rows that it is shown, as `Shortlist` chooses them.
 
     Args:
         labelled: The keys of dialogues that the program was trained on. They come after all the others.
@@ -43,42 +37,34 @@ class ReviewSheet:
 
     def __init__(self, path: Path, size: int, own: OwnColumns, offered: Offered, labelled: Collection[str]) -> None:
         self.path = path
-        self._size = size
         self._own = own
-        self._labelled = set(labelled)
+        self._shortlist = Shortlist(size, [name_of(tag) for tag in offered.shared], labelled)
         # A tag called "question" can have no column of its own.
         self._tags = [] if any(_is_ours(name_of(tag)) for tag in offered.shared) else offered.shared
-        self._kept: list[_Candidate] = []
-        if path.suffix.lower() == ".xlsx" and units(_options_cell(offered.shared)) > CELL_UNITS:
+        self._is_workbook = path.suffix.lower() == ".xlsx"
+        if self._is_workbook and units(_options_cell(offered.shared)) > CELL_UNITS:
             raise InputError(f"{path}: these tags are too long for a workbook's cell; end the name with .csv")
 
     def add(self, prediction: Prediction, cells: Mapping[str, Any]) -> None:
-        if not prediction.question:
-            return
-        is_new = prediction.question.dialogue_key not in self._labelled
-        urgency = (is_new, -prediction.certainty, -prediction.index)
-        candidate = _Candidate(urgency, prediction, prediction.question, cells)
-        if len(self._kept) < self._size:
-            heapq.heappush(self._kept, candidate)
-        else:
-            heapq.heappushpop(self._kept, candidate)
+        if prediction.question:
+            self._shortlist.add(prediction, prediction.question, cells)
 
     def write(self, overwrite: bool) -> str:
         """Write the rows, least certain first. Returns what the person is to do."""
-        kept = sorted(self._kept, reverse=True)
+        kept = self._shortlist.chosen()
         questions = [candidate.question for candidate in kept]
         theirs = self._their_columns(kept)
         frozen = _frozen_columns(questions)
         columns = [*frozen, *self._scrolling_columns(questions, theirs.values())]
         with writing(self.path, columns, overwrite, frozen=len(frozen)) as write:
-            for _, prediction, question, cells in kept:
-                row = {column.name: cells.get(key) for key, column in theirs.items()}
-                row |= self._row(prediction, question)
+            for candidate in kept:
+                row = {column.name: candidate.cells.get(key) for key, column in theirs.items()}
+                row |= self._row(candidate.prediction, candidate.question)
                 write({column.name: row.get(column.name) for column in columns if column.heading})
         what = "ticks" if self._tags else "answer"
         return f"wrote {len(kept)} rows to review to {self.path}; correct a row's {what}, then put an x under checked"
 
-    def _their_columns(self, kept: Sequence[_Candidate]) -> dict[str, Column]:
+    def _their_columns(self, kept: Sequence[Candidate]) -> dict[str, Column]:
         """The user's columns. One that clashes with ours is renamed, or left out if a question was read from it."""
         read_from = set()
         for candidate in kept:
@@ -102,7 +88,12 @@ class ReviewSheet:
         if same_question:
             columns.append(Column("question", width=30))
         columns.append(Column("options", hidden=True))
-        return columns
+        _, *further_parts = max(map(self._dialogue_cells, questions), key=len, default=["dialogue"])
+        return columns + [Column(name, width=60) for name in further_parts]
+
+    def _dialogue_cells(self, question: Question) -> dict[str, str]:
+        text = _dialogue_text(question)
+        return split_cell("dialogue", text) if self._is_workbook else {"dialogue": text}
 
     def _clashes(self, name: str) -> bool:
         return _is_ours(name) or matching([name], self._tags) != [None]
@@ -117,7 +108,7 @@ class ReviewSheet:
         return {
             "row": prediction.index + 1,
             "id": question.id,
-            "dialogue": "\n".join(map(one_line, question.dialogue)),
+            **self._dialogue_cells(question),
             "target": question.target,
             "model's answer": prediction.error or joined(prediction.tags or []) or "none",
             "confidence": prediction.confidence and round(prediction.confidence, 4),
@@ -135,6 +126,16 @@ class ReviewSheet:
         choices = [f"({LETTERS[index]}) {one_line(name)}" for index, name in enumerate(question.names)]
         letters = ", ".join(LETTERS[index] for index in chosen) or "none"
         return {"choices offered": "\n".join(choices), "answer": None if prediction.answer is None else letters}
+
+
+def _dialogue_text(question: Question) -> str:
+    """A turn a line, or a JSON list where those lines would be read back as something else."""
+    turns = [one_line(turn) for turn in question.dialogue if turn.strip()]
+    text = "\n".join(turns)
+    with suppress(ValueError):
+        if read_messages(text) == turns:
+            return text
+    return json.dumps(turns, ensure_ascii=False)
 
 
 def _frozen_columns(questions: Sequence[Question]) -> list[Column]:
