@@ -1,6 +1,7 @@
 """An option with a name, a description and a parent."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -43,7 +44,7 @@ def name_of(option: str) -> str:
 
 def key_of(option: str) -> str:
     """Equal for names that differ only in letter case, spacing, underscores, hyphens or a closing full stop."""
-    name = name_of(option)
+    name = unicodedata.normalize("NFC", name_of(option))
     return " ".join(re.sub(r"_|(?<=\w)-(?=\w)", " ", name.casefold()).split()).rstrip(". ") or name
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import string
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, Self
 
@@ -56,7 +57,12 @@ def mended(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-Text = Annotated[str, AfterValidator(mended)]
+def composed(text: str) -> str:
+    """The mended text with each accent joined to its letter, so that what looks the same is the same."""
+    return unicodedata.normalize("NFC", mended(text))
+
+
+Text = Annotated[str, AfterValidator(composed)]
 Turn = Annotated[Text, AfterValidator(as_shown)]
 FilledText = Annotated[Text, AfterValidator(_not_blank)]
 

@@ -299,3 +299,10 @@ def test_half_an_emoji_stops_nothing(cli, local, out):
 def test_half_an_emoji_in_a_list(engine):
     rows = ["Late", "<p>Cracked \ud83d</p>", [{"role": "\udc00", "content": "Lost"}]]
     assert rexgot.predict("prompt", rows, **ASK).to_pandas()["tags"].tolist() == [["late"]] * 3
+
+
+def test_a_fence_an_array_and_separate_accents_change_nothing():
+    assert [tag.name for tag in read_tags(saved("tags.csv", "```csv\nname\nlate\n```\n"))] == ["late"]
+    assert dialogues(written("a.jsonl", json.dumps([{"text": "Hi"}], indent=1))) == [["Hi"]]
+    log = "id,speaker,text\nZo\u00eb,A,Caf\u00e9\nZoe\u0308,B,Cafe\u0301"
+    assert dialogues(written("a.csv", log)) == [["A: Caf\u00e9", "B: Caf\u00e9"]]

@@ -9,7 +9,7 @@ from math import isnan
 from typing import Any
 
 from rexgot.data.python_literals import read_literal
-from rexgot.question import MAX_TURNS, mended
+from rexgot.question import MAX_TURNS, composed
 
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 _TICKS = ("x", "✓", "✔", "✔️", "✅", "☑", "☒")
@@ -21,7 +21,7 @@ _MARKS = dict.fromkeys([*_TICKS, *_YES.split("|")], True) | dict.fromkeys(_NO.sp
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """A name without case, spacing or punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", composed(name).casefold())
 
 
 def distinct_names(headings: Iterable[Any]) -> list[str]:
@@ -50,7 +50,7 @@ def as_text(value: Any) -> str:
     # A spreadsheet turns `42` into a number, and pandas into 42.0.
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return mended(str(value))
+    return composed(str(value))
 
 
 def unpacked(value: Any) -> Any:
@@ -88,10 +88,6 @@ def mark(value: Any) -> bool:
     if not is_mark(value):
         raise ValueError(f"{str(value)[:40]!r} is no yes or no; write 1 or 0")
     return _MARKS[as_text(value).strip().casefold()]
-
-
-def is_yes(value: Any) -> bool:
-    return is_mark(value) and mark(value)
 
 
 def is_tick(value: Any) -> bool:

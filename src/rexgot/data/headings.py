@@ -37,6 +37,8 @@ class _Reading(NamedTuple):
 def headed_turns(lines: Sequence[str]) -> list[str]:
     """The turns of a text in which each has a time above it, mostly with a name. Empty for any other text."""
     filled = [line for line in lines if line]
+    if not any(re.search(r"\d", line) for line in filled[: _TITLE_LINES + 2]):
+        return []
     text = "\n".join(filled)
     readings = [reading for shape in _SHAPES if _is_sound(reading := _read(text, shape))]
     if readings:

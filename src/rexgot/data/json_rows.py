@@ -7,6 +7,7 @@ from typing import Any
 
 from rexgot.data import limits
 from rexgot.data.columns import named
+from rexgot.data.layout import Layout
 from rexgot.data.text_files import TextFile
 from rexgot.errors import InputError, first_line
 
@@ -14,7 +15,10 @@ _WRAPPERS = ("data", "rows", "items", "records", "examples", "questions", "ticke
 _NEXT_VALUE = re.compile(r"[^\s,\ufeff]")
 
 
-def json_lines(file: TextFile, _: object) -> Iterator[limits.Row]:
+def json_lines(file: TextFile, layout: Layout) -> Iterator[limits.Row]:
+    if not layout.format and _is_one_array(file):
+        yield from json_documents(file, layout)
+        return
     for number, line in enumerate(file.lines(limits.ROW_CHARACTERS), start=1):
         place = f"{file.name}, line {number}"
         if len(line) > limits.ROW_CHARACTERS:
@@ -25,6 +29,12 @@ def json_lines(file: TextFile, _: object) -> Iterator[limits.Row]:
             except (ValueError, RecursionError) as error:
                 row = _invalid(place, error, "write one JSON object per line, or pass --format json or --format csv")
             yield place, row
+
+
+def _is_one_array(file: TextFile) -> bool:
+    """Whether the first line opens an array that it does not close."""
+    first = next((line.strip() for line in file.lines(limits.ROW_CHARACTERS) if line.strip()), "")
+    return first.startswith("[") and not first.endswith("]")
 
 
 def json_documents(file: TextFile, _: object) -> Iterator[limits.Row]:
@@ -42,8 +52,7 @@ def json_documents(file: TextFile, _: object) -> Iterator[limits.Row]:
 
 def _documents(file: TextFile) -> Iterator[tuple[int, Any]]:
     """Each JSON value in the file, with the line on which it starts."""
-    with file.open() as stream:
-        text = stream.read()
+    text = "".join(file.lines(limits.PIECE_BYTES))
     line = 1
     end = 0
     while found := _NEXT_VALUE.search(text, end):

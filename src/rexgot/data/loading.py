@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from rexgot.data.changes import WatchedInput, changed
 from rexgot.data.columns import mistyped
 from rexgot.data.items import Item, flattened, refuse_overlooked_target
 from rexgot.data.labels import CheckedRows
@@ -64,18 +65,20 @@ class Data:
         self._valid = 0
 
         layout = with_tags(layout)
+        self._name = str(source) if stored else "the data"
+        self.input = WatchedInput(source)
         rows = open_source(source, layout)
         self.extra_headers = extra_headers(list(islice(rows(), ROWS_INSPECTED)))
 
         def responses() -> Iterator[Row]:
-            return flattened(islice(rows(), self.extra_headers, None), layout)
+            return flattened(islice(self.input.guarded(rows()), self.extra_headers, None), layout)
 
         dialogues, self._layout = by_dialogue(responses, layout)
         self._rows = as_reviewed(dialogues, self._layout, self._with_answers)
         self._settle_numbering(stored, lenient=skip_invalid or bool(limit))
         self._check(limit, skip_invalid)
         if not self.most_options:
-            raise InputError(self._why_empty(str(source) if stored else "the data"))
+            raise InputError(self._why_empty(self._name))
         self._chosen = None if sample is None else _sampled(self._valid, sample, seed)
 
     def __len__(self) -> int:
@@ -83,7 +86,10 @@ class Data:
 
     def __iter__(self) -> Iterator[Item]:
         valid = (item for item in self._items() if isinstance(item, Item))
-        for index, item in enumerate(islice(valid, self._valid)):
+        for index in range(self._valid):
+            item = next(valid, None)
+            if item is None:
+                raise changed(self._name)
             if self._chosen is None or index in self._chosen:
                 yield item
 

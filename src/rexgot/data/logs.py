@@ -14,6 +14,7 @@ from rexgot.data.messages import SPEAKER
 from rexgot.data.replies import SPEAKER_KEYS
 from rexgot.data.times import ORDER_KEYS, TIME_KEYS
 from rexgot.errors import InputError
+from rexgot.question import composed
 
 Rows = Callable[[], Iterator[Row]]
 """Reads the rows from the start each time that it is called."""
@@ -27,7 +28,7 @@ _LIST = re.compile(r"""\[\s*["'{].*["'}]\s*\]$""", re.S)
 
 def value_of(row: Any, name: str | None) -> str:
     """A cell as text to compare, in which 7 and 7.0 are the same."""
-    return str(row.get(name)).strip().removesuffix(".0") if isinstance(row, dict) else ""
+    return composed(str(row.get(name))).strip().removesuffix(".0") if isinstance(row, dict) else ""
 
 
 class Repeats:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 CELL_UNITS = 32_767
-_CUT = " [cut]"
+CUT = " [cut]"
 _GOES_ON = "[continued]"
 # A character takes at most two units.
 _PIECE = 16_000
@@ -48,7 +48,7 @@ def is_cut(cell: Any, was_edited: bool) -> bool:
     """Whether a cell has lost its end. One that `was_edited` in a spreadsheet may have lost it without a mark."""
     if not isinstance(cell, str) or len(cell) < _PIECE // 4:
         return False
-    if cell.rstrip().endswith((_CUT, _GOES_ON)):
+    if cell.rstrip().endswith((CUT, _GOES_ON)):
         return True
     return was_edited and any(0 <= CELL_UNITS - length <= _CUT_SHORT_BY for length in (units(cell), len(cell)))
 

@@ -12,7 +12,11 @@ _REPLIES = re.compile(r"(?:thread|child|sub)?(?:reply|replies|children|comments|
 _WRAPPERS = ("data", "items", "nodes", "results")
 _PEOPLE = {*SPEAKER_KEYS, "user", "username", "authorid", "authorname", "userid", "senderid"}
 # These hold a copy of another message, or what a program said to a program.
-_NOT_SAID = re.compile(r"replyto|replied|quote|referenced|parent|previous|edit|history|tool|function|meta")
+_NOT_SAID = re.compile(
+    r"replyto|replied|quote|referenced|parent|^root|previous|^edit|history|tool|function|meta|reasoning|thinking"
+)
+# A profile or a link's preview may have an author and a text too.
+_NO_MESSAGES = {*CONTENT_KEYS, *_PEOPLE, "account", "attachments", "embeds", "mentions"}
 _TEXT_NAME = re.compile(r".*(?:body|(?<!con)text|content|html|message|comment|note|caption|transcript|markdown)")
 
 
@@ -42,7 +46,7 @@ def refuse_unread_text(message: Mapping[Any, Any], has_text: bool) -> None:
     replies = replies_in(message)
     others = {name: value for name, value in message.items() if str(name) not in replies}
     for name, value in _said(others):
-        if plain_name(name) not in CONTENT_KEYS and any(map(_is_a_message, _objects(value))):
+        if plain_name(name) not in _NO_MESSAGES and any(map(_is_a_message, _objects(value))):
             raise ValueError(f"a message has other messages under {name}; call that field replies, or remove it")
     if not has_text and (name := _text_field(others)):
         raise ValueError(f"a message has no text, except under {name}; give every message's text the same name")

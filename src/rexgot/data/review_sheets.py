@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from rexgot.data.cells import is_blank, is_mark, is_tick, is_yes, plain_name
+from rexgot.data.cells import is_blank, is_mark, is_tick, mark, plain_name
 from rexgot.data.columns import carried_over, named, unused
 from rexgot.data.layout import Layout
 from rexgot.data.limits import Row
@@ -56,7 +56,7 @@ def _has_our_notes(names: Iterable[str]) -> bool:
     plain = set(map(plain_name, names))
     notes = _NOTES & plain
     if "modelsanswer" in notes:
-        return len(notes) > 1 or not named("answer", plain)
+        return len(notes) > 1 or ("options" in plain and not named("answer", plain))
     # The table that `predict` writes has some of them too, beside `review`.
     return len(notes) > 2 and "review" not in plain
 
@@ -74,12 +74,14 @@ def _shared_cells(rows: Rows) -> dict[str, Any]:
 def _check_columns(rows: Sequence[Row], layout: Layout) -> None:
     place, first = rows[0]
     checked = _checked_columns(first)
-    if not checked:
+    has_chosen_answer = bool(layout.columns.get("answer"))
+    is_other_table = has_chosen_answer and "row" not in first
+    if not checked and not is_other_table:
         fix = "call the column that marks the corrected rows checked, or add one with an x in each of them"
         raise InputError(f"{place}: this review sheet has no column checked; {fix}")
     if len(checked) > 1:
         raise InputError(f"{place}: checked has two columns; put its ticks in one, and delete the other")
-    if layout.columns.get("answer"):
+    if has_chosen_answer:
         return
     # Rows that were pasted from another sheet may offer other tags.
     by_options: dict[str, list[Row]] = {}
@@ -123,10 +125,16 @@ def _users_columns(names: Sequence[str], ticks: Iterable[str]) -> Sequence[str]:
 def _refuse_stray_ticks(name: str, cells: Mapping[str, Any], missing: Sequence[str], is_users: bool) -> None:
     """Refuses a column that is named after no tag, but may be a renamed one's or a new one's."""
     only_marks = not is_users and all(map(is_mark, cells.values()))
-    first_tick = next((place for place, cell in cells.items() if is_tick(cell) or (only_marks and is_yes(cell))), None)
+    # A remark such as `checked` is about the row, and ticks no tag.
+    ticks = (place for place, cell in cells.items() if is_tick(cell) or (only_marks and _is_a_plain_yes(cell)))
+    first_tick = next(ticks, None)
     if missing and (first_tick or only_marks):
         problem = f"the tag {missing[0][:60]!r} has no column, and {name[:60]!r} is no tag"
         raise InputError(f"{first_tick or next(iter(cells))}: {problem}; give the column its tag's name, or delete it")
     if first_tick and not is_users:
         fix = "pass --tags with a sheet that has it, or delete the column"
         raise InputError(f"{first_tick}: {name[:60]!r} is ticked, but is no tag; {fix}")
+
+
+def _is_a_plain_yes(cell: Any) -> bool:
+    return is_mark(cell) and mark(cell) and str(cell).strip().casefold() not in ("checked", "done")

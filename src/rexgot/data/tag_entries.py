@@ -59,7 +59,7 @@ def _tags_in_object(place: str, row: Mapping[Any, Any], parent: str | None) -> I
         _refuse_unused(place, row, used=(*NAMES, *DESCRIPTIONS, "title", "tags"))
         heading = _part(place, row, "name")
         yield from tags_in(entries(place, fields["tags"]), heading or parent)
-    elif fields.keys().isdisjoint((*NAMES, *DESCRIPTIONS)):
+    elif fields.keys().isdisjoint((*NAMES, *DESCRIPTIONS)) and not isinstance(fields.get("children"), list):
         yield from tags_in(entries(place, row), parent)
     else:
         tag = _tag(place, row, parent)
@@ -104,8 +104,10 @@ def _refuse_unused(place: str, row: Mapping[Any, Any], used: Iterable[str]) -> N
         name = plain_name(str(key))
         if name in used or is_blank(cell) or _BOOKKEEPING.fullmatch(name):
             continue
-        # Without a column for descriptions, notes may be meant as those.
-        if (is_described and _NOTES.fullmatch(name)) or (_UNNAMED.fullmatch(name) and str(cell).strip().isdigit()):
+        if _UNNAMED.fullmatch(name) and str(cell).strip().isdigit():
+            continue
+        # Without a column for descriptions, a note of several words may be meant as one.
+        if _NOTES.fullmatch(name) and (is_described or len(str(cell).split()) == 1):
             continue
         for part in ("description", "parent", "fallback"):
             if resembling([part, f"{part}tag", f"tag{part}"], [name]):

@@ -66,7 +66,7 @@ def _refuse_repeats(source: str, options: Sequence[Option]) -> None:
 
 
 def _with_known_parents(source: str, options: Sequence[Option]) -> list[Option]:
-    """Spells each parent as its own row does."""
+    """Spells each parent as its own row does, and each heading as it was first spelt."""
     names = [option.name for option in options]
     spellings = {parent: find(parent, names) for parent in filter(None, map(parent_of, options))}
     _refuse_unknown_parents(source, options, spellings)
@@ -75,10 +75,9 @@ def _with_known_parents(source: str, options: Sequence[Option]) -> list[Option]:
             raise InputError(
                 f"{source}: {option.name!r} is chosen when no other tag is, so it cannot have a parent; remove one"
             )
-    return [
-        Option(each.name, each.description, spellings.get(each.parent or "") or each.parent, each.fallback)
-        for each in options
-    ]
+    headings = {key_of(parent): parent for parent in reversed(spellings)}
+    spelt = {parent: known or headings[key_of(parent)] for parent, known in spellings.items()}
+    return [Option(each.name, each.description, spelt.get(each.parent or ""), each.fallback) for each in options]
 
 
 def _refuse_unknown_parents(source: str, options: Sequence[Option], spellings: Mapping[str, str | None]) -> None:

@@ -1,6 +1,8 @@
 """Opening the text files that people write or export."""
 
+import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -16,6 +18,7 @@ _CODECS = {
 # Nearly any bytes are valid Windows-1252, so these compete with it. A file that reads better in one is refused.
 _RIVALS = ("cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "gb18030", "big5", "cp932", "cp949")
 _SAMPLE_BYTES = 4 << 20
+_FENCE = re.compile(r"```\w*\s*")
 
 
 class TextFile(NamedTuple):
@@ -37,9 +40,17 @@ class TextFile(NamedTuple):
             raise InputError(f"encoding: {self.encoding!r} is unknown; use a name such as utf-8 or cp1251") from None
 
     def lines(self, longest: int) -> Iterator[str]:
-        """A line that is too long comes cut, just over the limit. Joined files have a mark where each began."""
+        """A line that is too long comes cut, just over the limit. A Markdown fence around the text comes blank."""
+        lines = self._lines(longest)
+        first = next(lines, "")
+        is_fenced = bool(_FENCE.fullmatch(first))
+        for line in chain([first] if first else [], lines):
+            yield "\n" if is_fenced and _FENCE.fullmatch(line) else line
+
+    def _lines(self, longest: int) -> Iterator[str]:
         with self.open() as stream:
             while line := stream.readline(longest + 1):
+                # Joined files have a mark where each began.
                 yield line.lstrip("\ufeff")
                 while line and not line.endswith("\n"):
                     line = stream.readline(longest)

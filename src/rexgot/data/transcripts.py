@@ -111,11 +111,14 @@ def _has_times(lines: list[str]) -> bool:
 
 
 def _lines(file: TextFile) -> list[str]:
-    with file.open() as stream:
-        text = stream.read(limits.ROW_CHARACTERS + 1)
-    if len(text) > limits.ROW_CHARACTERS:
-        raise limits.row_too_long(file.name)
-    return [line.replace("\xa0", " ").strip().lstrip("\ufeff") for line in text.split("\n")]
+    lines = []
+    size = 0
+    for line in file.lines(limits.ROW_CHARACTERS):
+        size += len(line)
+        if size > limits.ROW_CHARACTERS:
+            raise limits.row_too_long(file.name)
+        lines.append(line.replace("\xa0", " ").strip())
+    return lines
 
 
 def _turns(lines: list[str], beginning: re.Pattern[str]) -> list[str]:
