@@ -304,5 +304,5 @@ def test_half_an_emoji_in_a_list(engine):
 def test_a_fence_an_array_and_separate_accents_change_nothing():
     assert [tag.name for tag in read_tags(saved("tags.csv", "```csv\nname\nlate\n```\n"))] == ["late"]
     assert dialogues(written("a.jsonl", json.dumps([{"text": "Hi"}], indent=1))) == [["Hi"]]
-    log = "id,speaker,text\nZo\u00eb,A,Caf\u00e9\nZoe\u0308,B,Cafe\u0301"
-    assert dialogues(written("a.csv", log)) == [["A: Caf\u00e9", "B: Caf\u00e9"]]
+    log = "id,speaker,text\nZo\u00eb,A,Caf\u00e9\nZoe\u0308,B,Cafe\u0301?"
+    assert dialogues(written("a.csv", log)) == [["A: Caf\u00e9", "B: Caf\u00e9?"]]

@@ -63,7 +63,9 @@ def flattened(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
 
 def _with_nested(row: Mapping[Any, Any], chosen: Columns) -> dict[str, Any]:
     """The row, with each nested field that is asked for under its dotted name, such as `question.stem`."""
-    flat = {mended(str(name)): mended(value) if isinstance(value, str) else value for name, value in row.items()}
+    flat: dict[str, Any] = {
+        mended(str(name)): mended(value) if isinstance(value, str) else value for name, value in row.items()
+    }
     for name in list(flat):
         if surely("question", name) and isinstance(flat[name], Mapping):
             fields = flat.pop(name)

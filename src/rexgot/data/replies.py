@@ -48,8 +48,8 @@ def refuse_unread_text(message: Mapping[Any, Any], has_text: bool) -> None:
     for name, value in _said(others):
         if plain_name(name) not in _NO_MESSAGES and any(map(_is_a_message, _objects(value))):
             raise ValueError(f"a message has other messages under {name}; call that field replies, or remove it")
-    if not has_text and (name := _text_field(others)):
-        raise ValueError(f"a message has no text, except under {name}; give every message's text the same name")
+    if not has_text and (field := _text_field(others)):
+        raise ValueError(f"a message has no text, except under {field}; give every message's text the same name")
 
 
 def _said(message: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:

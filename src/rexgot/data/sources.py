@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
@@ -63,7 +63,7 @@ def _rereadable_rows(source: Any) -> Iterable[Any]:
     if rows is not None:
         return rows
     # What has no length may be read from a cursor, and be empty the second time.
-    return source if isinstance(source, Sized) and not isinstance(source, Iterator) else list(source)
+    return source if hasattr(source, "__len__") and not isinstance(source, Iterator) else list(source)
 
 
 def _open_named(name: str, layout: Layout) -> Callable[[], Iterator[limits.Row]]:
