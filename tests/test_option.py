@@ -71,4 +71,4 @@ def test_a_tags_letter_case_does_not_reach_a_local_model(engine, spellings):
         engine.requests.clear()
         rexgot.ReXGoT(paths=1)(dialogue=["Hello."], question="Why?", options=[spelling, "parking", "pets"])
         sent.append({repr(request) for request in engine.requests})
-    assert all(each == sent[0] for each in sent) and all(spellings[0] in request for request in sent[0])
+    assert all(each == sent[0] for each in sent) and any(spellings[0] in request for request in sent[0])

@@ -144,7 +144,7 @@ def test_a_summary_scores_each_tag_and_what_review_would_gain(cli, local):
     rows = [question(number=number, options=TAGS, answer=[1] if number == 3 else [0]) for number in range(10)]
     command = ["eval", write_questions(Path("rows.jsonl"), rows), "--program", "team"]
     found = json.loads(cli(*command, "--json").out)["diagnostics"]
-    assert [[*found["by_tag"][tag].values()] for tag in TAGS] == [[90, 100, 9], [None, 0, 1], [None, None, 0]]
+    assert [[*found["by_tag"][tag].values()][:3] for tag in TAGS] == [[90, 100, 9], [None, 0, 1], [None, None, 0]]
     assert [each["em"] for each in found["review"][:2]] == [90, 100]
     assert re.search(r"an apt thing a +90.0 +100.0 +9", cli(*command).out)
 

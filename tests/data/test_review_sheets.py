@@ -282,7 +282,8 @@ class Reviewer:
         self.rows.insert(0, {"dialogue": f"Typed in {self.rng.random()}", "checked": "x", **ticks})
 
     def delete_tag_column(self):
-        if len(self.tag_of) > 1:
+        # A repeated column whose original is deleted would be the tag's own.
+        if len(self.tag_of) > 1 and not self.is_unclear:
             key = self.rng.choice(list(self.tag_of))
             self.names.remove(key)
             del self.tag_of[key]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rexgot.errors import InputError, RexgotError
-from rexgot.export.workbook import Column, Styled, Workbook
+from rexgot.export.workbook import Column, SideSheet, Styled, Workbook
 from rexgot.outputs import Partial, holding_file, unwritable
 
 WriteRow = Callable[[Mapping[str, Any]], object]
@@ -45,12 +45,18 @@ def check_suffix(path: Path) -> None:
 
 
 @contextmanager
-def writing(path: Path, columns: Sequence[Column], overwrite: bool = False, frozen: int = 0) -> Iterator[WriteRow]:
+def writing(
+    path: Path,
+    columns: Sequence[Column],
+    overwrite: bool = False,
+    frozen: int = 0,
+    side_sheet: Callable[[], SideSheet] | None = None,
+) -> Iterator[WriteRow]:
     """Rows go to a `Partial` file, which becomes `path` at the end, or stays if the work stops.
 
     A workbook can only be saved whole, so until then its rows are in a partial CSV file.
     """
-    book = Workbook(columns, frozen) if path.suffix.lower() == ".xlsx" else None
+    book = Workbook(columns, frozen, side_sheet) if path.suffix.lower() == ".xlsx" else None
     rows = 0
 
     def write(row: Mapping[str, Any]) -> None:

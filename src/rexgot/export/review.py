@@ -78,7 +78,7 @@ class ReviewSheet:
         if not same_question:
             columns.append(Column("question", width=30, wrap=True))
         columns += self._answer_columns()
-        columns += [Column("model's answer", width=30, wrap=True), Column("confidence"), *theirs]
+        columns += [Column("model's answer", width=30, wrap=True), Column("confidence", number_format="0.00"), *theirs]
         if any(question.id for question in questions):
             columns.append(Column("id"))
         columns += [Column("row", width=8), Column("warnings", width=30)]
