@@ -66,7 +66,7 @@ def test_a_program_with_its_own_demonstrations_is_not_called_zero_shot(cli, load
     assert cli("compare", grid, "--out", "out").code == 0
     caption, _, _, _, *rows = Path("out/results.md").read_text().splitlines()
     assert "from tuned.json, 2-shot as compiled." in caption
-    assert [row.split(" | ")[2] for row in rows[:4]] == ["2, as compiled", "1", "0", "1"]
+    assert [row.split(" | ")[2] for row in rows[:4]] == ["2, as compiled", "1 (rule)", "0", "1 (prompt)"]
 
 
 def test_a_dry_run_loads_nothing_and_foresees_the_calls(cli, loaded, monkeypatch):
