@@ -146,7 +146,7 @@ def test_a_summary_scores_each_tag_and_what_review_would_gain(cli, local):
     found = json.loads(cli(*command, "--json").out)["diagnostics"]
     assert [[*found["by_tag"][tag].values()][:3] for tag in TAGS] == [[90, 100, 9], [None, 0, 1], [None, None, 0]]
     assert [each["em"] for each in found["review"][:2]] == [90, 100]
-    assert re.search(r"an apt thing a +90.0 +100.0 +9", cli(*command).out)
+    assert re.search(r"an apt thing a +94.7 +90.0 +100.0 +9", cli(*command).out)
 
 
 def test_probability_columns_can_carry_the_tags_names(cli, local):
