@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from rexgot.cli import options as flags
+
+if TYPE_CHECKING:
+    from rexgot.export.tag_counts import TagCounts
 
 
 def predict(
@@ -57,7 +60,6 @@ def predict(
     if review_out:
         destinations.add_review(review_out, review_rows, program.origin.dialogues if program.origin else ())
     troubles = summary_view.Troubles()
-    counts = summary_view.TagCounts()
     with (
         destinations.writing(out) as write,
         dspy.context(lm=startup.make_lm(model, program)),
@@ -68,15 +70,28 @@ def predict(
         for prediction in predictions:
             write(prediction)
             troubles.add(prediction)
-            counts.add(prediction)
             progress(prediction.index + 1, len(rows), troubles.label("predict"))
-    counts.show(predictions.warnings, to_stderr=out is None)
+    _show_counts(destinations.counts, predictions.warnings, to_stderr=out is None)
     next_step = destinations.write_review()
     if next_step:
         terminal.say(next_step)
     troubles.say(but=predictions.warnings)
     if troubles.failed:
         raise Exit(1)
+
+
+def _show_counts(counts: "TagCounts", warnings: Sequence[str], to_stderr: bool) -> None:
+    from rexgot.cli import terminal
+
+    grid = terminal.table(["Tag", "Rows", "Share"], [])
+    for section in (counts.tags.most_common(), counts.totals()):
+        for name, rows in section:
+            grid.add_row(terminal.plain(name), f"{rows:,}", f"{rows / counts.rows:.0%}")
+        grid.add_section()
+    notes = [] if to_stderr else [terminal.plain(f"Warning: {each}") for each in warnings]
+    terminal.show(grid, *notes, to_stderr=to_stderr)
+    if never_given := counts.never_given():
+        terminal.say(f"warning: {never_given}")
 
 
 def _check_destination(path: Path | None, flag: str, may_exist: bool, others: Sequence[str | Path | None]) -> None:

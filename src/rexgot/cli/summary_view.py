@@ -2,13 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 
 from rexgot.cli import terminal
 from rexgot.eval.score_tables import column_tables, scores_table, tag_table
 from rexgot.eval.statistics import Estimates
 from rexgot.eval.summary import Scorecard, Summary
-from rexgot.export.columns import Prediction
 from rexgot.inference.records import Record
 
 _MOST_SHOWN = 5
@@ -48,45 +47,6 @@ class Troubles:
             terminal.say(error)
         if self.failed:
             terminal.say(f"{self.failed} of the questions failed")
-
-
-class TagCounts:
-    """Counts the rows of each tag, and those with none, to review or without an answer."""
-
-    def __init__(self) -> None:
-        self._tags: dict[str, int] | None = None
-        self._totals = dict.fromkeys(("No tag", "To review", "Failed", "All"), 0)
-
-    def add(self, prediction: Prediction) -> None:
-        self._totals["All"] += 1
-        if prediction.tags == []:
-            self._totals["No tag"] += 1
-        if prediction.review:
-            self._totals["To review"] += 1
-        if prediction.error:
-            self._totals["Failed"] += 1
-        if prediction.question:
-            self._count_tags(prediction.question.names, prediction.tags or [])
-
-    def _count_tags(self, offered: Sequence[str], selected: Sequence[str]) -> None:
-        if self._tags is None:
-            self._tags = dict.fromkeys(offered, 0)
-        elif self._tags.keys() != set(offered):
-            # Options that vary by row are no tags.
-            self._tags = {}
-        if self._tags:
-            for name in selected:
-                self._tags[name] += 1
-
-    def show(self, warnings: Sequence[str], to_stderr: bool) -> None:
-        tags = sorted((self._tags or {}).items(), key=lambda each: -each[1])
-        grid = terminal.table(["Tag", "Rows", "Share"], [])
-        for section in (tags, self._totals.items()):
-            for name, rows in section:
-                grid.add_row(terminal.plain(name), f"{rows:,}", f"{rows / self._totals['All']:.0%}")
-            grid.add_section()
-        notes = [] if to_stderr else [terminal.plain(f"Warning: {each}") for each in warnings]
-        terminal.show(grid, *notes, to_stderr=to_stderr)
 
 
 def show(card: Scorecard, as_json: bool, difference: Estimates | None = None, finding: str = "") -> None:

@@ -14,10 +14,12 @@ from rexgot.errors import QuestionError
 from rexgot.export.columns import Export, Offered, Prediction, PredictionColumns
 from rexgot.export.own_columns import OwnColumns, own_columns
 from rexgot.export.review import ReviewSheet
+from rexgot.export.summary_sheet import summary_sheet
+from rexgot.export.tag_counts import TagCounts
 from rexgot.export.workbook import Column, check_size
 
 _DIALOGUE_WIDTH = 60
-_WIDTHS = {"tags": 36, "predicted_text": 36, "reasons": 60}
+_TEXT_WIDTHS = {"tags": 30, "predicted_text": 36, "error": 30, "warnings": 40, "reasons": 60, "reasons_against": 60}
 
 _Write = Callable[[Prediction, Mapping[str, Any]], object]
 """Takes a prediction, and its row as `OwnColumns.cells` gives it."""
@@ -49,7 +51,11 @@ class _Tally:
 
 
 class Destinations:
-    """Writes the predictions for `data`, which was read from `source`, and from its `sheet` if that is a workbook."""
+    """Writes the predictions for `data`, which was read from `source`, and from its `sheet` if that is a workbook.
+
+    Attributes:
+        counts: Those of the predictions so far.
+    """
 
     def __init__(self, data: Data, source: str, sheet: str | None, export: Export, overwrite: bool) -> None:
         self._data = data
@@ -58,6 +64,7 @@ class Destinations:
         self._export = export
         self._overwrite = overwrite
         self._review: ReviewSheet | None = None
+        self.counts = TagCounts()
 
     def add_review(self, path: Path, size: int, labelled: Collection[str]) -> None:
         check_size(path, min(size, len(self._data)), len(self._data.column_names))
@@ -67,7 +74,7 @@ class Destinations:
     def writing(self, out: Path | None) -> Iterator[Callable[[Prediction], None]]:
         """Yields a function that writes a prediction to `out`, or else to standard output.
 
-        A run in which most questions fail replaces no file.
+        A run in which most questions fail, or whose input changes, replaces no file.
         """
         is_sheet = out is not None and out.suffix.lower() in SHEETS
         tally = _Tally()
@@ -78,10 +85,12 @@ class Destinations:
             if self._review:
                 self._review.add(prediction, cells)
             tally.add(prediction)
+            self.counts.add(prediction)
 
         destination = self._to_sheet(out) if out and is_sheet else self._to_lines(out)
         with destination as export:
             yield write
+            self._data.input.check()
             self._keep_old_files_on_failure(out, tally)
 
     def _keep_old_files_on_failure(self, out: Path | None, tally: _Tally) -> None:
@@ -118,10 +127,18 @@ class Destinations:
         theirs = self._own.beside(ours.names.__contains__)
         dialogue_columns = next(iter(self._data)).columns.get("dialogue", ())
         for key in theirs.keys() & set(dialogue_columns):
-            theirs[key] = theirs[key]._replace(width=theirs[key].width or _DIALOGUE_WIDTH)
-        columns = [*theirs.values(), *(Column(name, width=_WIDTHS.get(name)) for name in ours.names)]
+            theirs[key] = theirs[key]._replace(width=theirs[key].width or _DIALOGUE_WIDTH, wrap=True)
+        columns = [*theirs.values(), *map(_our_column, ours.names)]
         check_size(out, len(self._data), len(columns))
-        with writing(out, columns, self._overwrite) as write:
+        with writing(out, columns, self._overwrite, side_sheet=lambda: summary_sheet(self.counts)) as write:
             yield lambda prediction, cells: write(
                 ours.cells(prediction) | {column.name: cells.get(key) for key, column in theirs.items()}
             )
+
+
+def _our_column(name: str) -> Column:
+    if name == "confidence" or name.startswith("probability_"):
+        return Column(name, number_format="0.00")
+    if name == "review":
+        return Column(name, number_format="General")
+    return Column(name, width=_TEXT_WIDTHS.get(name), wrap=name in _TEXT_WIDTHS)
