@@ -91,6 +91,13 @@ class RunFolder:
     def in_order(self) -> list[Record]:
         return [self.records[index] for index in sorted(self.records)]
 
+    def earlier_summary(self) -> Summary | None:
+        """That of the last time the run was finished, unless it is missing or damaged."""
+        try:
+            return read_json(self._folder / SUMMARY, Summary)
+        except InputError:
+            return None
+
     def finish(self, summary: Summary) -> None:
         self._rewrite_log()
         write_json(self._folder / SUMMARY, summary)

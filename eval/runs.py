@@ -75,13 +75,16 @@ def evaluate(
                 folder.add(record)
             if on_record:
                 on_record(record)
-        if not cluster:
-            program.learn()
         ordered = [records[index] for index in range(len(questions))]
         summary = summarise(setup, name, questions, ordered, skipped)
         summary.warnings = cautions + _calibration_warnings(program, ordered)
-        summary.learned = _learned_from_shots(program)
-        summary.learning_usage = program.lesson.usage if program.lesson and summary.learned else None
+        if folder and not missing and (earlier := folder.earlier_summary()):
+            # Nothing was asked, so the shots were not learned again.
+            summary.learned = earlier.learned
+            summary.learning_usage = earlier.learning_usage
+        elif learned := _learned_from_shots(program):
+            summary.learned = learned
+            summary.learning_usage = program.lesson.usage if program.lesson else None
         if folder:
             folder.finish(summary)
     return Run(summary, list(questions), ordered)

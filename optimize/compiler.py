@@ -12,6 +12,7 @@ from rexgot.data.loading import load_data, without_row_numbers
 from rexgot.errors import InputError, ModelError, RexgotWarning
 from rexgot.eval.compile_record import CompileRecord, StepChoice
 from rexgot.eval.runs import Progress
+from rexgot.inference.preflight import checked_keys
 from rexgot.lm.embedding import DEFAULT_ENCODER, embed
 from rexgot.lm.metering import Memo, remembering
 from rexgot.lm.model import describe
@@ -138,6 +139,7 @@ class Compiler(Teleprompter):
             lm={key: value for key, value in describe(lm).items() if key != "api_base"},
             data_hash=fingerprint(train + held_out),
             dialogues=sorted(seen.union(student.origin.dialogues if student.origin else ())),
+            checked=checked_keys(train + held_out, student.origin),
             task=task,
             report=record.model_dump(mode="json"),
         )

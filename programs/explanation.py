@@ -17,6 +17,8 @@ from rexgot.question import Question
 # be one of several that say the same.
 _LEAST_EFFECT = 0.15
 _CLEAR_EFFECT = 1.0
+# The probability from which an option that is not selected was a near miss.
+_NEAR_MISS = 0.2
 _MOST_SUPPORTING = 3
 # A further turn is listed only if it is nearly as good as the best.
 _SHARE_OF_BEST = 0.8
@@ -33,7 +35,10 @@ def explained(
         texts = {index: _written_reason(graph, index) for index in everyone}
         named: dict[int, TurnEffect | None] = {}
     else:
-        named = {index: _deciding_turn(own, index in graph.answer) for index, own in effects.items()}
+        named = {
+            index: _deciding_turn(own, index in graph.answer, graph.probabilities[index])
+            for index, own in effects.items()
+        }
         texts = {index: _describe_turn(question, named[index], index in graph.answer) for index in effects}
     texts |= _catch_all_texts(question, graph.answer)
     for index, sentence in _changes(question, graph, settings).items():
@@ -46,15 +51,17 @@ def explained(
     return graph.model_copy(update=found)
 
 
-def _deciding_turn(effects: Sequence[TurnEffect], selected: bool) -> TurnEffect | None:
-    """The turn that counts most for a selected option, or most against any other."""
+def _deciding_turn(effects: Sequence[TurnEffect], selected: bool, probability: float) -> TurnEffect | None:
+    """The turn that counts most for a selected option or a near miss, or most against any other."""
     if not effects:
         return None
+    strongest = max(effects, key=lambda effect: effect.removal)
     if not selected:
         against = min(effects, key=lambda effect: effect.removal)
+        if probability >= _NEAR_MISS and strongest.removal >= max(_LEAST_EFFECT, -against.removal):
+            return strongest
         # Against an empty dialogue, a lone turn would seem to deny all that it does not mention.
         return against if against.removal <= -_CLEAR_EFFECT and len(effects) > 1 else None
-    strongest = max(effects, key=lambda effect: effect.removal)
     if strongest.removal >= _CLEAR_EFFECT:
         return strongest
     enough_alone = [effect for effect in effects if (effect.alone or 0) > 0]
@@ -72,7 +79,10 @@ def _describe_turn(question: Question, effect: TurnEffect | None, selected: bool
         )
     text = one_line(question.dialogue[effect.turn])
     quote = text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE].rstrip() + "…"
-    return f'Turn {effect.turn + 1} speaks {"for" if selected else "against"} it: "{quote}"'
+    if selected:
+        return f'Turn {effect.turn + 1} speaks for it: "{quote}"'
+    how = "for it, but not enough" if effect.removal > 0 else "against it"
+    return f'Turn {effect.turn + 1} speaks {how}: "{quote}"'
 
 
 def _support(effects: Sequence[TurnEffect], named: TurnEffect | None) -> list[Support]:

@@ -89,6 +89,7 @@ class Origin(BaseModel):
     """What a tuned program learned from. `dialogues` holds hashes, to detect overlap with evaluation data.
 
     Attributes:
+        checked: A hash of each question that it learned the gold answer of. A teacher's answers are not among them.
         task: The question and the options, if all the examples had the same.
         shots: How many questions `few_shot` gave it.
         learn: What those may change. None is the best for the model.
@@ -99,6 +100,7 @@ class Origin(BaseModel):
     lm: dict[str, Any] | None = None
     data_hash: str
     dialogues: list[str]
+    checked: list[str] = []
     task: Task | None = None
     shots: int = 0
     learn: list[Learnable] | None = None

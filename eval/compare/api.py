@@ -40,7 +40,8 @@ def compare(
     loaded = _current_model()
     if loaded and not _names_models(experiment, keys):
         wanted.lms = list(loaded)
-    cells = plan(wanted, None if config is None else Path(config))
+    specs = {name: lm.spec for name, lm in loaded.items() if isinstance(lm, NamedLM)}
+    cells = plan(wanted, None if config is None else Path(config), specs)
 
     def load(name: str) -> dspy.BaseLM:
         return loaded[name] if name in loaded else load_lm(name, config=config)

@@ -1,7 +1,7 @@
 """The experiment file, and the cells of its grid."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -161,9 +161,10 @@ def reference_of(cell: Cell, cells: Sequence[Cell], experiment: Experiment) -> C
     wanted = experiment.reference or Reference(program=experiment.programs[0].label, shots=experiment.shots[0])
     place = (cell.data, wanted.program or cell.label, cell.shots if wanted.shots is None else wanted.shots)
     found = [other for other in cells if (other.data, other.label, other.shots) == place]
-    found = [other for other in found if other.learn == cell.learn and other is not cell] or found
     on_model = [other for other in found if other.lm == (wanted.lm or cell.lm)]
-    reference = next(iter(on_model or (() if wanted.lm else found)), None)
+    candidates = on_model or ([] if wanted.lm else found)
+    learning_alike = [other for other in candidates if other.learn == cell.learn and other is not cell]
+    reference = next(iter(learning_alike or candidates), None)
     return None if reference is cell else reference
 
 
@@ -173,9 +174,12 @@ def shots_label(shots: int, own_demos: int, learned: str = "") -> str:
     return f"{label} ({learned})" if learned else label
 
 
-def plan(experiment: Experiment, config: Path | None = None) -> list[Cell]:
-    """Every cell, grouped by model. Checks all names and files, and loads no model."""
-    runs = list(_programs_on_models(experiment, config))
+def plan(experiment: Experiment, config: Path | None = None, specs: Mapping[str, ModelSpec] = {}) -> list[Cell]:
+    """Every cell, grouped by model. Checks all names and files, and loads no model.
+
+    `specs` has, by name, the settings of models that are loaded already.
+    """
+    runs = list(_programs_on_models(experiment, config, specs))
     names = [Path(source).name for source in experiment.data]
     labels = names if len(set(names)) == len(names) else experiment.data
     cells = [
@@ -198,7 +202,9 @@ class _Pairing(NamedTuple):
     spec: ModelSpec
 
 
-def _programs_on_models(experiment: Experiment, config: Path | None) -> Iterator[_Pairing]:
+def _programs_on_models(
+    experiment: Experiment, config: Path | None, specs: Mapping[str, ModelSpec]
+) -> Iterator[_Pairing]:
     """A fine-tuned program runs once, on its own base model."""
     for entry in experiment.programs:
         program = open_program(entry.program, entry.state, **entry.settings)
@@ -206,7 +212,7 @@ def _programs_on_models(experiment: Experiment, config: Path | None) -> Iterator
             program = program.with_settings(select=experiment.select)
         weights = program.settings.weights
         for lm in [name_for_base(weights.base, experiment.lms, config)] if weights else experiment.lms:
-            yield _Pairing(entry, program, lm, resolve(lm, config)[1])
+            yield _Pairing(entry, program, lm, specs.get(lm) or resolve(lm, config)[1])
 
 
 def _cells_on(source: str, label: str, experiment: Experiment, runs: list[_Pairing]) -> Iterator[Cell]:

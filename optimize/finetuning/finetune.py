@@ -16,6 +16,7 @@ from rexgot.errors import InputError
 from rexgot.eval.run_folder import locked
 from rexgot.eval.runs import describe_setup
 from rexgot.eval.statistics import intervals
+from rexgot.inference.preflight import checked_keys
 from rexgot.inference.records import answer_all, answered
 from rexgot.lm.backends import backend_of
 from rexgot.lm.model import describe
@@ -251,5 +252,6 @@ class _Finetuning:
             task=Task.of(self._questions),
             data_hash=self._record.setup["data hash"],
             dialogues=sorted({question.dialogue_key for question in self._questions}.union(earlier)),
+            checked=checked_keys(() if self._teacher else self._questions, self._program.origin),
         )
         return tuned

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized, ValuesView
 from contextvars import copy_context
+from dataclasses import replace
 from itertools import tee
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ class Predictions:
     ) -> None:
         self._program = program
         self._items = items
-        self._export = export
+        self._export = replace(export, checked=frozenset(program.origin.checked if program.origin else ()))
         self._answer = answer
         self._frame = frame
         self._context = copy_context() if dspy.settings.lm else None

@@ -156,3 +156,10 @@ def test_probability_columns_can_carry_the_tags_names(cli, local):
         assert [float(row["probability_an apt thing a"]) > 0.9 for row in csv.DictReader(file)] == [True, True]
     write_questions(Path("rows.jsonl"), questions(2))
     assert cli("predict", "rows.jsonl", "--out", "other.csv", "--name-columns").is_one_line_error("same")
+
+
+def test_compile_says_how_many_rows_say_yes_and_no_to_each_tag(cli, local):
+    rows = [question(number=number, options=TAGS, answer=[0, 1] if number == 3 else [0]) for number in range(6)]
+    flags = ["--out", "p.json", "--trials", 1, "--program", "prompt"]
+    shown = cli("compile", write_questions(Path("rows.jsonl"), rows), *flags).err
+    assert re.search(r"an apt thing a +6 +0 +0\s+an odd thing b +1 +5 +0\s+an odd thing c +0 +6 +0", shown)

@@ -30,7 +30,7 @@ def results_of_cells(notebook):
 
 
 def test_the_example_notebook_compares_compiles_and_draws_a_graph(monkeypatch):
-    engine = FakeEngine(name="fake/model")
+    engine = FakeEngine(name="my-model")
     engine.read = lambda prompt, asked: [
         [-(len(prompt + lead) * place % 7) for place in range(len(asked["labels"]))] for lead in asked["leads"]
     ]
@@ -39,7 +39,7 @@ def test_the_example_notebook_compares_compiles_and_draws_a_graph(monkeypatch):
     comparison, run, wrong, graph = results_of_cells(ROOT / "examples/tour.ipynb")
 
     zero, one = comparison.rows
-    assert [(row.lm, row.shots) for row in comparison.rows] == [("fake/model", 0), ("fake/model", 1)]
+    assert [(row.lm, row.shots) for row in comparison.rows] == [("my-model", 0), ("my-model", 1)]
     assert zero.scores == run.summary.intervals != one.scores
     assert one.scores["f1"].text() in comparison._repr_html_() and " noise" in comparison._repr_html_()
     assert run.summary.intervals["f1"].text() in run._repr_html_()

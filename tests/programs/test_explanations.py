@@ -37,6 +37,11 @@ def test_the_named_turn_is_the_one_whose_removal_moves_the_score(engine):
     assert [[each.turn for each in own] for own in graph.support] == [[1], [], [1], []]
 
 
+def test_a_near_miss_names_the_turn_that_speaks_for_it(engine):
+    engine.lean = lambda prompt, kind, place: -6 if "bus" not in prompt else -0.5
+    assert explain().explanations[0] == 'Turn 2 speaks for it, but not enough: "B: The bus has left."'
+
+
 def test_turns_that_say_the_same_are_found_though_no_removal_matters(engine):
     engine.lean = lambda prompt, kind, place: 4 if kind == "apt" and ("bus" in prompt or "raining" in prompt) else -3
     assert [each.turn for each in explain().support[0]] == [1, 2]

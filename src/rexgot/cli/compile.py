@@ -51,7 +51,7 @@ def compile_program(
     from sqlalchemy import URL
 
     from rexgot.cli import startup, terminal
-    from rexgot.cli.reading import read_beside, read_rounds
+    from rexgot.cli.reading import read_beside, read_rounds, show_tag_counts
     from rexgot.errors import InputError
     from rexgot.optimize.compiler import Compiler
     from rexgot.programs.catalog import check_destination, save_program
@@ -94,6 +94,7 @@ def compile_program(
                 raise InputError(f"{out}: was made with {other}; choose another --out, or pass --overwrite")
         if searching and not storage:
             _create_private_file(study)
+        show_tag_counts(questions)
         with dspy.context(lm=lm), _optimizer_log(out, searching):
             compiled = compiler.compile(student, trainset=questions, valset=held_out)
     save_program(compiled, out)

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 
 from rexgot.data.cicero import stated_select
+from rexgot.inference.pairing import question_key
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
+from rexgot.programs.settings import Origin
 from rexgot.question import Question
 
 
@@ -14,6 +16,12 @@ def with_stated_select(program: Program, data: str) -> Program:
     if select is None or program.settings.select or isinstance(program, OwnModule):
         return program
     return program.with_settings(select=select)
+
+
+def checked_keys(labelled: Iterable[Question], earlier: Origin | None) -> list[str]:
+    """For `Origin.checked`. A key covers the options too, so a row counts as unchecked once a tag is added."""
+    keys = {question_key(question, any_order=True) for question in labelled}
+    return sorted(keys.union(earlier.checked if earlier else ()))
 
 
 def run_warnings(program: Program, questions: Iterable[Question]) -> list[str]:
