@@ -13,7 +13,7 @@ import dspy
 from rexgot.errors import InputError, RexgotWarning
 from rexgot.eval.own_state import own_state
 from rexgot.eval.run_folder import Run, RunFolder, locked
-from rexgot.eval.summary import Setup, summarise
+from rexgot.eval.summary import Setup, Summary, summarise
 from rexgot.inference.cluster import Cluster
 from rexgot.inference.preflight import run_warnings, with_stated_select
 from rexgot.inference.records import Record, answer_all
@@ -78,16 +78,20 @@ def evaluate(
         ordered = [records[index] for index in range(len(questions))]
         summary = summarise(setup, name, questions, ordered, skipped)
         summary.warnings = cautions + _calibration_warnings(program, ordered)
-        if folder and not missing and (earlier := folder.earlier_summary()):
-            # Nothing was asked, so the shots were not learned again.
-            summary.learned = earlier.learned
-            summary.learning_usage = earlier.learning_usage
-        elif learned := _learned_from_shots(program):
-            summary.learned = learned
-            summary.learning_usage = program.lesson.usage if program.lesson else None
+        _note_lesson(summary, program, earlier=folder.earlier_summary() if folder and not missing else None)
         if folder:
             folder.finish(summary)
     return Run(summary, list(questions), ordered)
+
+
+def _note_lesson(summary: Summary, program: Program, earlier: Summary | None) -> None:
+    """A run that had nothing left to ask has not learned its shots again, and goes by its `earlier` summary."""
+    if earlier:
+        summary.learned = earlier.learned
+        summary.learning_usage = earlier.learning_usage
+    elif learned := _learned_from_shots(program):
+        summary.learned = learned
+        summary.learning_usage = program.lesson.usage if program.lesson else None
 
 
 def _learned_from_shots(program: Program) -> str:

@@ -163,3 +163,14 @@ def test_compile_says_how_many_rows_say_yes_and_no_to_each_tag(cli, local):
     flags = ["--out", "p.json", "--trials", 1, "--program", "prompt"]
     shown = cli("compile", write_questions(Path("rows.jsonl"), rows), *flags).err
     assert re.search(r"an apt thing a +6 +0 +0\s+an odd thing b +1 +5 +0\s+an odd thing c +0 +6 +0", shown)
+
+
+def test_a_tag_that_no_row_was_judged_for_stays_in_the_compiled_program(cli, local, tagging):
+    Path("log.csv").write_text("text\n" + "".join(f"Message {number}\n" for number in range(8)))
+    cli("predict", "log.csv", *tagging, "--review-out", "review.csv")
+    correct("review.csv", lambda row: {"checked": "x"})
+    with Path("tags.csv").open("a") as sheet:
+        sheet.write("praise,an odd thing d\n")
+    outcome = cli("compile", "review.csv", *tagging, "--trials", 1, "--out", "p.json")
+    assert re.search(r"praise\D+0\D+0\D+8", outcome.err)
+    assert [option.name for option in rexgot.load_program("p.json").task.options][-1] == "praise"

@@ -52,6 +52,7 @@ def compile_program(
 
     from rexgot.cli import startup, terminal
     from rexgot.cli.reading import read_beside, read_rounds, show_tag_counts
+    from rexgot.data.tags import read_tags
     from rexgot.errors import InputError
     from rexgot.optimize.compiler import Compiler
     from rexgot.programs.catalog import check_destination, save_program
@@ -61,6 +62,7 @@ def compile_program(
     )
     questions = read_rounds(train, reading, student.task)
     held_out = read_beside(val, reading) if val else None
+    tags = read_tags(reading.tags) if reading.tags else []
     check_destination(out)
     searching = optimizer == "search"
     study = out.with_suffix(".study.db")
@@ -94,9 +96,12 @@ def compile_program(
                 raise InputError(f"{out}: was made with {other}; choose another --out, or pass --overwrite")
         if searching and not storage:
             _create_private_file(study)
-        show_tag_counts(questions)
+        show_tag_counts(questions, tags)
         with dspy.context(lm=lm), _optimizer_log(out, searching):
             compiled = compiler.compile(student, trainset=questions, valset=held_out)
+    if tags and (task := compiled.origin.task):
+        # A tag that no row was judged for is still one of the user's.
+        compiled.origin.task = task.model_copy(update={"options": tags})
     save_program(compiled, out)
     _show_outcome(compiled.origin.report, out, json)
 

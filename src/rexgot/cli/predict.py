@@ -25,7 +25,8 @@ def predict(
     ] = False,
     review_below: Annotated[float, Option(min=0, max=1, help="Mark rows below this confidence for review.")] = 0.8,
     review_out: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write the least certain rows here, to correct and compile on.")
+        Path | None,
+        Option(metavar="FILE", help="Also write the rows most worth checking here, to correct and compile on."),
     ] = None,
     review_rows: Annotated[int, Option(min=1, help="How many rows --review-out gets.")] = 50,
     model: flags.Model,

@@ -17,8 +17,8 @@ class TagCount(NamedTuple):
     unknown: int
 
 
-def tag_counts(questions: Sequence[Question]) -> dict[str, TagCount]:
-    """The labels of each tag, by its name. Empty if the questions share no list of tags."""
+def tag_counts(questions: Sequence[Question], tags: Sequence[str] = ()) -> dict[str, TagCount]:
+    """The labels of each of `tags`, or else of each tag that the questions share, by its name."""
     yes = Counter[str]()
     judged = Counter[str]()
     for question in questions:
@@ -26,7 +26,7 @@ def tag_counts(questions: Sequence[Question]) -> dict[str, TagCount]:
             judged.update(map(key_of, question.options))
             yes.update(key_of(question.options[index]) for index in question.answer)
     counts = {}
-    for tag in shared_options(questions):
+    for tag in tags or shared_options(questions):
         key = key_of(tag)
         counts[name_of(tag)] = TagCount(yes[key], judged[key] - yes[key], len(questions) - judged[key])
     return counts
