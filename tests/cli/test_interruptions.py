@@ -1,11 +1,13 @@
 """Signals, a full disk and a second run."""
 
 import errno
+import resource
 import signal
 import sqlite3
 import subprocess
 import sys
 import threading
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -51,6 +53,25 @@ def test_a_full_disk_leaves_the_rows_so_far(cli, local, rows, monkeypatch):
         "No space left", "out.partial.csv"
     )
     assert len(Path("out.partial.csv").read_text().splitlines()) == 7 and not list(Path().glob("*.xlsx"))
+
+
+@pytest.mark.parametrize("room", [1_000, 9_000, None])
+def test_a_workbook_that_outgrows_the_disk_is_one_line_and_replaces_nothing(cli, local, room):
+    """With no `room` given, only the last bytes of the sheet do not fit."""
+    rows = write_questions(Path("rows.jsonl"), questions(30))
+    if room is None:
+        cli("predict", rows, "--out", "whole.xlsx", "--program", "prompt")
+        with zipfile.ZipFile("whole.xlsx") as whole:
+            room = whole.getinfo("xl/worksheets/sheet1.xml").file_size - 20
+    Path("out.xlsx").write_text("old")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
+    try:
+        outcome = cli("predict", rows, "--out", "out.xlsx", "--overwrite", "--program", "prompt")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert outcome.is_one_line_error("cannot write", "out.partial.csv")
+    assert Path("out.xlsx").read_text() == "old"
 
 
 def test_a_cache_that_breaks_in_a_run_is_one_line(cli, server, rows, monkeypatch):

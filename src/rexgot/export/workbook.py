@@ -1,8 +1,12 @@
 """Writing an xlsx sheet that Excel opens and a person can work in. Text is never written as a formula."""
 
+import errno
+import os
 import re
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -32,6 +36,7 @@ _TALLEST_HEADING = 220
 _TALLEST_ROW = 409
 # Only a reviewer has to read every word. Elsewhere one long dialogue should not fill the screen.
 _TALLEST_ROW_TO_SKIM = 8 * _LINE
+_SHEET_END = b"</worksheet>"
 _BAR_COLOUR = "9DBDEB"
 # What XML cannot hold, and an underscore that Excel would take for the start of an escape.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -137,7 +142,8 @@ class Workbook:
         lines = max(_lines(row.get(column.name), column) for column in self._columns)
         tallest = _TALLEST_ROW if self._has_ticks else _TALLEST_ROW_TO_SKIM
         self._sheet.row_dimensions[self._rows].height = min(_LINE * lines, tallest)
-        self._sheet.append([self._cell(row.get(column.name), column) for column in self._columns])
+        with self._on_disk():
+            self._sheet.append([self._cell(row.get(column.name), column) for column in self._columns])
         # The row is written, and its height would otherwise stay in memory.
         del self._sheet.row_dimensions[self._rows]
 
@@ -149,9 +155,24 @@ class Workbook:
             if column.tick:
                 letter = get_column_letter(number)
                 self._sheet.data_validations.append(_tick_rule(column, f"{letter}2:{letter}{max(self._rows, 2)}"))
-        if self._side_sheet:
-            self._add_side_sheet(self._side_sheet())
-        self._book.save(path)
+        with self._on_disk():
+            if self._side_sheet:
+                self._add_side_sheet(self._side_sheet())
+            self._book.save(path)
+        _check_whole(path)
+
+    @contextmanager
+    def _on_disk(self) -> Iterator[None]:
+        """Rows wait in a temporary file. If that cannot be written, the workbook is lost, and says so as `OSError`."""
+        try:
+            yield
+        except Exception as error:
+            self.closed = True
+            if isinstance(error, OSError) or not str(error).startswith("IO_"):
+                raise
+            # lxml gives only the name of the system's error, as in IO_ENOSPC.
+            number = getattr(errno, str(error).removeprefix("IO_"), errno.EIO)
+            raise OSError(number, os.strerror(number)) from None
 
     def _add_side_sheet(self, side: SideSheet) -> None:
         sheet = self._book.create_sheet(side.title)
@@ -214,6 +235,17 @@ class Workbook:
         cell = WriteOnlyCell(self._sheet, _fitted(str(value)))
         cell.data_type = "s"
         return cell
+
+
+def _check_whole(path: Path) -> None:
+    """lxml says nothing if the disk cannot take the last of a sheet, which is then saved cut short."""
+    with zipfile.ZipFile(path) as book:
+        for part in book.infolist():
+            if part.filename.startswith("xl/worksheets/sheet"):
+                with book.open(part) as sheet:
+                    sheet.seek(-len(_SHEET_END), os.SEEK_END)
+                    if sheet.read() != _SHEET_END:
+                        raise OSError(errno.ENOSPC, "the temporary folder is full")
 
 
 def _size_columns(sheet: Any, columns: Sequence[Column]) -> None:
