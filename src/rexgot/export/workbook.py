@@ -21,13 +21,12 @@ from openpyxl.utils import get_column_letter
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet.datavalidation import DataValidation
 
+from rexgot.data.long_cells import CELL_UNITS, CUT, units
 from rexgot.errors import InputError
 
-CELL_UNITS = 32_767
 _MOST_ROWS = 1_048_576
 _MOST_COLUMNS = 16_384
 _MOST_DIGITS = 15
-_CUT = " [cut]"
 _HOUR = timedelta(hours=1)
 # In points. Not every spreadsheet program fits a row to its text.
 _LINE = 15
@@ -107,11 +106,6 @@ def check_size(path: Path, rows: int, columns: int) -> None:
     for count, most, unit in ((rows, _MOST_ROWS - 1, "rows"), (columns, _MOST_COLUMNS, "columns")):
         if count > most and path.suffix.lower() == ".xlsx":
             raise InputError(f"{path}: a workbook holds {most:,} {unit}, not {count:,}; end the name with .csv")
-
-
-def units(text: str) -> int:
-    """The length as Excel counts it."""
-    return len(text.encode("utf-16-le")) // 2
 
 
 class Workbook:
@@ -304,7 +298,7 @@ def _fitted(text: str, room: int = CELL_UNITS) -> str:
     text = _UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
     if units(text) <= room:
         return text
-    return text.encode("utf-16-le")[: 2 * (room - len(_CUT))].decode("utf-16-le", errors="ignore") + _CUT
+    return text.encode("utf-16-le")[: 2 * (room - len(CUT))].decode("utf-16-le", errors="ignore") + CUT
 
 
 def _tick_rule(column: Column, cells: str) -> DataValidation:
