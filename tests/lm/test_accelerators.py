@@ -185,6 +185,17 @@ def test_fine_tuning_keeps_to_the_chosen_gpu_and_its_result_runs_on_the_cpu(fold
     assert on_gpu == pytest.approx(probabilities(tuned, on_cpu), abs=0.01)
 
 
+def test_an_entailment_model_gives_the_same_scores_on_a_gpu(benchmark):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.BertConfig(**sizes, initializer_range=0.5, id2label={0: "entailment", 1: "not_entailment"})
+    transformers.BertForSequenceClassification(config).save_pretrained("judge")
+    benchmark.sample_tokenizer().save_pretrained("judge")
+    expected = probabilities(rexgot.ReXGoT(), rexgot.load_lm("judge", precision="float32"))
+    with simulated_gpus(GB) as gpus:
+        assert probabilities(rexgot.ReXGoT(), rexgot.load_lm("judge")) == pytest.approx(expected, abs=1e-4)
+    assert gpus[0].reserved
+
+
 def test_each_process_of_accelerate_keeps_to_its_own_gpu(monkeypatch):
     monkeypatch.setenv("LOCAL_RANK", "1")
     with simulated_gpus(GB, GB):

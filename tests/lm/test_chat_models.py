@@ -116,15 +116,34 @@ def check_against_the_forward_pass(model):
     return runner
 
 
+@torch.inference_mode()
+def reads_a_prompt_once(model, runner):
+    read = []
+    model.register_forward_pre_hook(lambda _, __, named: read.append(named["input_ids"].numel()), with_kwargs=True)
+    runner.score([ScoreJob(PROMPT, ((30,), (31,), (32,)), ((7,), (8,)))])
+    return sum(read) < 2 * len(PROMPT)
+
+
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_each_architecture_scores_and_writes_as_its_forward_pass_does_and_reads_a_prompt_once(architecture):
     model = built(architecture)
-    runner = check_against_the_forward_pass(model)
-    read = []
-    model.register_forward_pre_hook(lambda _, __, named: read.append(named["input_ids"].numel()), with_kwargs=True)
-    with torch.inference_mode():
-        runner.score([ScoreJob(PROMPT, ((30,), (31,), (32,)), ((7,), (8,)))])
-    assert sum(read) < 2 * len(PROMPT)
+    assert reads_a_prompt_once(model, check_against_the_forward_pass(model))
+
+
+@pytest.mark.real_model
+def test_rounding_does_not_keep_a_real_model_from_reading_a_prompt_once():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16)
+    assert reads_a_prompt_once(model, CausalRunner(model))
+
+
+def test_a_recurrent_state_that_is_ignored_is_noticed_although_it_moves_the_scores_little(monkeypatch):
+    model = built("falcon_h1").bfloat16().requires_grad_(False)
+    assert reads_a_prompt_once(model, CausalRunner(model))
+    for layer in model.model.layers:
+        layer.mamba.out_proj.weight.mul_(0.1)
+    monkeypatch.setattr(transformers.Cache, "get_recurrent_state", lambda *_, **__: None)
+    assert not reads_a_prompt_once(model, CausalRunner(model))
 
 
 @pytest.mark.parametrize("fault", ["forgets", "raises"])

@@ -18,7 +18,8 @@ _TRIAL_PROMPT = tuple(range(10, 22))
 _TRIAL_ROWS = [(30, 31, 32), (40,)]
 # How far rounding may move the logits, as a share of their spread.
 _FLOAT32_TOLERANCE = 0.001
-_BFLOAT16_TOLERANCE = 0.05
+_BFLOAT16_TOLERANCE = 0.1
+_SPOILED_STATE = 1000.0
 
 
 class CausalRunner:
@@ -32,7 +33,7 @@ class CausalRunner:
         self._model = model
         with torch.inference_mode():
             expected = torch.cat(self._read_whole(_TRIAL_PROMPT, _TRIAL_ROWS, 1))
-            self._shares_prompts = self._gives(expected, self._trial_of_sharing)
+            self._shares_prompts = self._gives(expected, self._trial_of_sharing) and self._reads_its_state(expected)
             self._writes_in_batches = self._gives(expected, self._trial_of_batching)
 
     def score(self, jobs: Sequence[ScoreJob]) -> list[Tensor]:
@@ -123,6 +124,18 @@ class CausalRunner:
         logits, _ = self._step(tokens[:, -1:].flip(0), mask.flip(0), cache)
         return logits.flip(0)
 
+    def _reads_its_state(self, expected: Tensor) -> bool:
+        """Whether a recurrent state counts when several tokens follow. Ignoring it can look like rounding."""
+        cache = self._forward(self._pad([_TRIAL_PROMPT]), use_cache=True, logits_to_keep=1).cache
+        by_layer = [getattr(layer, "recurrent_states", {}) for layer in cache.layers]
+        states = [state for each in by_layer for state in each.values() if state is not None]
+        if not states:
+            return True
+        for state in states:
+            state.fill_(_SPOILED_STATE)
+        (spoiled,) = self._last_logits(_TRIAL_ROWS[:1], 1, len(_TRIAL_PROMPT), cache)
+        return not self._is_close(spoiled, expected[:1])
+
     def _gives(self, expected: Tensor, trial: Callable[[], Tensor]) -> bool:
         try:
             found = trial()
@@ -130,9 +143,12 @@ class CausalRunner:
             if hardware.is_out_of_memory(error):
                 raise
             return False
-        difference = (found.float() - expected.float()).std()
+        return self._is_close(found, expected)
+
+    def _is_close(self, found: Tensor, expected: Tensor) -> bool:
         tolerance = _FLOAT32_TOLERANCE if self._model.dtype == torch.float32 else _BFLOAT16_TOLERANCE
-        return bool(difference <= tolerance * expected.float().std())
+        differences = (found.float() - expected.float()).std(dim=-1)
+        return bool((differences <= tolerance * expected.float().std(dim=-1)).all())
 
     def _forward(self, tokens: Tensor, **inputs: Any) -> Any:
         with hardware.attention_kernels(self._model.device):
