@@ -3,6 +3,7 @@
 import importlib
 import random
 from datetime import timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
 import accelerate
@@ -12,6 +13,7 @@ import psutil
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 
 import rexgot
 from rexgot.errors import ModelError
@@ -19,6 +21,7 @@ from rexgot.lm.local import hardware
 from rexgot.lm.local.checkpoint import Checkpoint
 from rexgot.lm.local.jobs import GenerateJob, OptionsJob, ScoreJob
 from rexgot.lm.local.padded import PaddedSeq2Seq
+from rexgot.optimize import learning
 from rexgot.optimize.finetuning import finetune, memory
 from tests.conftest import ROOT
 from tests.fakes import question, questions
@@ -183,6 +186,24 @@ def test_fine_tuning_keeps_to_the_chosen_gpu_and_its_result_runs_on_the_cpu(fold
     assert gpus[1].reserved and not gpus[0].used
     on_cpu = rexgot.load_lm(folder, precision="float32")
     assert on_gpu == pytest.approx(probabilities(tuned, on_cpu), abs=0.01)
+
+
+def test_shots_teach_the_same_weights_on_the_cpu_and_on_the_chosen_gpu(folder, monkeypatch):
+    monkeypatch.setattr(learning, "_ERRORS", 1e9)
+
+    def taught(device):
+        lm = rexgot.load_lm(folder, device=device, precision="float32", cache=False)
+        with dspy.context(lm=lm):
+            program = rexgot.few_shot(rexgot.ReXGoT(), questions(8, patterns=("+-", "-+")), 4)
+        found = probabilities(program, lm)
+        weights = load_file(Path(program.lesson.weights.folder, "adapter_model.safetensors"))
+        return found, torch.cat([each.flatten() for name, each in sorted(weights.items()) if "lora_B" in name])
+
+    expected, on_cpu = taught("cpu")
+    with simulated_gpus(GB, 4 * GB) as gpus:
+        found, on_gpu = taught("cuda:1")
+    assert gpus[1].reserved and not gpus[0].used
+    assert torch.cosine_similarity(on_gpu, on_cpu, dim=0) > 0.99 and found == pytest.approx(expected, abs=0.01)
 
 
 def test_an_entailment_model_gives_the_same_scores_on_a_gpu(benchmark):

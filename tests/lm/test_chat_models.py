@@ -14,11 +14,13 @@ from transformers.models.auto import tokenization_auto
 import rexgot
 from rexgot.errors import ModelError, QuestionError
 from rexgot.lm.backends import Choice, backend_of
+from rexgot.lm.local import engine
 from rexgot.lm.local.causal import CausalRunner
 from rexgot.lm.local.chat_template import ChatTemplate
 from rexgot.lm.local.jobs import GenerateJob, ScoreJob
 from rexgot.lm.local.tokens import Vocabulary
 from tests.fakes import question
+from tests.lm.test_pickling import in_a_forked_child
 from tests.simulated_gpus import simulated_gpus
 
 WORDS = ["<pad>", "<end>", "<unk>", "yes", "no", "Yes", "No", "user", "assistant", ":", "Is", "it", "so", "tea", "late"]
@@ -264,6 +266,14 @@ def test_a_model_that_cannot_run_is_refused_at_load_with_its_own_error(monkeypat
     monkeypatch.setattr(transformers.LlamaForCausalLM, "forward", forward)
     with pytest.raises(ModelError, match="RuntimeError: no kernel image is available"):
         lm.engine.load()
+
+
+def test_a_child_that_is_forked_while_a_model_loads_can_load_its_own():
+    model = built("llama")
+    folder = saved(model)
+    with engine._loading:
+        found = in_a_forked_child(lambda: scores(folder).tolist())
+    torch.testing.assert_close(torch.tensor(found), expected_scores(model), atol=1e-3, rtol=0)
 
 
 def test_added_control_tokens_stay_text_and_added_words_stay_whole():

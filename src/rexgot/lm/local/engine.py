@@ -20,6 +20,7 @@ from rexgot.lm.local.jobs import GenerateJob, Job, Tokens
 from rexgot.lm.local.origins import origin_of
 from rexgot.lm.local.tokens import Vocabulary
 from rexgot.question import digest
+from rexgot.threads import after_fork
 
 # Raise this when a change here alters outputs, so that cached ones are not reused.
 _ENGINE_VERSION = 2
@@ -30,6 +31,14 @@ _TOKENS_PER_QUESTION = 80
 _DEFAULT_MAX_TOKENS = 128
 
 _loading = threading.Lock()
+
+
+def _renew_lock() -> None:
+    global _loading
+    _loading = threading.Lock()
+
+
+after_fork(_renew_lock)
 
 
 class LocalEngine(ABC):
