@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import pytest
 import torch
-from accelerate.state import AcceleratorState
+from accelerate.state import AcceleratorState, PartialState
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
@@ -51,6 +51,8 @@ class AttentionCall:
 
 
 def device_of(tensor):
+    if tensor.is_mkldnn:
+        return CPU
     return getattr(tensor.untyped_storage(), "gpu", None) or tensor.device
 
 
@@ -196,6 +198,7 @@ def simulated_gpus(*sizes, bfloat16=False):
             patch.setattr(torch.cuda, name, function)
         patch.setattr(threading.Thread, "run", run_with_gpus)
         patch.setattr(torch, "autocast", lambda device_type, *rest, **named: autocast("cpu", *rest, **named))
+        patch.setattr(PartialState, "default_device", torch.device("cuda"))
         # Accelerate chooses one device for the whole process.
         AcceleratorState._reset_state(reset_partial_state=True)
         try:
