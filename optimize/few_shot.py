@@ -17,6 +17,7 @@ from rexgot.optimize.learning import Learner
 from rexgot.optimize.rule.fitter import RuleFitter
 from rexgot.optimize.rule.labelled import labelled_rows
 from rexgot.outputs import write_atomically
+from rexgot.programs.decision.priors import Metric
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.lesson import IN_PROGRESS, LabelledProgress, Lesson, what_shots_teach
 from rexgot.programs.program import Program
@@ -105,7 +106,7 @@ def _fitter(program: Program) -> RuleFitter:
     if base := program.settings.rule:
         return RuleFitter(base.metric, count_prior=True, base=base)
     priors = (weights.prior for weights in program.asker().profile.calibration.step_weights.values())
-    metric = next((prior.metric for prior in priors), "em")
+    metric: Metric = next((prior.metric for prior in priors), "em")
     return RuleFitter(metric, count_prior=True, encoder=DEFAULT_ENCODER)
 
 
