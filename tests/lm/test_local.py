@@ -177,7 +177,9 @@ def test_written_reasoning_runs_on_the_real_model(flan):
         run = rexgot.evaluate(rexgot.ReXGoT(reasoning="written", paths=3), rexgot.load_data("sample", limit=1))
     voting = [path for record in run.records if record.graph for path in record.graph.paths if not path.error]
     assert [step.name for step in voting[0].steps] == ["exclude", "analyse", "combine"]
-    assert len(voting) == 3 and all(node.evidence is not None for step in voting[0].steps for node in step.nodes)
+    assert len(voting) == 3 and all(node.evidence is not None for node in voting[0].steps[0].nodes)
+    # The later steps leave out the options that are settled.
+    assert all(any(node and node.evidence is not None for node in step.nodes) for step in voting[0].steps)
 
 
 def test_26_options_and_a_prompt_over_512_tokens_are_answered(flan):
