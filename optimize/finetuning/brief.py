@@ -15,7 +15,7 @@ from rexgot.optimize.finetuning.batches import Batches
 from rexgot.optimize.finetuning.memory import check_memory
 from rexgot.optimize.finetuning.recipe import Recipe, starting_weights
 from rexgot.optimize.finetuning.trainable import TrainableModel
-from rexgot.optimize.finetuning.trainer import Trainer
+from rexgot.optimize.finetuning.trainer import Trainer, keeps_to_cpu
 from rexgot.outputs import unwritable
 from rexgot.programs.program import Program
 from rexgot.question import Question
@@ -48,7 +48,7 @@ def trained_briefly(
     )
     trainable = TrainableModel(engine, recipe, own or starting_weights(program))
     rate = recipe.learning_rate_for(engine.checkpoint.config)
-    Trainer(trainable, Accelerator(cpu=engine.device == "cpu"), rate, None).train(batches, [], 0, progress)
+    Trainer(trainable, Accelerator(cpu=keeps_to_cpu(engine.device)), rate, None).train(batches, [], 0, progress)
     folder = _saved(trainable, parent)
     if own:
         return own.model_copy(update={"folder": str(folder), "checksum": folder.name})

@@ -30,7 +30,7 @@ from rexgot.optimize.finetuning.recipe import Recipe, starting_weights, trainabl
 from rexgot.optimize.finetuning.record import TRAINING_FILE, TrainingRecord, resumed
 from rexgot.optimize.finetuning.teacher import ANSWERS_FILE, Teacher
 from rexgot.optimize.finetuning.trainable import TrainableModel
-from rexgot.optimize.finetuning.trainer import Trainer
+from rexgot.optimize.finetuning.trainer import Trainer, keeps_to_cpu
 from rexgot.optimize.rule.cross_validation import learn_rule
 from rexgot.optimize.rule.fitter import RuleFitter
 from rexgot.optimize.rule.labelled import Labelled, labelled_rows
@@ -95,7 +95,7 @@ def finetune(
     job = _Finetuning(program, trainset, draft, validated("finetune", Recipe, recipe), teacher)
     # The other processes wait while the first asks the teacher and fits the rule.
     patience = InitProcessGroupKwargs(timeout=_LONGEST_WAIT)
-    accelerator = Accelerator(cpu=engine.device == "cpu", kwargs_handlers=[patience])
+    accelerator = Accelerator(cpu=keeps_to_cpu(engine.device), kwargs_handlers=[patience])
     main = accelerator.is_main_process
     report = progress if progress and main else lambda *_: None
     with locked(job.folder) if main else nullcontext():

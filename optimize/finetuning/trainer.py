@@ -8,6 +8,7 @@ from statistics import fmean
 
 import torch
 from accelerate import Accelerator
+from accelerate.state import is_initialized
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -24,6 +25,11 @@ _PATIENCE = 3
 _WARMUP_SHARE = 0.05
 _LARGEST_GRADIENT = 1.0
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+
+
+def keeps_to_cpu(device: str) -> bool:
+    """Accelerate's `cpu` argument. It refuses a change within a process, and `Trainer` does not use its device."""
+    return device == "cpu" and not is_initialized()
 
 
 def _steps_in(examples: Sequence[EncodedExample]) -> float:

@@ -199,9 +199,9 @@ def test_shots_teach_the_same_weights_on_the_cpu_and_on_the_chosen_gpu(folder, m
         weights = load_file(Path(program.lesson.weights.folder, "adapter_model.safetensors"))
         return found, torch.cat([each.flatten() for name, each in sorted(weights.items()) if "lora_B" in name])
 
-    expected, on_cpu = taught("cpu")
     with simulated_gpus(GB, 4 * GB) as gpus:
         found, on_gpu = taught("cuda:1")
+        expected, on_cpu = taught("cpu")
     assert gpus[1].reserved and not gpus[0].used
     assert torch.cosine_similarity(on_gpu, on_cpu, dim=0) > 0.99 and found == pytest.approx(expected, abs=0.01)
 
