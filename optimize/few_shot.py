@@ -14,9 +14,11 @@ from rexgot.inference.records import answer_all, answered
 from rexgot.lm.embedding import DEFAULT_ENCODER
 from rexgot.lm.usage import Meter
 from rexgot.optimize.learning import Learner
+from rexgot.optimize.reasoned import reasoned_demonstrations
 from rexgot.optimize.rule.fitter import RuleFitter
 from rexgot.optimize.rule.labelled import labelled_rows
 from rexgot.outputs import write_atomically
+from rexgot.programs.asking.demonstrations import Demo
 from rexgot.programs.decision.priors import Metric
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.lesson import IN_PROGRESS, LabelledProgress, Lesson, what_shots_teach
@@ -83,21 +85,26 @@ def _cached(file: Path) -> Lesson | None:
 def _learned(program: Program, shots: Sequence[Question], key: str, progress: LabelledProgress) -> Lesson:
     assert program.origin
     learn = what_shots_teach(program)
-    pupil = _only_prompted(program)
     with Meter().running() as meter:
+        demos = reasoned_demonstrations(program, shots) if "prompt" in learn else {}
+        if learn == {"prompt"}:
+            return Lesson(key=key, demos=demos, usage=meter.usage)
+        pupil = _only_prompted(program, demos)
         if program.origin.plain_rule:
-            return Lesson(key=key, rule=_plain_rule(pupil, shots), usage=meter.usage)
+            return Lesson(key=key, rule=_plain_rule(pupil, shots), demos=demos, usage=meter.usage)
         learner = Learner(learn, _fitter(pupil), program.settings.seed, progress)
         taught = learner.taught(pupil, shots)
     failed = [record.error for record in taught.held_out.records if record.error]
     notes = [f"{len(failed)} of the shots taught the rule nothing: {failed[0]}"] if failed else []
-    return Lesson(key=key, rule=taught.rule, weights=taught.weights, usage=meter.usage, notes=learner.notes + notes)
+    return Lesson(
+        key=key, rule=taught.rule, weights=taught.weights, demos=demos, usage=meter.usage, notes=learner.notes + notes
+    )
 
 
-def _only_prompted(program: Program) -> Program:
+def _only_prompted(program: Program, demos: dict[str, list[Demo]]) -> Program:
     """A copy whose prompts are the program's own, and which learns nothing more."""
     pupil = program.deepcopy()
-    pupil.lesson = Lesson(key=IN_PROGRESS)
+    pupil.lesson = Lesson(key=IN_PROGRESS, demos=demos)
     return pupil
 
 

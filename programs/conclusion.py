@@ -1,6 +1,6 @@
 """From a step's evidence to what it returns: verdicts that carry the trail on, and its part of the graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ import dspy
 from rexgot.lm.transcript import transcribing
 from rexgot.programs.asking.askers import ScoredThenReason
 from rexgot.programs.asking.call import Call
+from rexgot.programs.asking.framing import is_batched, letters_of
+from rexgot.programs.asking.lettering import Reasons, split_reasons
 from rexgot.programs.asking.reasons import reasons_for
 from rexgot.programs.evidence import Evidence, EvidenceByOption
 from rexgot.programs.graph import Node, StepResult
@@ -33,7 +35,7 @@ def concluded(call: Call, examination: Examination, exchanges: list[tuple[str, s
     right = examination.judge(standing)
     nodes: list[Node | None] = [None] * len(right)
     for index, readings in evidence.items():
-        nodes[index] = _node(readings, right[index], standing.probabilities[index], call.form.per_option)
+        nodes[index] = _node(call, index, readings, right[index], standing.probabilities[index])
     if isinstance(call.asker, ScoredThenReason):
         # To keep an option is not yet to say that it is right, so only its exclusion needs a reason.
         verdicts = {index: right[index] for index in every if not (examination.only_excludes and right[index])}
@@ -43,12 +45,13 @@ def concluded(call: Call, examination: Examination, exchanges: list[tuple[str, s
         for index, own in reasons.items():
             node = nodes[index] or Node(right=right[index], probability=standing.probabilities[index])
             nodes[index] = node.model_copy(update={"reason": own})
-    reason = "" if call.form.per_option else _reason_for_list(evidence)
-    result = StepResult(name=call.name, nodes=nodes, reason=reason, calls=exchanges)
+    written_for_lists = [readings[0].reason for readings in evidence.values() if _is_of_list(call, readings[0])]
+    shared = _each_once(_taken_apart(call, text).shared for text in written_for_lists)
+    result = StepResult(name=call.name, nodes=nodes, reason=shared, calls=exchanges)
     steps = call.earlier.steps if call.earlier else ()
     skipped = call.earlier.skipped if call.earlier else ()
     trail = Trail(call.question.options, right, standing, every, (*steps, result), skipped)
-    return dspy.Prediction(verdicts=trail.verdicts(_reasons(result, right)), reason=reason)
+    return dspy.Prediction(verdicts=trail.verdicts(_reasons(call, result, right)), reason=_each_once(written_for_lists))
 
 
 def passed_on(call: Call) -> dspy.Prediction:
@@ -70,29 +73,55 @@ def _standing(call: Call, new: EvidenceByOption) -> tuple[Standing, EvidenceByOp
     return call.asker.standing(call.question, new, in_play, call.path.settings), every
 
 
-def _node(readings: Sequence[Evidence], right: bool, probability: float, with_reason: bool) -> Node:
+def _node(call: Call, index: int, readings: Sequence[Evidence], right: bool, probability: float) -> Node:
     agreeing = next((reading for reading in readings if reading.right == right), readings[0])
     log_odds = [reading.log_odds for reading in readings if reading.log_odds is not None]
     return Node(
         right=right,
         probability=probability,
         evidence=fmean(log_odds) if log_odds else None,
-        reason=agreeing.reason if with_reason else "",
+        reason=_own_reason(call, index, agreeing),
         cut=agreeing.cut,
         carried=all(reading.carried for reading in readings),
         turns=agreeing.window.span if agreeing.window else None,
     )
 
 
-def _reason_for_list(evidence: EvidenceByOption) -> str:
-    """Each list's reason, once."""
-    return " ".join(dict.fromkeys(readings[0].reason for readings in evidence.values())).strip()
+def _is_of_list(call: Call, reading: Evidence) -> bool:
+    """Whether its reason was written about several options at once, and cannot be taken for each one's own."""
+    if reading.carried:
+        return False
+    return not call.form.per_option or (is_batched(call) and call.template.by_letter)
 
 
-def _reasons(result: StepResult, right: Sequence[bool]) -> list[str]:
-    """A reason for the whole list is passed on once, with the first option that it rejects."""
+def _taken_apart(call: Call, reason: str) -> Reasons:
+    """Only a step that was asked for a line about each option is read so."""
+    has_lines = call.template.by_letter and (call.form.naming_wrong or call.form.per_option)
+    return split_reasons(reason, letters_of(call)) if has_lines else Reasons({}, reason)
+
+
+def _own_reason(call: Call, index: int, reading: Evidence) -> str:
+    if not _is_of_list(call, reading):
+        return reading.reason
+    return _taken_apart(call, reading.reason).by_letter.get(letters_of(call)[index], "")
+
+
+def _each_once(reasons: Iterable[str]) -> str:
+    return " ".join(dict.fromkeys(reasons)).strip()
+
+
+def _reasons(call: Call, result: StepResult, right: Sequence[bool]) -> list[str]:
+    """What the verdicts carry. A reason for the whole list stands for each option that has none of its own."""
     reasons = [node.reason if node else "" for node in result.nodes]
-    if result.reason:
+    if not result.reason:
+        return reasons
+    if not call.template.by_letter:
+        # These templates show every verdict's reason, so it is passed on once.
         first_rejected = next((index for index, each in enumerate(right) if not each), 0)
         reasons[first_rejected] = result.reason
+        return reasons
+    for index, node in enumerate(result.nodes):
+        was_only_kept = call.form.naming_wrong and right[index]
+        if node and not node.reason and not was_only_kept:
+            reasons[index] = result.reason
     return reasons

@@ -13,6 +13,7 @@ from rexgot.lm.backends import backend_of
 from rexgot.lm.usage import Usage
 from rexgot.lm.weights import Weights
 from rexgot.programs.asking.call import ShownShots
+from rexgot.programs.asking.demonstrations import Demo, reasoning_steps
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.settings import Learnable, Settings, StepSettings
 from rexgot.question import Question, as_questions, digest, fingerprint
@@ -30,12 +31,14 @@ _progress: ContextVar[LabelledProgress] = ContextVar("rexgot_lesson_progress", d
 class Lesson(BaseModel):
     """`key` is a hash of all that it depends on, and `usage` is what learning it took.
 
+    `demos` are the shots as each step shows them, with reasons.
     `notes` say why something that could have been learned was not.
     """
 
     key: str
     rule: DecisionRule | None = None
     weights: Weights | None = None
+    demos: dict[str, list[Demo]] = {}
     usage: Usage = Usage()
     notes: list[str] = []
 
@@ -84,6 +87,12 @@ def what_shots_teach(program: Any) -> set[Learnable]:
     if shown == {0} and not origin.plain_rule and can_train(program):
         taught.add("weights")
     return taught
+
+
+def needs_lesson(program: Any) -> bool:
+    """Shots that only go into the prompts need none, unless those show reasons."""
+    taught = what_shots_teach(program)
+    return bool(reasoning_steps(program)) if taught == {"prompt"} else bool(taught)
 
 
 def shown_shots(program: Any) -> ShownShots:

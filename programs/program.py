@@ -19,12 +19,14 @@ from rexgot.lm.usage import Meter, warn
 from rexgot.programs import paths as drawing
 from rexgot.programs.asking.askers import Asker
 from rexgot.programs.asking.call import PathContext, current_path
+from rexgot.programs.asking.demonstrations import showing
+from rexgot.programs.asking.framing import lettered_as_in
 from rexgot.programs.asking.profile import Plan
 from rexgot.programs.attribution import turn_effects
 from rexgot.programs.explanation import explained
 from rexgot.programs.graph import Graph, Path
 from rexgot.programs.language_check import check_language
-from rexgot.programs.lesson import Lesson, current_lesson, shown_shots, what_shots_teach
+from rexgot.programs.lesson import Lesson, current_lesson, needs_lesson, shown_shots
 from rexgot.programs.outcome import decided_graph
 from rexgot.programs.saving import ProgramFile, Tuning
 from rexgot.programs.settings import Origin, Settings
@@ -55,7 +57,6 @@ class Program(BlockingForward, dspy.Module):
         self.lesson: Lesson | None = None
 
     def __call__(self, *arguments: Any, **named: Any) -> dspy.Prediction:
-        self.learn()
         with self.answering() as meter:
             return _warned(super().__call__(*arguments, **self._with_task(arguments, named)), meter)
 
@@ -77,7 +78,8 @@ class Program(BlockingForward, dspy.Module):
             shots=shown_shots(self),
             stand_in=stand_in,
         )
-        return drawing.sample_paths(reason, question, start)
+        with lettered_as_in(question):
+            return drawing.sample_paths(reason, question, start)
 
     def vote(self, question: Question, paths: list[Path], explain: bool) -> dspy.Prediction:
         """Count the paths' vote, and decide."""
@@ -110,7 +112,7 @@ class Program(BlockingForward, dspy.Module):
 
     def learn(self) -> Lesson | None:
         """What the shots teach on the models that are set now. It is learned again if anything has changed."""
-        if not what_shots_teach(self) - {"prompt"} or current_path().stand_in:
+        if current_path().stand_in or not needs_lesson(self):
             return None
         return current_lesson(self)
 
@@ -132,7 +134,9 @@ class Program(BlockingForward, dspy.Module):
         # Any callback slows every DSPy call down, so ours is there only if a plain model may be asked.
         is_built_in = type(self.module).__module__.startswith("rexgot.")
         counted = is_built_in and all(isinstance(each.lm or dspy.settings.lm, NamedLM) for each in self.predictors())
+        lesson = self.learn()
         with (
+            showing(lesson.demos if lesson else {}),
             Meter().running() as meter,
             nullcontext() if counted else counting_plain_models(),
             sharing_choices(),

@@ -73,7 +73,9 @@ class Asker:
         """What the step's sample of this number reads."""
         raise NotImplementedError
 
-    def adapter(self, backend: Backend, template: Template, options: Sequence[str]) -> dspy.Adapter:
+    def adapter(
+        self, backend: Backend, template: Template, options: Sequence[str], letters: Sequence[str]
+    ) -> dspy.Adapter:
         raise NotImplementedError
 
     def standing(
@@ -101,10 +103,12 @@ class Written(Asker):
         assert self.templates.written
         return [Sample(number, self.templates.written)]
 
-    def adapter(self, backend: Backend, template: Template, options: Sequence[str]) -> dspy.Adapter:
+    def adapter(
+        self, backend: Backend, template: Template, options: Sequence[str], letters: Sequence[str]
+    ) -> dspy.Adapter:
         assert isinstance(template, Prose)
         ours = TypedAdapter if self.profile.typed else ProseAdapter
-        return _usable_adapter(self.profile) or ours(backend, template, self.wording, options)
+        return _usable_adapter(self.profile) or ours(backend, template, self.wording, options, letters)
 
     def standing(
         self, question: Question, new: EvidenceByOption, every: EvidenceByOption, settings: Settings
@@ -141,10 +145,12 @@ class Scored(Asker):
         rotation, place = divmod(number, len(schedule))
         return [Sample(number, self.templates.named(name), rotation) for name in schedule[place]]
 
-    def adapter(self, backend: Backend, template: Template, options: Sequence[str]) -> dspy.Adapter:
+    def adapter(
+        self, backend: Backend, template: Template, options: Sequence[str], letters: Sequence[str]
+    ) -> dspy.Adapter:
         if callers_adapter():
             usage.warn("scored reasoning reads logits through its own adapter, and not the one that was set")
-        return scorer_for(backend, template, self.wording, options)
+        return scorer_for(backend, template, self.wording, options, letters)
 
     def standing(
         self, question: Question, new: EvidenceByOption, every: EvidenceByOption, settings: Settings

@@ -66,7 +66,8 @@ class _Values:
     def labelled(self, name: str) -> str:
         """An input, after its name and description."""
         value = self.given[name]
-        text = _describe_by_text(_verdicts(value)) if name in verdict_inputs(self.signature) else as_prose(value)
+        are_verdicts = name in verdict_inputs(self.signature) and not isinstance(value, str)
+        text = _describe_by_text(_verdicts(value)) if are_verdicts else as_prose(value)
         return f"{describe_field(self.signature, name)}: {text}"
 
     def all_inputs(self) -> str:
@@ -99,12 +100,17 @@ class _Values:
         return quoted if count else f'About "{self.target}": {question}'
 
     def listed(self, pattern: str, separator: str = "\n") -> str:
+        form = form_of(self.signature)
+        letters = form.lettered_as(self.inputs).letters if form else LETTERS
         options = enumerate(map(self.template.shown, options_in(self.inputs)))
-        return separator.join(pattern.format(letter=LETTERS[at], number=at, text=text) for at, text in options)
+        return separator.join(pattern.format(letter=letters[at], number=at, text=text) for at, text in options)
 
-    def paragraph(self, name: str, describe: Callable[[Sequence[Verdict]], str]) -> str:
+    def paragraph(self, name: str, heading: str, describe: Callable[[Sequence[Verdict]], str]) -> str:
+        """Verdicts that were put into lines already go under the `heading`."""
         verdicts = self.inputs.get(name)
-        return describe(_verdicts(verdicts)) + "\n" if verdicts else ""
+        if not verdicts:
+            return ""
+        return f"{heading}\n{verdicts}\n" if isinstance(verdicts, str) else describe(_verdicts(verdicts)) + "\n"
 
 
 def _verdicts(given: Sequence[Any]) -> list[Verdict]:
@@ -144,6 +150,6 @@ _DERIVED: dict[str, Callable[[_Values], str]] = {
     "numbered_options": lambda values: values.listed("({number}) {text}", separator=" "),
     "option_texts": lambda values: values.listed("- {text}"),
     "rationale": lambda values: values.inputs.get("rationale", ""),
-    "exclusions": lambda values: values.paragraph("exclusions", _describe_exclusions),
-    "analysis": lambda values: values.paragraph("analysis", _describe_analysis),
+    "exclusions": lambda values: values.paragraph("exclusions", "Excluded so far:", _describe_exclusions),
+    "analysis": lambda values: values.paragraph("analysis", "Analysis:", _describe_analysis),
 }

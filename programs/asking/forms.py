@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, get_origin
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, get_origin
 
 import dspy
 
@@ -18,23 +18,30 @@ Kind = Literal["yes/no", "letters", "numbers", "texts"]
 class Form:
     """`field` is the output that holds the verdicts. `naming_wrong` says that it lists the wrong options.
 
-    `options_by_name` says that the `options` input is a dict, and not a list.
+    `options_by_name` says that the `options` input is a dict, and not a list. `letters` are those of the options that
+    are shown, in order.
     """
 
     field: str
     kind: Kind
     naming_wrong: bool = False
     options_by_name: bool = True
+    letters: Sequence[str] = LETTERS
 
     @property
     def per_option(self) -> bool:
         return self.kind == "yes/no"
 
+    def lettered_as(self, fields: Mapping[str, Any]) -> Self:
+        """The form of a demonstration or a request, whose `options` may have any letters."""
+        options = fields.get("options")
+        return replace(self, letters=list(options)) if isinstance(options, Mapping) and self.kind != "numbers" else self
+
     def names(self, options: Sequence[str]) -> list[Any]:
         """What the output calls each option."""
         if self.kind == "texts":
             return list(options)
-        return list(range(len(options)) if self.kind == "numbers" else LETTERS[: len(options)])
+        return list(range(len(options)) if self.kind == "numbers" else self.letters[: len(options)])
 
     def as_input(self, options: Sequence[str]) -> Any:
         return dict(zip(self.names(options), options, strict=True)) if self.options_by_name else list(options)
@@ -62,7 +69,7 @@ class Form:
         if self.per_option:
             right = replies.read_yes_no(reply)
             return None if right is None else [right]
-        names: Sequence[str] = LETTERS[: len(options)]
+        names = self.letters[: len(options)]
         if self.kind == "numbers":
             names = [str(number) for number in self.names(options)]
             # MCCI's checkpoint parts its answers with a backslash and n, of which its tokenizer keeps the n.

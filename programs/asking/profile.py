@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from rexgot.errors import InputError, ModelError
 from rexgot.lm.weights import Weights
-from rexgot.programs.asking.templates import ReasonTemplates, StepTemplates
+from rexgot.programs.asking.templates import Prose, ReasonTemplates, StepTemplates
 from rexgot.programs.decision.calibration import Calibration
 from rexgot.programs.settings import Effort
 from rexgot.storage import validated
@@ -37,9 +37,12 @@ class Profile(BaseModel):
         steps: The templates of the built-in steps, by name.
         own_steps: Those that ask any other signature, about one option or about a list.
         reasons: Those that give a reason for a verdict which was scored.
+        demonstration_reason: Under this the model writes a reason for a demonstration, given the verdict. Without it,
+            labelled questions are shown as they are.
         plans: What each effort means, for each way of asking.
         longest_list: A scored step shows more options than this in several lists.
-        options_per_call: Of a longer list than that, a written yes-or-no step judges this many at once.
+        longest_unbatched: Of more options than this, a written yes-or-no step judges several in one request.
+        options_per_call: How many those are, at most.
         window_tokens: A longer dialogue is read in several windows, even if the model could take it whole.
         deciding_turns: How many turns of a window are tried as the one that decides it, and how many later ones as
             taking it back. With none, no turn can take back one in another window.
@@ -55,8 +58,10 @@ class Profile(BaseModel):
     steps: dict[str, StepTemplates]
     own_steps: dict[Literal["per_option", "list"], StepTemplates] = {}
     reasons: ReasonTemplates | None = None
+    demonstration_reason: Prose | None = None
     plans: dict[Literal["scored", "score_then_reason", "rationale_then_score", "written"], dict[Effort, Plan]]
     longest_list: int
+    longest_unbatched: int = 12
     options_per_call: int | None = None
     window_tokens: int | None = None
     deciding_turns: int = 0

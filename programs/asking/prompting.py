@@ -1,16 +1,20 @@
 """What the DSPy adapters that fill a template share: turning a signature and its demonstrations into a prompt."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import dspy
 from dspy.adapters import Prompt
+from dspy.utils.exceptions import AdapterParseError
 
 from rexgot.lm.adapter import Fields, SamplingAdapter, Signature, fitting_prompt, own_instructions
 from rexgot.lm.backends import Backend
+from rexgot.programs.asking import replies
 from rexgot.programs.asking.filling import fill
 from rexgot.programs.asking.forms import Form, form_of, options_in
 from rexgot.programs.asking.templates import Template
+from rexgot.question import LETTERS
 
 TemplateKind = TypeVar("TemplateKind", bound=Template)
 
@@ -33,14 +37,40 @@ class Wording(NamedTuple):
 
 
 class TemplateAdapter(SamplingAdapter, dspy.Adapter, Generic[TemplateKind]):
-    """Asks `template` about `options`."""
+    """Asks `template` about `options`, which have these `letters`."""
 
-    def __init__(self, backend: Backend, template: TemplateKind, wording: Wording, options: Sequence[str]) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        template: TemplateKind,
+        wording: Wording,
+        options: Sequence[str],
+        letters: Sequence[str] = LETTERS,
+    ) -> None:
         super().__init__()
         self.backend = backend
         self.template = template
         self.wording = wording
         self.options = options
+        self.letters = letters
+
+    def form(self, signature: Signature) -> Form | None:
+        form = form_of(signature)
+        return form and replace(form, letters=self.letters)
+
+    def reason_in(self, reply: str) -> str:
+        return replies.reason_in(replies.without_thinking(reply), keep_lines=self.template.by_letter)
+
+    def read_reply(self, signature: Signature, reply: str, asked: Form | None = None) -> Fields:
+        """The typed outputs that a reply in prose states. `asked` is its form, if not the signature's."""
+        reply = replies.without_thinking(reply)
+        outputs = with_reason(signature, self.reason_in(reply))
+        form = self.form(signature)
+        if form is None:
+            return outputs
+        if (right := (asked or form).read(reply, self.options)) is None:
+            raise AdapterParseError("rexgot", signature, reply)
+        return outputs | {form.field: form.as_output(self.options, right)}
 
     def format(self, signature: Signature, demos: list[Any], inputs: Fields) -> Prompt:
         request = fill(self.template, signature, inputs)
@@ -57,8 +87,9 @@ class TemplateAdapter(SamplingAdapter, dspy.Adapter, Generic[TemplateKind]):
         if form is None:
             return
         for demo in demos:
-            right = form.verdicts(demo.get(form.field), options_in(demo))
-            reply = self.reply(form, demo, right) if right else ""
+            own = form.lettered_as(demo)
+            right = own.verdicts(demo.get(form.field), options_in(demo))
+            reply = self.reply(own, demo, right) if right else ""
             if reply:
                 yield fill(self.template, signature, demo), reply
 

@@ -94,11 +94,13 @@ def match_texts(reply: str, options: Sequence[str]) -> set[int] | None:
     return matched or None
 
 
-def reason_in(reply: str) -> str:
+def reason_in(reply: str, keep_lines: bool = False) -> str:
     """The reply without its closing verdict; empty if it is nothing but a verdict."""
     markers = list(_VERDICT_WORDS.finditer(reply))
     # A marker in the first third opens the reply, and the reason follows it.
     if markers and markers[-1].start() > len(reply) // 3:
         reply = re.sub(r"(?:\b(?:so|therefore|thus|the|final)\b[\s,]*)+$", "", reply[: markers[-1].start()], flags=re.I)
     words = [word for word in _words(_VERDICT_WORDS.sub("", reply)) if len(word) > 1 and word != "and"]
-    return " ".join(reply.split()) if len(words) > 3 or any(len(word) > 4 for word in words) else ""
+    if len(words) <= 3 and all(len(word) <= 4 for word in words):
+        return ""
+    return reply.strip() if keep_lines else " ".join(reply.split())

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import dspy
+from dspy.predict.predict import serialize_object
 from dspy.utils.exceptions import AdapterParseError
 
 from rexgot.dialogue import one_line
@@ -13,16 +14,16 @@ from rexgot.errors import QuestionError
 from rexgot.lm.adapter import Fields, Signature
 from rexgot.lm.backends import Backend, backend_of, text_of
 from rexgot.lm.model import seed_of
+from rexgot.lm.transcript import remarking
 from rexgot.programs import windows
 from rexgot.programs.asking.askers import Sample
 from rexgot.programs.asking.call import Call
-from rexgot.programs.asking.demonstrations import nearest, step_demos
-from rexgot.programs.asking.forms import Form, form_of
-from rexgot.programs.asking.templates import OnePass, Template
+from rexgot.programs.asking.forms import Form
+from rexgot.programs.asking.framing import Framing, is_batched
+from rexgot.programs.asking.templates import OnePass
 from rexgot.programs.evidence import Evidence, Source
 from rexgot.programs.graph import StepResult
 from rexgot.programs.windows import Window
-from rexgot.signatures import Verdict, for_several
 from rexgot.threads import fan_out
 
 # Room for a dialogue is a multiple of this, so that options of unequal length get the same windows.
@@ -45,6 +46,7 @@ class Request:
     Attributes:
         shown: The texts of the options that the prompt may show.
         judged: The texts of those that it asks about, by their index in the question.
+        key: For the transcript, if the prompt names the options otherwise than the question does.
     """
 
     source: Source
@@ -60,14 +62,27 @@ class Request:
     demos: list[Any]
     inputs: Fields
     config: Fields
+    key: str = ""
+
+    @property
+    def wants_lines(self) -> bool:
+        """Whether the reply's reason has a line for each option that it speaks of."""
+        is_batch = self.source.per_option and not self.form.per_option
+        return self.sample.template.by_letter and (self.form.naming_wrong or is_batch)
 
     def send(self) -> dspy.Prediction:
         arguments = {"lm": self.lm, "signature": self.signature, "demos": self.demos, "config": self.config}
         try:
-            with dspy.context(adapter=self.adapter):
+            with dspy.context(adapter=self.adapter), remarking(self.key):
                 return self.predict(**self.inputs, **arguments)
         except AdapterParseError as error:
             raise UnparsedReplyError(error.lm_response) from None
+
+    def as_demo(self, reply: dspy.Prediction) -> Fields:
+        """It names its dialogue even if the signature does not, so that it is never shown for that one."""
+        outputs = {name: reply[name] for name in self.signature.output_fields if reply.get(name) is not None}
+        demo: Fields = serialize_object({"dialogue": list(self.window.turns)} | self.inputs | outputs)
+        return demo
 
     def evidence_in(self, reply: dspy.Prediction) -> dict[int, list[Evidence]]:
         """For each judged option, what each of the reply's completions says."""
@@ -105,9 +120,11 @@ def gather_evidence(call: Call, options: Sequence[int]) -> dict[int, list[Eviden
 def _carried_over(call: Call, options: Sequence[int]) -> dict[int, Evidence]:
     """On a later written path, the first path's verdict stands for each option that is no longer contested."""
     first = next((step for step in call.path.first_steps if step.name == call.name), None)
-    if first is None or call.asker.reads_logits or not call.form.per_option:
+    if first is None or call.asker.reads_logits:
         return {}
-    nodes = {index: first.nodes[index] for index in options if index not in call.path.focus}
+    if not call.asker.templates.carries_over:
+        options = [index for index in options if call.form.per_option and index not in call.path.focus]
+    nodes = {index: first.nodes[index] for index in options}
     source = call.source(call.template)
     return {
         index: Evidence(source, node.right, reason=node.reason, carried=True) for index, node in nodes.items() if node
@@ -116,20 +133,22 @@ def _carried_over(call: Call, options: Sequence[int]) -> dict[int, Evidence]:
 
 def requests_of(call: Call, options: Sequence[int], skip: Sequence[int] = ()) -> Iterator[Request]:
     """Every request about these options. Those in `skip` are shown, and not asked about."""
-    signature = call.predictor.signature
-    batched = call.asker.templates.batched if call.has_long_list else None
+    batched = call.asker.templates.batched if is_batched(call) else None
     for sample in call.samples:
+        sample = sample._replace(template=batched or sample.template)
+        framing = Framing(call, sample.template)
         for group in lists_of(call, options):
             asked = [index for index in group if index not in skip]
+            if not asked:
+                continue
             if not call.form.per_option:
                 order = _in_order(sample, group)
-                yield from _requests(call, sample, signature, shown=order, judged=order)
-            elif batched and asked:
-                several = for_several(signature, call.form.field)
-                yield from _requests(call, sample._replace(template=batched), several, shown=asked, judged=asked)
+                yield from _requests(framing, sample, shown=order, judged=order)
+            elif batched:
+                yield from _requests(framing, sample, shown=asked, judged=asked)
             else:
                 for index in asked:
-                    yield from _requests(call, sample, signature, shown=group, judged=[index])
+                    yield from _requests(framing, sample, shown=group, judged=[index])
 
 
 def lists_of(call: Call, options: Sequence[int]) -> list[Sequence[int]]:
@@ -137,7 +156,7 @@ def lists_of(call: Call, options: Sequence[int]) -> list[Sequence[int]]:
     if call.is_one_pass:
         return [options]
     longest = call.asker.longest_list
-    if call.has_long_list and call.form.per_option:
+    if is_batched(call) or (call.has_long_list and call.form.per_option):
         longest = call.asker.profile.options_per_call or longest
     count = -(-len(options) // longest)
     bounds = [len(options) * number // count for number in range(count + 1)]
@@ -150,17 +169,16 @@ def _in_order(sample: Sample, group: Sequence[int]) -> list[int]:
     return rotated[::-1] if sample.template.reverse_options else rotated
 
 
-def _requests(
-    call: Call, sample: Sample, signature: Signature, shown: Sequence[int], judged: Sequence[int]
-) -> Iterator[Request]:
+def _requests(framing: Framing, sample: Sample, shown: Sequence[int], judged: Sequence[int]) -> Iterator[Request]:
     """One for each window."""
+    call = framing.call
     template = sample.template
-    form = form_of(signature) or call.form
+    signature = framing.signature
+    form = framing.form(shown)
     texts = [call.question.options[index] for index in shown]
-    inputs = _inputs(call, signature, form, shown, judged)
+    inputs = framing.inputs(shown, judged)
     lm = call.model_for(template)
-    adapter = call.asker.adapter(backend_of(lm), template, texts)
-    demos = step_demos(signature, _demonstrations(call, template), form)
+    adapter = call.asker.adapter(backend_of(lm), template, texts, form.letters)
     for window in _windows(call, judged, backend_of(lm), adapter, signature, inputs):
         yield Request(
             source=call.source(template),
@@ -173,32 +191,11 @@ def _requests(
             lm=lm,
             adapter=adapter,
             signature=signature,
-            demos=demos,
+            demos=framing.demos,
             inputs=inputs | {"dialogue": list(window.turns)} if "dialogue" in inputs else inputs,
             config=_config(call, sample),
+            key=framing.key(shown),
         )
-
-
-def _inputs(call: Call, signature: Signature, form: Form, shown: Sequence[int], judged: Sequence[int]) -> Fields:
-    options = call.question.options
-    known = call.question.inputs()
-    known["options"] = form.as_input([options[index] for index in shown])
-    known["option"] = options[judged[0]]
-    for name in call.trails:
-        earlier = call.inputs[name]
-        known[name] = [Verdict(option=options[at], right=earlier[at].right, reason=earlier[at].reason) for at in shown]
-    taken = {name: value for name, value in known.items() if name in signature.input_fields}
-    return taken | {name: value for name, value in call.inputs.items() if name not in call.trails}
-
-
-def _demonstrations(call: Call, template: Template) -> Sequence[Any]:
-    if call.path.shots == "none":
-        return []
-    if call.path.shots == "others":
-        return [demo for demo in call.predictor.demos if demo["dialogue"] != call.question.dialogue]
-    if call.path.shots == "nearest" and template.nearest_shots is not None:
-        return nearest(call.predictor.demos, call.question, template.nearest_shots)
-    return call.predictor.demos
 
 
 def _windows(

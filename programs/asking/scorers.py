@@ -1,6 +1,7 @@
 """The DSPy adapters of scored reasoning, one for each kind of template. They read a log-odds per option."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -9,12 +10,11 @@ import numpy as np
 from rexgot.lm.adapter import Fields, Signature
 from rexgot.lm.backends import Backend, Choice, Reply, backend_of
 from rexgot.lm.model import untuned
-from rexgot.programs.asking import replies
 from rexgot.programs.asking.filling import fill, filled
-from rexgot.programs.asking.forms import Form, form_of, option_to_show, options_in
+from rexgot.programs.asking.forms import Form, option_to_show, options_in
 from rexgot.programs.asking.prompting import TemplateAdapter, Wording, with_reason
 from rexgot.programs.asking.templates import Listed, OnePass, PerOption, Prose, Scoring, Template, YesOrNo
-from rexgot.programs.asking.writers import ProseAdapter, read_reply
+from rexgot.programs.asking.writers import ProseAdapter
 from rexgot.question import LETTERS
 
 ScoringKind = TypeVar("ScoringKind", bound=Scoring)
@@ -37,14 +37,14 @@ class Scorer(TemplateAdapter[ScoringKind]):
         raise NotImplementedError
 
     def complete(self, config: Fields, signature: Signature, demos: list[Any], inputs: Fields) -> Fields:
-        form = _form(signature)
+        form = self._form(signature)
         thought = self.think(config, signature, demos, inputs)
-        rationale = replies.reason_in(replies.without_thinking(thought.text))
+        rationale = self.reason_in(thought.text)
         answers = self.backend.choose(self.choice(signature, demos, inputs, rationale), config)
         if form.per_option and len(answers) > 1:
             answers = [answers[self.options.index(inputs["option"])]]
         if answers[0].logprobs is None:
-            outputs = read_reply(signature, answers[0].text, self.options, Form(form.field, form.kind))
+            outputs = self.read_reply(signature, answers[0].text, replace(form, naming_wrong=False))
         else:
             outputs = self.read([answer.logprobs or [] for answer in answers])
             outputs[form.field] = form.as_output(self.options, [each > 0 for each in outputs["log_odds"]])
@@ -52,9 +52,10 @@ class Scorer(TemplateAdapter[ScoringKind]):
 
     def choice(self, signature: Signature, demos: list[Any], inputs: Fields, rationale: str = "") -> Choice:
         """The request. If it covers every option, the calls for the single options share it."""
-        labels = self.labels(_form(signature))
+        labels = self.labels(self._form(signature))
         if self.template.final_instruction:
-            instructed = type(self)(self.backend, self._with_final_instruction(rationale), self.wording, self.options)
+            template = self._with_final_instruction(rationale)
+            instructed = type(self)(self.backend, template, self.wording, self.options, self.letters)
             return Choice(instructed.prompt(signature, demos, inputs | {"rationale": rationale}), labels)
         prefixes = self._prefixes(inputs.get("option", ""), rationale)
         return Choice(self.prompt(signature, demos, inputs), labels, prefixes)
@@ -71,8 +72,13 @@ class Scorer(TemplateAdapter[ScoringKind]):
             return Reply("")
         backend = backend_of(untuned(self.backend.lm))
         template = Prose(**self.template.model_dump(include=set(Template.model_fields)) | {"text": text})
-        prompt = ProseAdapter(backend, template, self.wording, self.options).prompt(signature, demos, inputs)
-        return backend.write(prompt, config, template.max_tokens)
+        writer = ProseAdapter(backend, template, self.wording, self.options, self.letters)
+        return backend.write(writer.prompt(signature, demos, inputs), config, template.max_tokens)
+
+    def _form(self, signature: Signature) -> Form:
+        form = self.form(signature)
+        assert form, "only a verdict can be scored"
+        return form
 
     def _with_final_instruction(self, rationale: str) -> ScoringKind:
         template = self.template
@@ -114,10 +120,10 @@ class OnePassScorer(Scorer[OnePass]):
 
     def examples(self, signature: Signature, demos: list[Any]) -> Iterator[tuple[str, str]]:
         """Each shows one option."""
-        form = _form(signature)
+        form = self._form(signature)
         for place, demo in enumerate(demos):
             options = [demo["option"]] if form.per_option else options_in(demo)
-            if right := form.verdicts(demo.get(form.field), options):
+            if right := form.lettered_as(demo).verdicts(demo.get(form.field), options):
                 index = option_to_show(right, place)
                 request = f"{fill(self.template, signature, demo)} {self._suffix(options[index])}"
                 yield request, _label(self.template, right[index])
@@ -153,14 +159,16 @@ class ListScorer(Scorer[Listed]):
         return self._demonstrated(demo, self._name(form, list(right).index(True))) if any(right) else ""
 
     def _name(self, form: Form, index: int) -> str:
-        return self.written(index if form.kind == "numbers" else LETTERS[index])
+        return self.written(index if form.kind == "numbers" else form.letters[index])
 
 
 _SCORERS: dict[type[Template], Any] = {PerOption: PerOptionScorer, OnePass: OnePassScorer, Listed: ListScorer}
 
 
-def scorer_for(backend: Backend, template: Template, wording: Wording, options: Sequence[str]) -> Scorer[Any]:
-    return _SCORERS[type(template)](backend, template, wording, options)
+def scorer_for(
+    backend: Backend, template: Template, wording: Wording, options: Sequence[str], letters: Sequence[str] = LETTERS
+) -> Scorer[Any]:
+    return _SCORERS[type(template)](backend, template, wording, options, letters)
 
 
 def _log_odds_of_yes(template: YesOrNo, logprobs: Logprobs) -> list[float]:
@@ -172,9 +180,3 @@ def _log_odds_of_yes(template: YesOrNo, logprobs: Logprobs) -> list[float]:
 
 def _label(template: YesOrNo, right: bool) -> str:
     return template.labels[0] if right else template.labels[-1]
-
-
-def _form(signature: Signature) -> Form:
-    form = form_of(signature)
-    assert form, "only a verdict can be scored"
-    return form

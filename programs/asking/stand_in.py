@@ -1,12 +1,13 @@
 """Collecting the steps' real requests without sending them, for `--dry-run` and for training."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
 import dspy
 
 from rexgot.programs.asking.call import PathContext
+from rexgot.programs.asking.lettering import as_lines
 from rexgot.programs.asking.requests import Request
 from rexgot.programs.asking.templates import Listed
 from rexgot.question import Question
@@ -48,7 +49,7 @@ class StandIn:
             return request.send()
         self.requests.append(request)
         gold = self.gold(request)
-        reply = dspy.Prediction(reason=self.reason)
+        reply = dspy.Prediction(reason=self._reason_for(request, gold))
         reply[request.form.field] = request.form.as_output(request.shown, gold)
         reply["log_odds"] = [_RIGHT_LOG_ODDS if right else _WRONG_LOG_ODDS for right in gold]
         if isinstance(request.sample.template, Listed):
@@ -57,3 +58,13 @@ class StandIn:
                 0.0 if right else -_FALL * count for right, count in zip(gold, wrong_so_far, strict=True)
             ]
         return reply
+
+    def _reason_for(self, request: Request, gold: Sequence[bool]) -> str:
+        """Equal reasons would be shown only once, so each ends with a number. A line is half as long."""
+        if not (self.reason and request.sample.template.by_letter):
+            return self.reason
+        if not request.wants_lines:
+            return f"{self.reason}{min(request.judged)}"
+        reasons = [f"{self.reason[: len(self.reason) // 2]}{index}" for index in request.judged]
+        lines = zip(request.form.letters, reasons, gold, strict=True)
+        return as_lines({letter: own for letter, own, right in lines if not (right and request.form.naming_wrong)})

@@ -21,6 +21,10 @@ class Template(BaseModel):
         max_tokens: The longest rationale, or reply in prose.
         nearest_shots: Of `few_shot`'s questions, it shows this many, and all teach the rule. None shows all.
         uses_lora: Whether it is asked of the model with the profile's shipped adapter.
+        by_letter: Whether options keep the letters that they have in the question, earlier verdicts are shown as a
+            line for each letter, and such lines in a reply are those options' reasons.
+        states_select: Whether the signature gains the input `select`, which says how many options are right.
+        descriptions: What a typed prompt says of these fields, in place of the signature's words.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -35,6 +39,9 @@ class Template(BaseModel):
     max_tokens: int = 48
     nearest_shots: int | None = None
     uses_lora: bool = False
+    by_letter: bool = False
+    states_select: bool = False
+    descriptions: dict[str, str] = {}
 
     def shown(self, option: str) -> str:
         """An option's text, as this template shows it."""
@@ -131,13 +138,14 @@ class StepTemplates(BaseModel):
     Attributes:
         instructions: What the templates already say. A signature's instructions are added only if they differ.
         written: Under this the model writes its verdicts in prose.
-        batched: The same for a yes-or-no step that judges several options of a long list at once.
+        batched: The same for a yes-or-no step that judges several options at once.
         rationale_then_score: Under this it writes only its reason, after which its verdict is read from the logits.
         score_then_reason: If this is a list, the step scores as usual, and then writes a reason for each verdict. The
             list has further templates to score, which can show the earlier steps' reasons.
         scored: The templates that scored reasoning can read. Without any, the step is always written.
         schedule: The names of those that successive samples read. By default, each reads the first.
         training_template: The name of the one that fine-tuning teaches, if not the first.
+        carries_over: Whether a path that is drawn for contested options repeats the first path's verdicts, unasked.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -150,6 +158,7 @@ class StepTemplates(BaseModel):
     scored: list[AnyScoring] = []
     schedule: list[list[str]] = []
     training_template: str | None = None
+    carries_over: bool = False
 
     def named(self, name: str | int | None) -> Template:
         """A scored template by its name or its place; the first for None."""

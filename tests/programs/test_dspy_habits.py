@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -62,8 +63,8 @@ def test_an_instruction_a_description_and_step_ones_verdicts_each_reach_an_api_p
     flipped = [verdict.model_copy(update={"right": not verdict.right}) for verdict in verdicts]
     for given in (verdicts, flipped):
         prompt = sent(api, lambda given=given: step(**ASKED, exclusions=given))[0]
-        shown = json.loads(field(prompt, "exclusions"))
-        assert shown == [verdict.model_dump(include={"option", "right", "reason"}) for verdict in given]
+        shown = re.findall(r"\((\w)\)", field(prompt, "exclusions"))
+        assert shown == [letter for letter, verdict in zip("ABCD", given, strict=True) if not verdict.right]
     step.predict.signature = step.predict.signature.with_instructions("Be stern.")
     step.predict.signature = step.predict.signature.with_updated_fields("right", desc="beyond any doubt")
     assert all("Be stern." in prompt and "beyond any doubt" in prompt for prompt in sent(api, lambda: step(**ASKED)))
@@ -187,11 +188,12 @@ def test_track_usage_and_a_plain_lm_are_counted(server):
 
 
 def test_labelled_demonstrations_reach_an_api_in_each_steps_own_fields(api):
-    program = rexgot.few_shot(rexgot.ReXGoT(paths=1), [question("+--", 100)], 1)
+    program = dspy.LabeledFewShot().compile(rexgot.ReXGoT(paths=1), trainset=[rexgot.as_example(question("+--", 100))])
     program(**ASKED)
     exclusion, analysis, *_, combination = (body["messages"][2]["content"] for body in api.bodies)
     assert "<excluded>\n<item>\nB\n</item>\n<item>\nC" in exclusion and "<right>\nTrue" in analysis
     assert "<answer>\n<item>\nA\n</item>\n</answer>" in combination
+    assert field(api.bodies[-1]["messages"][1]["content"], "exclusions") == "(B), (C) excluded"
 
 
 def test_gepa_gets_feedback_in_words():

@@ -2,23 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import dspy
 
 from rexgot.errors import QuestionError
-from rexgot.lm.adapter import DefaultAdapter, Fields, PlainAdapter, Signature
+from rexgot.lm.adapter import DefaultAdapter, Fields, PlainAdapter, Signature, fitting_prompt
 from rexgot.lm.backends import backend_of, text_of
 from rexgot.lm.config import ModelSpec
 from rexgot.lm.outline import CHARACTERS_PER_TOKEN, estimate_tokens, outline_of
 from rexgot.lm.remote.providers import prices
+from rexgot.programs.asking.demonstrations import Demo, reasoning_steps, showing
 from rexgot.programs.asking.requests import Request
 from rexgot.programs.asking.scorers import Scorer
 from rexgot.programs.asking.stand_in import StandIn
+from rexgot.programs.asking.writers import ProseAdapter, TypedAdapter
+from rexgot.programs.lesson import what_shots_teach
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
-from rexgot.question import Question
+from rexgot.question import Question, as_questions
 
 _API_REPLY_TOKENS = 40
 _LOCAL_REPLY_TOKENS = 20
@@ -53,9 +57,12 @@ def forecast_of(program: Program, lm: str, spec: ModelSpec, questions: Sequence[
     ]
     reply_tokens = _API_REPLY_TOKENS if spec.is_api else _LOCAL_REPLY_TOKENS
     with dspy.context(lm=outline_of(lm, spec)):
-        variants = _variants(program.with_settings(weights=None))
-        work = [_work(variant, question, reply_tokens) for variant in variants for question in inspected]
-    calls, sent, received = (fmean(each) * len(questions) * runs for each in zip(*work, strict=True))
+        program = program.with_settings(weights=None)
+        reasoned, learning = _reasoned_shots(program, reply_tokens)
+        with showing(reasoned):
+            work = [_work(variant, question, reply_tokens) for variant in _variants(program) for question in inspected]
+    answering = (fmean(each) * len(questions) for each in zip(*work, strict=True))
+    calls, sent, received = (runs * sum(parts) for parts in zip(answering, *learning, strict=True))
     if spec.is_api:
         seconds = calls * _API_SECONDS_PER_CALL / spec.concurrency
     else:
@@ -64,6 +71,24 @@ def forecast_of(program: Program, lm: str, spec: ModelSpec, questions: Sequence[
     price = prices(spec)
     cost = sent * price.input + received * price.output if price else None
     return Forecast(round(calls), round(sent + received), seconds, cost)
+
+
+def _reasoned_shots(program: Program, reply_tokens: int) -> tuple[dict[str, list[Demo]], list[_Work]]:
+    """Demonstrations as long as those that the model will write on the shots, and the work of writing each."""
+    names = [step.name for step in reasoning_steps(program)]
+    if not names or "prompt" not in what_shots_teach(program):
+        return {}, []
+    shots = list(as_questions(program.steps[-1].predictor.demos))
+    writer = program.with_settings(effort="low")
+    for predictor in writer.predictors():
+        predictor.demos = []
+    reasoned: dict[str, list[Demo]] = {name: [] for name in names}
+    for shot in shots:
+        stand_in, _ = _stood_in(writer, shot, reply_tokens)
+        last_requests = {request.source.step: request for request in stand_in.requests}
+        for name in reasoned.keys() & last_requests:
+            reasoned[name].append(last_requests[name].as_demo(stand_in.reply_to(last_requests[name])))
+    return reasoned, [_work(writer, shot, reply_tokens) for shot in shots]
 
 
 def _variants(program: Program) -> list[Program]:
@@ -78,23 +103,33 @@ def _variants(program: Program) -> list[Program]:
     return [program.with_settings(paths=1, doubt=None if settings.doubt is None else 0.0), contested]
 
 
-def _work(program: Program, question: Question, reply_tokens: int) -> _Work:
+def _stood_in(program: Program, question: Question, reply_tokens: int) -> tuple[StandIn, list[str]]:
+    """What took the steps' requests, and the prompts of any plain predictors. A question that fails has neither."""
     reason = "so " * round(reply_tokens * CHARACTERS_PER_TOKEN / 3)
+    stand_in = StandIn(question, reason)
     own_predictors = _NotingAdapter(reason)
     try:
         with dspy.context(adapter=own_predictors):
-            requests = StandIn(question, reason).requests_of(program)
+            stand_in.requests_of(program)
     except QuestionError:
-        return _Work()
+        return StandIn(question), []
+    return stand_in, own_predictors.prompts
+
+
+def _work(program: Program, question: Question, reply_tokens: int) -> _Work:
+    stand_in, of_own_predictors = _stood_in(program, question, reply_tokens)
+    requests = stand_in.requests
     scored = [request for request in requests if isinstance(request.adapter, Scorer)]
     # Identical scoring requests are sent once, but those after a written reason differ.
     shared = {_prompt(request) for request in scored if not request.adapter.template.rationale_text}
     after_reason = [_prompt(request) for request in scored if request.adapter.template.rationale_text]
     in_prose = [_prompt(request) for request in requests if not isinstance(request.adapter, Scorer)]
-    written = [*in_prose, *after_reason, *own_predictors.prompts]
+    written = [*in_prose, *after_reason, *of_own_predictors]
     prompts = [*shared, *after_reason, *written]
     sent = sum(map(estimate_tokens, prompts)) + reply_tokens * len(after_reason)
-    return _Work(len(prompts), sent, reply_tokens * len(written))
+    # A line about one option is taken to be half as long as a reply.
+    lines = sum(len(request.judged) for request in requests if request.wants_lines)
+    return _Work(len(prompts), sent, reply_tokens * (len(written) + lines / 2))
 
 
 def _prompt(request: Request) -> str:
@@ -102,6 +137,9 @@ def _prompt(request: Request) -> str:
     if isinstance(request.adapter, Scorer):
         choice = request.adapter.choice(*asked)
         return " ".join([text_of(choice.prompt), *choice.parts])
+    if isinstance(request.adapter, ProseAdapter | TypedAdapter):
+        # These leave out the demonstrations that do not fit.
+        return text_of(request.adapter.prompt(*asked))
     return text_of(request.adapter.format(*asked))
 
 
@@ -117,8 +155,11 @@ class _NotingAdapter(DefaultAdapter):
         self, lm: dspy.BaseLM, lm_kwargs: Fields, signature: Signature, demos: list[Any], inputs: Fields
     ) -> list[Fields]:
         backend = backend_of(lm)
-        adapter = self if backend.follows_formats else PlainAdapter(backend)
-        self.prompts.append(text_of(adapter.format(signature, demos, inputs)))
+        if backend.follows_formats:
+            prompt = self.format(signature, demos, inputs)
+        else:
+            prompt = fitting_prompt(backend, partial(PlainAdapter(backend).format, signature, inputs=inputs), demos)
+        self.prompts.append(text_of(prompt))
         return [{name: self._any_value(field.annotation) for name, field in signature.output_fields.items()}]
 
     def _any_value(self, annotation: Any) -> Any:

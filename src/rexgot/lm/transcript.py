@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dspy.lm15 import Request, Response
 
 _exchanges: ContextVar[set[tuple[str, str]] | None] = ContextVar("rexgot_exchanges", default=None)
+_remark: ContextVar[str] = ContextVar("rexgot_remark", default="")
 
 
 @contextmanager
@@ -20,10 +21,21 @@ def transcribing() -> Iterator[set[tuple[str, str]]]:
         _exchanges.reset(token)
 
 
+@contextmanager
+def remarking(text: str) -> Iterator[None]:
+    """In the transcript, this line follows the reply of each call inside."""
+    token = _remark.set(text)
+    try:
+        yield
+    finally:
+        _remark.reset(token)
+
+
 def note(request: Request, response: Response) -> None:
     if (exchanges := _exchanges.get()) is not None:
         prompt = "\n\n".join(filter(None, [request.system, *(message.text for message in request.messages)]))
-        exchanges.add((prompt, _reply_text(request, response)))
+        reply = "\n".join(filter(None, [_reply_text(request, response), _remark.get()]))
+        exchanges.add((prompt, reply))
 
 
 def _reply_text(request: Request, response: Response) -> str:
