@@ -11,15 +11,15 @@ import dspy
 from rexgot.errors import QuestionError, RexgotWarning
 from rexgot.lm.backends import backend_of
 from rexgot.lm.model import questions_at_once
-from rexgot.programs.asking.demonstrations import Demo, reasoning_steps
-from rexgot.programs.asking.lettering import as_lines, split_reasons
+from rexgot.programs.asking.demonstrations import Demo, reasoning_steps, showing, with_reasons
+from rexgot.programs.asking.lettering import as_lines, in_own_words, split_reasons
 from rexgot.programs.asking.prompting import Wording, with_reason
 from rexgot.programs.asking.requests import Request, UnparsedReplyError
 from rexgot.programs.asking.stand_in import StandIn
 from rexgot.programs.asking.writers import ProseAdapter
 from rexgot.programs.program import Program
 from rexgot.programs.step import Step
-from rexgot.question import Question
+from rexgot.question import Question, as_questions
 from rexgot.signatures import GiveReason
 from rexgot.threads import fan_out, stream
 
@@ -52,6 +52,15 @@ def reasoned_demonstrations(program: Program, shots: Sequence[Question]) -> dict
         for name, demo in demos.items():
             found[name].append(demo)
     return found
+
+
+def add_reasons(program: Program) -> None:
+    """Replace the labelled questions that the program's steps hold as demonstrations with reasoned ones."""
+    steps = reasoning_steps(program)
+    shots = {shot.dialogue_key: shot for step in steps for shot in as_questions(step.predictor.demos)}
+    with showing(reasoned_demonstrations(program, list(shots.values()))):
+        for step in steps:
+            step.predictor.demos = list(with_reasons(step.name, step.predictor.demos))
 
 
 @dataclass
@@ -114,6 +123,7 @@ class _Tutor(StandIn):
         gold = self.gold(request)
         options = list(request.judged.values())
         agrees = self._agrees(request, said)
+        written = in_own_words(written, self.question.options)
         if agrees and written and not request.wants_lines:
             return written
         if request.form.per_option:
@@ -131,8 +141,10 @@ class _Tutor(StandIn):
             explained = [place for place, right in enumerate(gold) if right or place in erred]
 
         def reason_for(place: int) -> str:
-            stands = said is not None and place not in erred and own.get(letters[place])
-            return stands or self._given_reason(step, request, options[place], gold[place])
+            line = own.get(letters[place], "") if said and place not in erred else ""
+            return in_own_words(line, self.question.options) or self._given_reason(
+                step, request, options[place], gold[place]
+            )
 
         reasons = fan_out(reason_for, explained)
         return as_lines({letters[place]: reason for place, reason in zip(explained, reasons, strict=True)})
@@ -148,8 +160,16 @@ class _Tutor(StandIn):
                 reply = dspy.Predict(GiveReason, temperature=0.0)(
                     **asked, option=option, verdict="right" if right else "wrong"
                 )
-            self._given_reasons[option] = _whole_sentences(reply.reason) if reply.cut else reply.reason
+            self._given_reasons[option] = _without_preamble(
+                _whole_sentences(reply.reason) if reply.cut else reply.reason
+            )
         return self._given_reasons[option]
+
+
+def _without_preamble(reason: str) -> str:
+    """A model repeats the verdict that it was given, and would learn from that to decide before it reasons."""
+    rest = re.sub(r"^(?:this option|the proposed answer) is [^.]{1,40}? because ", "", reason, flags=re.IGNORECASE)
+    return rest[:1].upper() + rest[1:]
 
 
 def _whole_sentences(unfinished: str) -> str:

@@ -10,7 +10,7 @@ from rexgot.lm.transcript import transcribing
 from rexgot.programs.asking.askers import ScoredThenReason
 from rexgot.programs.asking.call import Call
 from rexgot.programs.asking.framing import is_batched, letters_of
-from rexgot.programs.asking.lettering import Reasons, split_reasons
+from rexgot.programs.asking.lettering import Reasons, in_own_words, split_reasons
 from rexgot.programs.asking.reasons import reasons_for
 from rexgot.programs.evidence import Evidence, EvidenceByOption
 from rexgot.programs.graph import Node, StepResult
@@ -45,8 +45,8 @@ def concluded(call: Call, examination: Examination, exchanges: list[tuple[str, s
         for index, own in reasons.items():
             node = nodes[index] or Node(right=right[index], probability=standing.probabilities[index])
             nodes[index] = node.model_copy(update={"reason": own})
-    written_for_lists = [readings[0].reason for readings in evidence.values() if _is_of_list(call, readings[0])]
-    shared = _each_once(_taken_apart(call, text).shared for text in written_for_lists)
+    written_for_lists = dict.fromkeys(each[0].reason for each in evidence.values() if _is_of_list(call, each[0]))
+    shared = _unless_an_echo(call, _each_once(_taken_apart(call, text).shared for text in written_for_lists))
     result = StepResult(name=call.name, nodes=nodes, reason=shared, calls=exchanges)
     steps = call.earlier.steps if call.earlier else ()
     skipped = call.earlier.skipped if call.earlier else ()
@@ -102,8 +102,15 @@ def _taken_apart(call: Call, reason: str) -> Reasons:
 
 def _own_reason(call: Call, index: int, reading: Evidence) -> str:
     if not _is_of_list(call, reading):
-        return reading.reason
-    return _taken_apart(call, reading.reason).by_letter.get(letters_of(call)[index], "")
+        return _unless_an_echo(call, reading.reason)
+    if call.form.naming_wrong and reading.right:
+        return ""
+    return _unless_an_echo(call, _taken_apart(call, reading.reason).by_letter.get(letters_of(call)[index], ""))
+
+
+def _unless_an_echo(call: Call, reason: str) -> str:
+    """A small chat model often copies the options where its reason belongs."""
+    return in_own_words(reason, call.question.options) if call.template.by_letter else reason
 
 
 def _each_once(reasons: Iterable[str]) -> str:

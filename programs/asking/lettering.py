@@ -13,6 +13,7 @@ _NAME = r"[*_]*(?:Options? )?\(?[A-Z]{1,2}\)?[*_]*(?!\w)"
 _NAMES = re.compile(rf"(?:[-•*]\s+|\d+[.)]\s+)?(?P<names>{_NAME}(?:(?:,? and |, ?| & ){_NAME})*)")
 _AFTER_NAMES = re.compile(r"\s*[:.\-–—][*_]*(?:\s+|$)")
 _SENTENCE_END = re.compile(r"(?<=[a-z\"'”][.!?;])\s+")
+_EMPTY_WORDS = re.compile(r"and|answer|are|excluded|is|not|option|reason|(?:un)?reasonable|right|wrong|[a-z]")
 
 
 class Reasons(NamedTuple):
@@ -52,6 +53,16 @@ def _opening_letters(line: str, letters: Collection[str]) -> tuple[list[str], st
         return [], line
     is_subject = re.match(r"\s*(?:is|are|was|were|does|do|has|have|can|cannot|seems?)\b", rest)
     return named, line[opening.start("names") :] if is_subject else rest.strip()
+
+
+def in_own_words(reason: str, options: Sequence[str]) -> str:
+    """The reason without a list's tags. It is empty if it only repeats options, their letters and a verdict."""
+    reason = re.sub(r"</?item>", "", reason).strip()
+    rest = one_line(reason).casefold()
+    for option in sorted(options, key=len, reverse=True):
+        rest = re.sub(rf"(?<!\w){re.escape(one_line(option).casefold().rstrip('.'))}(?!\w)", " ", rest)
+    says_nothing = all(map(_EMPTY_WORDS.fullmatch, re.findall(r"\w+", rest)))
+    return "" if says_nothing else reason
 
 
 def as_lines(reasons: Mapping[str, str]) -> str:

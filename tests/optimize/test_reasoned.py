@@ -4,6 +4,7 @@ import dspy
 import pytest
 
 import rexgot
+from rexgot.optimize.reasoned import add_reasons
 from rexgot.optimize.search.demonstrations import bootstrap
 from tests.fakes import OPTION, fake_lm, field, oracle, question
 from tests.programs.test_prompts import api as api
@@ -15,12 +16,12 @@ ASKED = question("+-+-").inputs()
 
 def given_the_answer(prompt):
     verdict = "right" if "is a right answer" in prompt or "answer is right" in prompt else "wrong"
-    return f"Told so, {OPTION.findall(prompt)[-1][1]} is {verdict}."
+    return f"This option is {verdict} because told so, {OPTION.findall(prompt)[-1][1]} is {verdict}."
 
 
 def erring(prompt):
     """It takes one wrong option of the shot for right."""
-    if "Say why" in prompt:
+    if "Say why," in prompt:
         return given_the_answer(prompt)
     return with_own_reasons(prompt.replace("odd thing n100x1", "apt thing n100x1"))
 
@@ -51,7 +52,7 @@ def test_where_the_model_errs_it_writes_the_reason_with_the_answer_given(api):
 
 @pytest.mark.parametrize("name", ["rexgot", "cot", "team"])
 def test_a_model_that_keeps_to_no_format_still_gets_whole_demonstrations(api, name):
-    api.write = lambda prompt: given_the_answer(prompt) if "Say why" in prompt else "Hm."
+    api.write = lambda prompt: given_the_answer(prompt) if "Say why," in prompt else "Hm."
     program = rexgot.few_shot(rexgot.load_program(name, paths=1), [SHOT], 1)
     api.write = oracle
     assert all("Told so" in field(reply, "reason") for _, reply in demonstrations(api, program))
@@ -75,10 +76,18 @@ def test_compile_gets_a_demonstration_for_every_step_though_the_model_errs(api):
         assert all("(C) excluded" in asked for asked, reply in shown if "<excluded>" not in reply)
 
 
+def test_labelled_questions_that_a_program_holds_can_be_given_reasons(api):
+    program = dspy.LabeledFewShot().compile(rexgot.ReXGoT(effort="low"), trainset=[rexgot.as_example(SHOT)])
+    add_reasons(program)
+    (_, first), _, (third, _) = demonstrations(api, program)
+    assert "(B) It speaks of n100x1." in first and "(A) reasonable: It speaks of n100x0." in third
+
+
 def test_a_chat_models_shots_have_reasons_and_earlier_verdicts():
-    engine = chat_engine(write=lambda prompt: given_the_answer(prompt) if "answer is" in prompt else oracle(prompt))
+    engine = chat_engine(write=lambda prompt: given_the_answer(prompt) if "Say why," in prompt else oracle(prompt))
     with dspy.context(lm=fake_lm(engine)):
         program = rexgot.few_shot(rexgot.ReXGoT(reasoning="written", paths=1), [SHOT], 1, learn="prompt")
         program(**ASKED)
     shown = engine.prompts[-1].partition("Hello number 0")[0]
-    assert "(B) excluded: Told so, n100x1 is wrong." in shown and "(A) reasonable: Considered alone." in shown
+    assert "(B) excluded: This option is wrong because told so" in shown
+    assert "(A) reasonable: Considered alone." in shown

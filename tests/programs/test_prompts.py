@@ -70,6 +70,13 @@ def test_one_reason_for_all_exclusions_hangs_on_none_of_them(api):
     assert field(requests(api)[-1], "exclusions") == "(B), (D) excluded: That follows from the greeting."
 
 
+@pytest.mark.parametrize("echo", ["<item>B</item>", "(B) An odd thing n0x1. - Not reasonable\n(A) This one is fine."])
+def test_a_copy_of_an_option_is_no_reason(api, echo):
+    api.write = lambda prompt: oracle(prompt).replace("That follows from the greeting.", echo)
+    verdicts = rexgot.OptionExclusion()(**question("+-").inputs()).verdicts
+    assert [(verdict.right, verdict.reason) for verdict in verdicts] == [(True, ""), (False, "")]
+
+
 def test_kept_is_not_passed_on_as_right_by_a_step_that_is_left_out_or_through_another_adapter(api):
     rexgot.ReXGoT(effort="low", steps={"analyse": {"samples": 0}})(**question("+-").inputs())
     assert "(A)" not in field(requests(api)[-1], "analysis")
