@@ -17,6 +17,7 @@ from rexgot.lm.adapter import DefaultAdapter
 from rexgot.lm.backends import backend_of
 from rexgot.lm.model import check_usable, questions_at_once
 from rexgot.optimize.options import CompileOptions
+from rexgot.optimize.reasoned import add_reasons
 from rexgot.optimize.split import split
 from rexgot.programs.own import as_program
 from rexgot.programs.program import Program
@@ -71,6 +72,8 @@ def run_dspy_optimizer(
     # They unbind each predictor's model.
     for tuned, given in zip(result.predictors(), program.predictors(), strict=True):
         tuned.lm = given.lm
+    if options.optimizer == "labeled":
+        add_reasons(result)
     return result
 
 
