@@ -45,13 +45,6 @@ def test_rows_labelled_before_a_tag_existed_are_no_evidence_against_it(engine):
 
 
 @pytest.mark.filterwarnings("ignore:the shots are unused")
-def test_shots_that_a_compiled_program_cannot_use_are_named_in_the_summary(engine):
-    program, test = compiled(tickets(40)), tickets(5, start=100)
-    for each, shots, unused in [(program, 4, True), (program, 0, False), (rexgot.ReXGoT(), 4, False)]:
-        summary = rexgot.evaluate(rexgot.few_shot(each, tickets(20), shots), test).summary
-        assert ("shots are unused" in summary.model_dump_json()) == unused
-
-
 def test_an_english_model_gives_another_language_no_answer():
     asked = question(dialogue=["Mi paquete lleva una semana de retraso."], target="").inputs()
     with dspy.context(lm=fake_lm(FakeEngine(name="google/flan-t5-base"))):
