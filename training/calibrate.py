@@ -32,7 +32,7 @@ from rexgot.threads import stream
 # The prior has a weight for 0, 1, 2, 3 and more right options, and one for there being no wrong option.
 RIGHT_COUNTS = 5
 SHRINKAGE = 0.5
-LOST_IN_STEP_ONE = 0.04
+LOST_IN_STEP_ONE = 0.025
 # The programs whose first steps have templates of their own. The other ablations share those of `rexgot`.
 ADAPTED_PROGRAMS = ("rexgot", "rexgot-no-rex", "team")
 

@@ -22,8 +22,6 @@ from rexgot.question import Question
 
 _FEWEST_PASSES, _MOST_PASSES = 2, 5
 _QUESTIONS_SEEN = 200
-_LEARNING_RATE = None
-_TAUGHT = 1
 
 
 def passes_over(questions: int) -> int:
@@ -40,12 +38,11 @@ def trained_briefly(
     if own and not Path(own.folder, ADAPTER_CONFIG).exists():
         raise ModelError("its model was fine-tuned in full, and has no adapter to go on from")
     check_memory(lm.name, engine.checkpoint.count_parameters(), False, engine.precision, engine.device)
-    recipe = Recipe(epochs=passes_over(len(questions)), seed=seed, learning_rate=_LEARNING_RATE)
+    recipe = Recipe(epochs=passes_over(len(questions)), seed=seed)
     names = [step.name for step in program.steps]
-    taught = names[:1] if _TAUGHT == 1 else [names[0], names[-1]]
-    batches, _ = Batches(program, taught, engine.vocabulary, bool(own and own.order), {}).for_training(
-        questions, recipe
-    )
+    # The later steps share the weights. Teaching them too takes half as long again, and gains nothing.
+    batcher = Batches(program, names[:1], engine.vocabulary, fixed_order=bool(own and own.order), soft={})
+    batches, _ = batcher.for_training(questions, recipe)
     trainable = TrainableModel(engine, recipe, own or starting_weights(program))
     rate = recipe.learning_rate_for(engine.checkpoint.config)
     Trainer(trainable, Accelerator(cpu=keeps_to_cpu(engine.device)), rate, None).train(batches, [], 0, progress)

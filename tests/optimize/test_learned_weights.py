@@ -10,6 +10,7 @@ import rexgot
 from rexgot.errors import RexgotWarning
 from rexgot.optimize import learning
 from rexgot.optimize.finetuning import brief, memory
+from rexgot.optimize.finetuning.recipe import Recipe
 from rexgot.storage import cache_folder
 from tests.fakes import question, questions
 
@@ -20,7 +21,7 @@ ASKED = question("+-", 500).inputs()
 @pytest.fixture
 def model(tiny, monkeypatch):
     """A random model learns slowly, so it takes large steps."""
-    monkeypatch.setattr(brief, "_LEARNING_RATE", 0.02)
+    monkeypatch.setattr(Recipe, "learning_rate_for", lambda recipe, config: 0.02)
     monkeypatch.setattr(learning, "_ERRORS", 1e9)
     with dspy.context(lm=rexgot.load_lm(tiny())):
         yield
