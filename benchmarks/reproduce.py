@@ -34,10 +34,12 @@ TABLES = {
         "kinds.py v2={test-a} --no-adapter",
         "position.py {test-a} {banking/test}",
     ],
-    "peer": [f"kinds.py {UNSEEN} --peer base --lm none"],
+    "peer": [f"kinds.py {UNSEEN} --peer base --lm none", f"kinds.py {UNSEEN} --peer large --lm none"],
+    "reasons": ["reasons.py supporting {services/test}", "reasons.py removal {test-a}", "reasons.py written {test-a}"],
     "programs": [f"kinds.py v2={{test-a}} {' '.join(f'--program {each}' for each in [*ABLATIONS, 'prompt'])}"],
     "models": [
         f"kinds.py {UNSEEN} v2={{test-a}} --lm flan-t5-small",
+        f"kinds.py {UNSEEN} v2={{test-a}} --lm flan-t5-large",
         "kinds.py banking={banking/test} --lm MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
         "kinds.py xsid={unseen/xsid.test} brighter={unseen/brighter-multi.test} --lm multilingual",
     ],
@@ -92,7 +94,7 @@ def main() -> None:
         script, *words = (
             re.sub(r"\{(.+?)\}", lambda match: data_file(match[1], arguments.mirror), word) for word in command.split()
         )
-        if arguments.sample and (script in ("kinds.py", "label_curve.py") or words[0] == "compare"):
+        if arguments.sample and (script in ("kinds.py", "label_curve.py", "reasons.py") or words[0] == "compare"):
             words += ["--sample", str(arguments.sample)]
         print("$", script, shlex.join(words), flush=True)
         program = ["-m", "rexgot"] if script == "rexgot" else [str(Path(__file__).with_name(script))]
