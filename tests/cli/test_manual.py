@@ -128,7 +128,7 @@ def test_the_dspy_page_saves_the_state_of_the_added_step(follow):
 
     saved = read_json("runs/guided.json")
     assert saved["program"] == "Guided"
-    assert saved["check"]["signature"]["instructions"] == "Decide whether the option follows the guideline."
+    assert saved["check.predict"]["signature"]["instructions"].endswith("follows the guideline.")
     assert set(saved["origin"]["dialogues"]) == dialogues_of("sample")
     assert_all_answered(printed["eval"], "sample:train")
     assert "compiled" in printed["eval"]

@@ -75,7 +75,7 @@ def test_it_writes_or_is_refused_with_a_model_that_can(lm):
     with dspy.context(lm=lm):
         if lm.name == ENTAILMENT:
             with pytest.raises(ModelError, match="use flan-t5-base"):
-                program.load_weights()
+                program.prepare()
         else:
             assert program(**ASKED, options=TAGS).graph.paths[0].steps[0].reason
 

@@ -50,12 +50,13 @@ def in_a_forked_pool(function, *arguments):
 
 
 @pytest.mark.parametrize("again", [copy.deepcopy, pickled, saved_whole])
-def test_a_program_on_a_local_model_answers_the_same_again_on_the_same_weights(flan, again):
+def test_a_program_on_a_local_model_answers_the_same_again_on_the_same_weights(flan, again, monkeypatch):
     program = on(flan)
     first = program(**PARCEL)
+    monkeypatch.setattr(load, "build_lm", lambda *_, **__: pytest.fail("the weights were loaded again"))
     other = again(program)
     assert other(**PARCEL).graph == first.graph
-    assert (other.get_lm().engine, other.get_lm().cache) == (flan.engine, False)
+    assert (other.get_lm().model, other.get_lm().cache) == (flan.model, False)
     stored = pickle.dumps(program)
     assert len(stored) < 200_000 and b"week late" not in stored
 

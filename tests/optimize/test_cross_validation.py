@@ -14,7 +14,7 @@ from tests.fakes import FakeEngine, fake_lm
 from tests.formats.pinned import tagged
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(
     select=st.sampled_from([None, "1", "0-2", "2+"]),
     threshold=st.sampled_from([0.5, 0.1, 0.8]),

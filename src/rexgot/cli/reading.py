@@ -65,7 +65,7 @@ def read_rounds(sources: Sequence[str], reading: Reading, task: Task | None = No
     return questions
 
 
-def show_tag_counts(questions: Sequence[Question], tags: Sequence[str]) -> None:
+def show_tag_counts(questions: Sequence[Question], tags: Sequence[str] = ()) -> None:
     """Print how many rows say yes and no to each tag, on standard error. Options that vary by row print nothing."""
     rows = [[name, *(f"{number:,}" for number in count)] for name, count in tag_counts(questions, tags).items()]
     if rows:

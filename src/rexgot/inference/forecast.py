@@ -22,7 +22,7 @@ from rexgot.programs.asking.writers import ProseAdapter, TypedAdapter
 from rexgot.programs.lesson import what_shots_teach
 from rexgot.programs.own import OwnModule
 from rexgot.programs.program import Program
-from rexgot.question import Question, as_questions
+from rexgot.question import Question, as_questions, shared_options
 
 _API_REPLY_TOKENS = 40
 _LOCAL_REPLY_TOKENS = 20
@@ -31,6 +31,8 @@ _API_SECONDS_PER_CALL = 2.0
 # Input tokens a second on 2 middling CPU cores. Processors differ by a factor of two either way.
 _TOKENS_PER_SECOND = {"small": 4700, "base": 1300, "large": 400, "xl": 110, "xxl": 28}
 _WRITING_SLOWDOWN = 5
+# About these shares of the questions are settled by step I.
+_SETTLED_ON_TAGS, _SETTLED_ELSEWHERE = 0.5, 0.2
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,10 @@ def forecast_of(program: Program, lm: str, spec: ModelSpec, questions: Sequence[
         program = program.with_settings(weights=None)
         reasoned, learning = _reasoned_shots(program, reply_tokens)
         with showing(reasoned):
-            work = [_work(variant, question, reply_tokens) for variant in _variants(program) for question in inspected]
-    answering = (fmean(each) * len(questions) for each in zip(*work, strict=True))
+            variants = _variants(program, on_tags=bool(shared_options(inspected)))
+            work = [_work(variant, question, reply_tokens) for variant, _ in variants for question in inspected]
+    shares = [share for _, share in variants for _ in inspected]
+    answering = (fmean(each, shares) * len(questions) for each in zip(*work, strict=True))
     calls, sent, received = (runs * sum(parts) for parts in zip(answering, *learning, strict=True))
     if spec.is_api:
         seconds = calls * _API_SECONDS_PER_CALL / spec.concurrency
@@ -91,16 +95,18 @@ def _reasoned_shots(program: Program, reply_tokens: int) -> tuple[dict[str, list
     return reasoned, [_work(writer, shot, reply_tokens) for shot in shots]
 
 
-def _variants(program: Program) -> list[Program]:
-    """About half of the questions are settled by step I. The others take every step, and written ones a second path."""
+def _variants(program: Program, on_tags: bool) -> list[tuple[Program, float]]:
+    """How questions are answered, each way with its share: by step I alone, or by every step and a second path."""
     if isinstance(program, OwnModule) or program.settings.paths or not program.asker().reads_logits:
-        return [program]
+        return [(program, 1.0)]
     settings = program.resolved_settings()
     paths = min(settings.paths or 1, 2) if settings.effort == "default" else settings.paths
     contested = program.with_settings(paths=paths, exclusion=0.0)
     if settings.effort == "high":
-        return [contested]
-    return [program.with_settings(paths=1, doubt=None if settings.doubt is None else 0.0), contested]
+        return [(contested, 1.0)]
+    settled = program.with_settings(paths=1, doubt=None if settings.doubt is None else 0.0)
+    share = _SETTLED_ON_TAGS if on_tags else _SETTLED_ELSEWHERE
+    return [(settled, share), (contested, 1 - share)]
 
 
 def _stood_in(program: Program, question: Question, reply_tokens: int) -> tuple[StandIn, list[str]]:
