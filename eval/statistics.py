@@ -25,7 +25,7 @@ class Estimate(BaseModel):
     high: float
 
     def text(self, signed: bool = False) -> str:
-        style = "+.1f" if signed else ".1f"
+        style = "+z.1f" if signed else "z.1f"
         return f"{self.value:{style}} [{self.low:{style}}, {self.high:{style}}]"
 
 

@@ -101,13 +101,18 @@ class Summary(Scorecard, Setup):
         notes = [
             self.settings["reasoning"],
             *([f"{self.shots}-shot"] if self.shots else []),
-            *([f"taught the {self.learned}"] if self.learned else []),
-            *(["fine-tuned"] if self.settings["weights"] else []),
+            *([f"learned {self.learned}"] if self.learned else []),
+            *([_kind_of(weights)] if (weights := self.settings["weights"]) else []),
             *(["compiled"] if self.tuned_by not in (None, "few-shot", "finetune") else []),
             *([f"select {self.settings['select']}"] if self.settings.get("select") else []),
             *(["learned answer count"] if self.count_prior else []),
         ]
         return f"{self.program} on {' and '.join(self.models) or self.lm['name']} ({', '.join(notes)})"
+
+
+def _kind_of(weights: dict[str, Any]) -> str:
+    """`compile` trains weights for only a few steps."""
+    return "trained weights" if weights.get("calibrated") else "fine-tuned"
 
 
 def scorecard(questions: Sequence[Question], records: Sequence[Record]) -> Scorecard:

@@ -31,7 +31,7 @@ def taught_in_stages(
     if taught.rule and taught.rule.count_prior:
         counting = replace(learner, fitter=replace(learner.fitter, encoder="", tag_biases=False))
         stages["Answer count"] = counting.with_rule(baseline, questions, records).held_out
-    if taught.rule:
+    if taught.rule and (taught.rule.option_bias or taught.rule.similar or not taught.rule.count_prior):
         stages["Tag biases and similar examples" if shared_options(questions) else "Similar examples"] = taught.held_out
     if proposal.chosen is not None:
         taught = learner.rule_alone(_without_demonstrations(program), questions)

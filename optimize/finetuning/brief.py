@@ -43,7 +43,7 @@ def trained_briefly(
     # The later steps share the weights. Teaching them too takes half as long again, and gains nothing.
     batcher = Batches(program, names[:1], engine.vocabulary, fixed_order=bool(own and own.order), soft={})
     batches, _ = batcher.for_training(questions, recipe)
-    trainable = TrainableModel(engine, recipe, own or starting_weights(program))
+    trainable = TrainableModel(engine, recipe, starting_weights(program))
     rate = recipe.learning_rate_for(engine.checkpoint.config)
     Trainer(trainable, Accelerator(cpu=keeps_to_cpu(engine.device)), rate, None).train(batches, [], 0, progress)
     folder = _saved(trainable, parent)

@@ -45,7 +45,9 @@ class Recipe(BaseModel):
 
 
 def starting_weights(program: Program) -> Weights | None:
-    """The shipped adapter, if the program's steps run on it."""
+    """The program's own weights, or else the shipped adapter if its steps run on that."""
+    if program.settings.weights:
+        return program.settings.weights
     if program.asker().writes_first:
         return None
     on_adapter = any(taught_template(program, step).uses_lora for step in program.steps)
@@ -56,7 +58,7 @@ def trainable_steps(program: Program) -> list[str]:
     """The names of the steps to train."""
     if isinstance(program, OwnModule):
         raise InputError(f"{program.name} is a plain dspy.Module; fine-tune a subclass of ReXGoT, or compile it")
-    if program.settings.weights:
+    if program.settings.weights and not program.settings.weights.calibrated:
         raise InputError("this program is fine-tuned already; start from a program's name or a compiled file")
     names = [step.name for step in program.steps]
     # Written steps before the last pass reasons on, and there are no gold reasons to teach them.

@@ -1,5 +1,6 @@
 """Shots and `compile` train a tiny random T5 for real."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -49,10 +50,10 @@ def test_if_training_cannot_fit_it_says_so_and_learns_the_rule(model, monkeypatc
     monkeypatch.setattr(memory, "free_bytes", lambda device: 0)
     with pytest.warns(RexgotWarning, match="weights were left alone: training .* needs about"):
         program = few()
-    assert rexgot.evaluate(program, [question("+-", 500)]).summary.learned == "rule, but no weights"
+    assert rexgot.evaluate(program, [question("+-", 500)]).summary.learned == "rule without weights"
 
 
-def test_a_compiled_program_carries_its_weights_and_takes_shots(model):
+def test_a_compiled_program_carries_its_weights_into_shots_and_fine_tuning(model):
     compiler = rexgot.Compiler(trials=1, learn="weights")
     compiled = compiler.compile(rexgot.ReXGoT(), trainset=TRAIN)
     report = compiled.origin.report
@@ -66,3 +67,6 @@ def test_a_compiled_program_carries_its_weights_and_takes_shots(model):
     assert loaded(**ASKED).answer == [0]
     further = rexgot.few_shot(loaded, questions(8, start=50), 4).lesson.weights
     assert further.checksum != loaded.settings.weights.checksum
+    tuned = rexgot.finetune(loaded, TRAIN, "tuned", epochs=1)
+    assert json.loads(Path("tuned/training.json").read_text())["setup"]["adapter"] == loaded.settings.weights.checksum
+    assert tuned(**ASKED).answer == [0]
