@@ -69,4 +69,4 @@ def test_a_compiled_program_carries_its_weights_into_shots_and_fine_tuning(model
     assert further.checksum != loaded.settings.weights.checksum
     tuned = rexgot.finetune(loaded, TRAIN, "tuned", epochs=1)
     assert json.loads(Path("tuned/training.json").read_text())["setup"]["adapter"] == loaded.settings.weights.checksum
-    assert tuned(**ASKED).answer == [0]
+    assert not tuned.settings.weights.calibrated
