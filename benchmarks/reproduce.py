@@ -17,7 +17,7 @@ from build_data import BUILDERS, GITHUB, built
 DATA = Path("runs/data")
 TAGS = "banking77={unseen/banking77.test} banking={banking/test}"
 OTHERS = "meld={unseen/meld.test} dream={unseen/dream.test}"
-CICERO = "v2={test-a} few={test-a-few}"
+CICERO = "v2={test-a} varied={test-a-varied} few={test-a-few}"
 UNSEEN = f"{TAGS} services={{services/test}} {OTHERS}"
 ABLATIONS = ["rexgot", "rexgot-no-rex", "rexgot-no-got", "rexgot-no-ci", "team"]
 TUNINGS = {
@@ -43,10 +43,11 @@ TABLES = {
         "kinds.py banking={banking/test} --lm MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
         "kinds.py xsid={unseen/xsid.test} brighter={unseen/brighter-multi.test} --lm multilingual",
     ],
-    "few-shot": [f"kinds.py {SHOTS} meld={{unseen/meld.test}},{{unseen/meld.dev}} --shots 0 4 16 64"],
+    "few-shot": [f"kinds.py {SHOTS} meld={{unseen/meld.test}},{{unseen/meld.dev}} --shots 0 4 16 64 --draws 3"],
     "compiled": [
         "label_curve.py {banking/dev} {banking/test}",
-        "label_curve.py {val} {test-a} --sizes 50:1 300:1 --sample 400",
+        "label_curve.py {services/dev} {services/test} --sizes 50:3",
+        "label_curve.py {val} {test-a} --sizes 50:3 300:3",
     ],
     "fine-tuned": [
         *TUNINGS.values(),
