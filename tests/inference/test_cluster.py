@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import dspy
@@ -31,8 +32,12 @@ def test_two_workers_give_the_single_process_answers_although_one_dies(cli, serv
 
     def kill_a_worker(body):
         if first_call.acquire(blocking=False):
-            family = psutil.Process(driver.pid).children(recursive=True)
-            workers.extend(each for each in family if "ray::_Worker" in " ".join(each.cmdline()))
+            # On a busy machine, one worker may call before the other has started.
+            deadline = time.monotonic() + 120
+            while len(workers) < 2 and time.monotonic() < deadline:
+                time.sleep(0.2)
+                family = psutil.Process(driver.pid).children(recursive=True)
+                workers[:] = [each for each in family if "ray::_Worker" in " ".join(each.cmdline())]
             sockets = [socket for each in family for socket in each.net_connections()]
             listening.update(socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN)
             callers = [

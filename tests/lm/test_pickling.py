@@ -1,6 +1,7 @@
 """A program with its model is an ordinary object: it is copied, pickled, saved whole, and forked."""
 
 import copy
+import gc
 import multiprocessing
 import pickle
 import threading
@@ -53,6 +54,9 @@ def in_a_forked_pool(function, *arguments):
 def test_a_program_on_a_local_model_answers_the_same_again_on_the_same_weights(flan, again, monkeypatch):
     program = on(flan)
     first = program(**PARCEL)
+    # A twin that has come and gone must not hide the model that is still there.
+    rexgot.load_lm("flan-t5-small")
+    gc.collect()
     monkeypatch.setattr(load, "build_lm", lambda *_, **__: pytest.fail("the weights were loaded again"))
     other = again(program)
     assert other(**PARCEL).graph == first.graph
@@ -66,7 +70,7 @@ def test_a_folder_is_loaded_by_its_name_and_settings_from_anywhere(tiny, tmp_pat
     stored = pickle.dumps(lm)
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path / "elsewhere")
-    monkeypatch.setattr(load, "_in_memory", {})
+    monkeypatch.setattr(load, "_in_memory", set())
     other = pickle.loads(stored)
     assert other.engine is not lm.engine and other.engine.checkpoint == lm.engine.checkpoint
     assert (other.engine.precision, other.spec.max_input_tokens, other.kwargs) == ("float32", 300, lm.kwargs)

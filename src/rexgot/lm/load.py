@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet
 
 import dspy
 
@@ -19,7 +19,7 @@ from rexgot.lm.remote.engine import ApiEngine
 from rexgot.lm.weights import Weights
 
 # An unpickled local model shares its weights with one that is in memory, by their settings and identity.
-_in_memory: WeakValueDictionary[tuple[str, str], NamedLM] = WeakValueDictionary()
+_in_memory: WeakSet[NamedLM] = WeakSet()
 # A pool's worker unpickles its program for each task, and holds nothing between them.
 _last_unpickled: deque[NamedLM] = deque(maxlen=2)
 
@@ -103,7 +103,7 @@ def build_lm(name: str, spec: ModelSpec, cache: bool) -> NamedLM:
 
         engine = open_engine(spec)
         lm = LoadedLM(name, spec, engine, LocalBackend if engine.takes_turns else TextBackend, cache)
-        _in_memory[_settings_key(spec), lm.model] = lm
+        _in_memory.add(lm)
     lm.steps = {step: build_lm(*other, cache) for step, other in spec.steps.items() if isinstance(other, tuple)}
     return lm
 
@@ -120,9 +120,8 @@ def _unpickled(name: str, settings: dict[str, Any], source: str, identity: str) 
     if spec.source != source and Path(source).is_dir():
         # A relative path, saved in another working folder.
         spec = spec.model_copy(update={"model": source})
-    key = _settings_key(spec), identity
-    first = _in_memory.get(key) or build_lm(name, spec, cache=True)
-    _in_memory[key] = first
+    same = [lm for lm in list(_in_memory) if (_settings_key(lm.spec), lm.model) == (_settings_key(spec), identity)]
+    first = same[0] if same else build_lm(name, spec, cache=True)
     if first not in _last_unpickled:
         _last_unpickled.append(first)
     _set_default_adapter()
