@@ -54,14 +54,11 @@ def few_shot(
 
 def learn_from_shots(program: Program, shots: Sequence[Question], key: str, progress: LabelledProgress) -> Lesson:
     """Training takes a while, so a lesson is cached if the model's replies are."""
-    caches = "weights" in what_shots_teach(program) and program.main_lm().cache
-    file = _cache_file(program, shots, key)
-    lesson = _cached(file) if caches else None
-    if lesson is None:
+    if "weights" in what_shots_teach(program) and program.main_lm().cache:
+        file = _cache_file(program, shots, key)
+        lesson = _cached(file) or _kept(_learned(program, shots, key, progress), file)
+    else:
         lesson = _learned(program, shots, key, progress)
-        if caches:
-            with suppress(InputError):
-                write_atomically(file, lesson.model_dump_json())
     for note in lesson.notes:
         warnings.warn(note, RexgotWarning, stacklevel=1)
     return lesson
@@ -80,6 +77,13 @@ def _cached(file: Path) -> Lesson | None:
             lesson.weights.verify()
         return lesson
     return None
+
+
+def _kept(lesson: Lesson, file: Path) -> Lesson:
+    """A cache that cannot be written costs only time."""
+    with suppress(InputError):
+        write_atomically(file, lesson.model_dump_json())
+    return lesson
 
 
 def _learned(program: Program, shots: Sequence[Question], key: str, progress: LabelledProgress) -> Lesson:

@@ -1,8 +1,8 @@
 """What `few_shot`'s questions may teach a program, what they taught, and telling when that is out of date."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from rexgot.programs.asking.demonstrations import Demo, reasoning_steps
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.settings import Learnable, Settings, StepSettings
 from rexgot.question import Question, as_questions, digest, fingerprint
+from rexgot.threads import holding_value
 
 LabelledProgress = Callable[[int, int, str], None]
 """Called with the work done, the work to do, and what the work is."""
@@ -53,13 +54,8 @@ class Lesson(BaseModel):
         return self.weights is None or Path(self.weights.folder).is_dir()
 
 
-@contextmanager
-def reporting_lessons_to(progress: LabelledProgress) -> Iterator[None]:
-    token = _progress.set(progress)
-    try:
-        yield
-    finally:
-        _progress.reset(token)
+def reporting_lessons_to(progress: LabelledProgress) -> AbstractContextManager[None]:
+    return holding_value(_progress, progress)
 
 
 def can_train(program: Any) -> bool:

@@ -5,11 +5,13 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from itertools import islice
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+Value = TypeVar("Value")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -47,6 +49,16 @@ class BlockingForward:
 
     async def aforward(self, *arguments: Any, **named: Any) -> Any:
         return await asyncio.to_thread(type(self).forward, self, *arguments, **named)
+
+
+@contextmanager
+def holding_value(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+    """Inside, the context variable has this value."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 def fan_out(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -4,8 +4,8 @@ import re
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -19,6 +19,7 @@ from dspy.lm15 import Message, Response
 from rexgot.errors import ModelError
 from rexgot.lm import transcript
 from rexgot.lm.remote.cache import forgetting_replies_on
+from rexgot.threads import holding_value
 
 Config = Mapping[str, Any]
 """A predictor's: `temperature`, `max_tokens` and so on."""
@@ -63,14 +64,9 @@ class _SharedChoices:
 _shared: ContextVar[_SharedChoices | None] = ContextVar("rexgot_shared_choices", default=None)
 
 
-@contextmanager
-def sharing_choices() -> Iterator[None]:
+def sharing_choices() -> AbstractContextManager[None]:
     """Inside, identical requests for a local model's log-probabilities are sent and counted once."""
-    token = _shared.set(_shared.get() or _SharedChoices())
-    try:
-        yield
-    finally:
-        _shared.reset(token)
+    return holding_value(_shared, _shared.get() or _SharedChoices())
 
 
 def text_of(prompt: Prompt) -> str:

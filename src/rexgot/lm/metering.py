@@ -1,7 +1,6 @@
 """Counting every call of any `dspy.LM`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,19 +9,15 @@ from dspy.lm15 import Request, Response
 from dspy.utils.callback import BaseCallback
 
 from rexgot.lm import transcript, usage
+from rexgot.threads import holding_value
 
 Memo = dict[str, Response]
 memo: ContextVar[Memo | None] = ContextVar("rexgot_memo", default=None)
 
 
-@contextmanager
-def remembering(replies: Memo) -> Iterator[None]:
+def remembering(replies: Memo) -> AbstractContextManager[None]:
     """Answer repeated requests from `replies`, whether or not the model's cache is on."""
-    token = memo.set(replies)
-    try:
-        yield
-    finally:
-        memo.reset(token)
+    return holding_value(memo, replies)
 
 
 def record(name: str, request: Any, response: Any) -> None:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 from dspy.lm15 import Request, Response
+
+from rexgot.threads import holding_value
 
 _exchanges: ContextVar[set[tuple[str, str]] | None] = ContextVar("rexgot_exchanges", default=None)
 _remark: ContextVar[str] = ContextVar("rexgot_remark", default="")
@@ -21,14 +23,9 @@ def transcribing() -> Iterator[set[tuple[str, str]]]:
         _exchanges.reset(token)
 
 
-@contextmanager
-def remarking(text: str) -> Iterator[None]:
+def remarking(text: str) -> AbstractContextManager[None]:
     """In the transcript, this line follows the reply of each call inside."""
-    token = _remark.set(text)
-    try:
-        yield
-    finally:
-        _remark.reset(token)
+    return holding_value(_remark, text)
 
 
 def note(request: Request, response: Response) -> None:
