@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import dspy
 import peer
 import torch
+from libraries import LIBRARIES
 
 import rexgot
 from rexgot.eval.metrics import score
@@ -45,6 +46,7 @@ class Measurement:
     accuracy: str = ""
     gigabytes: float = 0.0
     python_seconds: float = 0.0
+    answers: list[list[int] | None] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
 
 
@@ -57,9 +59,11 @@ def _timed(work: Callable[[], object]) -> Measurement:
 def _evaluate(task: Task, lm: Any, program: Any) -> Measurement:
     with dspy.context(lm=lm):
         program(**_WARM_UP)
-        summary = rexgot.evaluate(program, task.questions()).summary
+        run = rexgot.evaluate(program, task.questions())
+    summary = run.summary
     scores = "none" if summary.f1 is None else _scores(summary)
-    return Measurement(summary.seconds / task.sample, scores + f", {summary.failed} failed" * bool(summary.failed))
+    scores += f", {summary.failed} failed" * bool(summary.failed)
+    return Measurement(summary.seconds / task.sample, scores, answers=[record.answer for record in run.records])
 
 
 def _scores(scores: Any) -> str:
@@ -74,7 +78,9 @@ def program(task: Task, name: str = "rexgot", **settings: Any) -> Measurement:
 
 
 def pipeline(task: Task, precision: str) -> Measurement:
-    model, questions = peer.load(precision), task.questions()
+    """`precision` is a stock one, or the name of a library that runs the model in 8 bits."""
+    model = peer.load_int8(precision) if precision in LIBRARIES else peer.load(precision)
+    questions = task.questions()
     peer.outcomes(model, questions[:1])
     started = time.perf_counter()
     scores = score(peer.outcomes(model, questions))
@@ -164,6 +170,7 @@ def arithmetic_limit(task: Task, jobs: Sequence[Job]) -> Measurement:
     weight, rows = torch.randn(2 * config.d_ff, config.d_model), torch.randn(1024, config.d_model).to(local.dtype)
     kernel = kernels.for_weight(weight, local.precision, local.dtype)
     if isinstance(kernel, kernels.Int8Linear):
+        kernel = kernels.for_workers()(*kernels.quantise(weight))
         # Quantising is our overhead, and no part of the limit.
         kernel, rows = partial(kernel.multiply, dtype=local.dtype), torch.randint(256, rows.shape, dtype=torch.uint8)
     with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads,)) as pool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 import transformers
+from libraries import LIBRARIES
 
 import rexgot
 from rexgot.eval.metrics import Outcome
@@ -14,6 +15,25 @@ MODELS = {size: f"MoritzLaurer/deberta-v3-{size}-zeroshot-v2.0" for size in ("ba
 
 def load(precision: str = "float32", size: str = "base") -> Any:
     return transformers.pipeline("zero-shot-classification", model=MODELS[size], dtype=getattr(torch, precision))
+
+
+def load_int8(library: str) -> Any:
+    """The same pipeline, with its model run in 8 bits by one of `LIBRARIES`."""
+    pipeline = load()
+    example = pipeline.tokenizer(["A: Hello.", "A: It rains today."], ["Hi.", "It is wet."], padding=True)
+    axes = {name: {0: "batch", 1: "length"} for name in ("input_ids", "attention_mask")}
+    logits = LIBRARIES[library](_Logits(pipeline.model).eval(), [torch.tensor(example[name]) for name in axes], axes)
+    pipeline.model.forward = lambda **inputs: {"logits": logits(*(inputs[name] for name in axes))}
+    return pipeline
+
+
+class _Logits(torch.nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> Any:
+        return self.model(input_ids, attention_mask).logits
 
 
 def outcomes(pipeline: Any, questions: Sequence[rexgot.Question]) -> list[Outcome]:

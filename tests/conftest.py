@@ -70,7 +70,7 @@ def tiny(flan, tmp_path):
     def save(config=None, spoil=False):
         import transformers
 
-        sizes = {"d_model": 32, "d_ff": 32, "d_kv": 8, "num_heads": 2, "num_layers": 1}
+        sizes = {"d_model": 32, "d_ff": 32, "d_kv": 32, "num_heads": 2, "num_layers": 1}
         config = config or transformers.T5Config(**sizes, feed_forward_proj="gated-gelu", decoder_start_token_id=0)
         transformers.set_seed(0)
         model = transformers.AutoModelForSeq2SeqLM.from_config(config)

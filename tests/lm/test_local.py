@@ -14,6 +14,8 @@ from rexgot.errors import ModelError, QuestionError, RexgotWarning
 from rexgot.lm.backends import Choice, backend_of
 from rexgot.lm.local import hardware, kernels, t5
 from rexgot.lm.local.batcher import Batcher
+from rexgot.lm.local.checkpoint import quietly
+from rexgot.lm.local.fused import FusedT5
 from rexgot.lm.local.jobs import GenerateJob, OptionsJob, ScoreJob
 from rexgot.lm.local.packed import PackedT5
 from rexgot.lm.local.padded import PaddedSeq2Seq
@@ -100,9 +102,11 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(runner, flan):
 
 
 @pytest.mark.skipif(not hardware.cpu_has_int8(), reason="this processor has no 8-bit dot product")
-@pytest.mark.parametrize("dtype", [torch.float32, getattr(torch, hardware.float_precision("cpu"))])
-def test_int8_is_close_to_float32_whatever_the_batch(model, flan, dtype):
-    runner, jobs = PackedT5.of(model, kernels.frozen("int8", dtype), dtype), score_jobs(flan)
+@pytest.mark.parametrize(
+    ("kind", "dtype"), [(FusedT5, torch.float32), (PackedT5, getattr(torch, hardware.float_precision("cpu")))]
+)
+def test_int8_is_close_to_float32_whatever_the_batch(model, flan, kind, dtype):
+    runner, jobs = kind.of(model, kernels.frozen("int8", dtype), dtype), score_jobs(flan)
     together = runner.score(jobs)
     torch.testing.assert_close(together[0].exp(), reference(model, jobs[0]).exp(), atol=0.05, rtol=0)
     torch.testing.assert_close(together[0], runner.score(jobs[:1])[0])
@@ -279,3 +283,15 @@ batcher.Batcher(types.SimpleNamespace(score=list), 100).run(jobs.ScoreJob((5,), 
 def test_a_batch_that_runs_out_of_memory_is_halved():
     lengths = list(range(1, 9))
     assert run_gated(GatedRunner(room=2), lengths, batch_tokens=1000) == lengths
+
+
+def test_two_loads_that_overlap_stay_quiet_until_both_have_ended(capsys):
+    verbosity = transformers.logging.get_verbosity()
+    first, second = quietly(), quietly()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    list(transformers.utils.logging.tqdm(range(3), desc="Loading weights"))
+    second.__exit__(None, None, None)
+    assert capsys.readouterr().err == ""
+    assert transformers.logging.get_verbosity() == verbosity

@@ -50,7 +50,7 @@ class _Bucket:
 
 
 class BucketedAttention:
-    """Computes what `TiledAttention` does. Only attention sees padding; the other layers read `tokens`."""
+    """Only this `Attention` sees padding; the other layers read `tokens`."""
 
     def __init__(self, t5: T5Layers, jobs: Sequence[OptionsJob]) -> None:
         self._t5 = t5
@@ -72,7 +72,6 @@ class BucketedAttention:
         self._option_rows = _rows_of(self._options + 1, [bucket.options + 1 for bucket in self._buckets])[1:]
 
     def among_tokens(self, projected: Tensor) -> Tensor:
-        """The encoder's attention, from each token's query, key and value, as (tokens, 3, heads, width)."""
         self._move_to(projected.device)
         queries, keys, values = projected.unbind(1)
         mixed = []
@@ -84,12 +83,10 @@ class BucketedAttention:
         return torch.cat(mixed)[self._token_rows]
 
     def remember(self, states: Tensor) -> None:
-        """Keep the encoder's output, for `from_options`."""
         self._move_to(states.device)
         self._buckets = [replace(bucket, states=states[bucket.keys][:, None]) for bucket in self._buckets]
 
     def from_options(self, queries: Tensor) -> Tensor:
-        """The decoder's attention to the encoder's output, from queries as (options, heads, model width)."""
         self._move_to(queries.device)
         mixed = []
         for bucket in self._buckets:

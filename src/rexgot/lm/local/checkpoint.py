@@ -22,20 +22,23 @@ from rexgot.lm.local.placement import Placement
 from rexgot.lm.weights import ADAPTER_CONFIG
 from rexgot.question import digest
 
+_earlier_verbosities: list[int] = []
+
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Silence transformers' notes."""
+    """Silence transformers' notes, until the last thread that is inside has left."""
     import transformers
 
-    verbosity = transformers.logging.get_verbosity()
+    _earlier_verbosities.append(transformers.logging.get_verbosity())
     transformers.logging.set_verbosity_error()
     transformers.logging.set_tqdm_hook(_without_weight_bar)
     try:
         yield
     finally:
-        transformers.logging.set_verbosity(verbosity)
-        transformers.logging.set_tqdm_hook(None)
+        transformers.logging.set_verbosity(_earlier_verbosities.pop())
+        if not _earlier_verbosities:
+            transformers.logging.set_tqdm_hook(None)
 
 
 @contextmanager

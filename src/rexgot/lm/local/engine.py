@@ -23,7 +23,7 @@ from rexgot.question import digest
 from rexgot.threads import after_fork
 
 # Raise this when a change here alters outputs, so that cached ones are not reused.
-_ENGINE_VERSION = 2
+_ENGINE_VERSION = 3
 _CPU_BATCH_TOKENS = 1024
 _CPU_QUESTIONS, _MOST_QUESTIONS = 16, 256
 # What a short question has waiting at a time.

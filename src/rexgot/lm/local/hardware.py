@@ -112,9 +112,9 @@ def cpu_has_int8() -> bool:
     return cpu_has("avx2")
 
 
-def largest_int8_weight() -> int:
-    """Without VNNI, pairs of products are summed in 16 bits, which full-range weights would saturate."""
-    return 127 if cpu_has("avx512_vnni", "avx_vnni", "amx_int8") else 64
+def cpu_has_vnni() -> bool:
+    """Whether 8-bit products are summed in 32 bits. Without VNNI they are summed in 16."""
+    return cpu_has("avx512_vnni", "avx_vnni", "amx_int8")
 
 
 def float_precision(device: str) -> str:

@@ -6,21 +6,22 @@ from functools import cache
 from typing import Any, Literal
 
 import torch
+from scipy.linalg import hadamard
 from torch import Tensor, nn
 
 from rexgot.errors import RexgotWarning, first_line
-from rexgot.lm.local import hardware
+from rexgot.lm.local import avx2, hardware, rowwise
+from rexgot.lm.local.lanes import CPU_FEATURES, LANES
 
 Linear = Callable[[Tensor], Tensor]
 LinearFactory = Callable[[Sequence[nn.Module]], Linear]
 """Turns layers that share an input into one kernel whose output is theirs, side by side."""
 
 _TYPICAL_ROWS = 256
-_ROTATION_BLOCK = 32
 
 
 def for_weight(weight: Tensor, precision: str, dtype: torch.dtype) -> Linear:
-    return Int8Linear(*quantise(weight), dtype) if precision == "int8" else FloatLinear(weight, dtype)
+    return Int8Linear(*quantise(weight)) if precision == "int8" else FloatLinear(weight, dtype)
 
 
 def joined_weight(layers: Sequence[Any]) -> Tensor:
@@ -47,28 +48,18 @@ class FloatLinear:
         return nn.functional.linear(x, self._weight)
 
 
-@cache
-def _hadamard(width: int) -> Tensor:
-    """The rotation of each block of a row of this width."""
-    size = _ROTATION_BLOCK if width % _ROTATION_BLOCK == 0 else 1
-    matrix = torch.ones(1, 1)
-    while len(matrix) < size:
-        matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
-    return matrix
-
-
 def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
     """The rotated weight in 8 bits, and each output channel's scale."""
-    rotation = _hadamard(weight.shape[1])
-    weight = (weight.float().reshape(-1, len(rotation)) @ (rotation / len(rotation))).view(weight.shape)
-    scales = weight.abs().amax(dim=1).clamp_min(1e-12) / hardware.largest_int8_weight()
-    return (weight / scales[:, None]).round().to(torch.int8), scales
-
-
-def _peaks(rows: Tensor) -> Tensor:
-    """Each row's largest magnitude. Magnitudes sort as their bits do, and integers are the quicker to compare."""
-    bits = torch.int16 if rows.dtype.itemsize == 2 else torch.int32
-    return rows.abs().view(bits).amax(dim=-1, keepdim=True).view(rows.dtype)
+    rotation = torch.from_numpy(hadamard(LANES)).float()
+    weight = (weight.float().reshape(-1, LANES) @ (rotation / LANES)).view(weight.shape)
+    peaks = torch.maximum(weight.amax(dim=1), -weight.amin(dim=1))
+    if hardware.cpu_has_vnni():
+        scales = peaks / 127
+    else:
+        # Each pair of products must fit in 16 bits, and so must each run.
+        scales = torch.maximum(peaks / 64, avx2.longest_runs(weight) / avx2.WEIGHT_NORM)
+    scales.clamp_min_(1e-14)
+    return weight.div_(scales[:, None]).round_().to(torch.int8), scales
 
 
 class Int8Linear:
@@ -79,23 +70,46 @@ class Int8Linear:
     over its block and leaves the product unchanged.
     """
 
-    def __init__(self, quantised: Tensor, scales: Tensor, dtype: torch.dtype) -> None:
-        self._rotation = _hadamard(quantised.shape[1]).to(dtype)
+    _short_runs = False
+
+    def __init__(self, quantised: Tensor, scales: Tensor) -> None:
         self._scales, self._zeros = scales, torch.zeros(len(quantised), dtype=torch.long)
         self._weight = torch.ops.onednn.qlinear_prepack(quantised, [_TYPICAL_ROWS, quantised.shape[1]])
 
     def __call__(self, x: Tensor) -> Tensor:
-        rotated = (x.reshape(-1, len(self._rotation)) @ self._rotation).view(x.shape)
-        # Zero is 128, and the conversion truncates, so a further half rounds. That half must fit below 256 too.
-        scale = (_peaks(rotated).clamp_min(1e-12) / 126.5).float()
-        # torch converts to uint8 four times as fast by way of int16.
-        quantised = rotated.float().div_(scale).add_(128.5).to(torch.int16).to(torch.uint8)
-        return self.multiply(quantised, x.dtype).mul_(scale.to(x.dtype))
+        product, scales = self.unscaled(x)
+        return product.mul_(scales.to(x.dtype))
+
+    def unscaled(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The product, and the scales by which its rows are still to be multiplied."""
+        rows = x.detach().contiguous()
+        quantised, scales = torch.empty(x.shape, dtype=torch.uint8), torch.empty(len(x), 1)
+        bits = rows.view(torch.uint16) if x.dtype == torch.bfloat16 else rows
+        rowwise.quantise(bits.numpy(), quantised.numpy(), scales.numpy(), self._short_runs)
+        return self.multiply(quantised, x.dtype), scales
 
     def multiply(self, quantised: Tensor, dtype: torch.dtype) -> Tensor:
         return torch.ops.onednn.qlinear_pointwise(
             quantised, 1.0, 128, self._weight, self._scales, self._zeros, None, 1.0, 0, dtype, "none", [], ""
         )
+
+
+class Avx2Linear(Int8Linear):
+    """Multiplies on the calling thread alone, with a product of our own. Its weights are quantised without VNNI."""
+
+    _short_runs = True
+
+    def __init__(self, quantised: Tensor, scales: Tensor) -> None:
+        self._product = avx2.Product(quantised, scales)
+
+    def multiply(self, quantised: Tensor, dtype: torch.dtype) -> Tensor:
+        return self._product(quantised, dtype)
+
+
+def for_workers() -> type[Int8Linear]:
+    """oneDNN's product is the faster with VNNI, and where a worker has several threads."""
+    _, threads = hardware.cpu_workers()
+    return Avx2Linear if not hardware.cpu_has_vnni() and threads == 1 and "+avx2" in CPU_FEATURES else Int8Linear
 
 
 @cache

@@ -16,6 +16,7 @@ from rexgot.lm.local.jobs import GenerateJob, OptionsJob, Sampler, ScoreJob, Tok
 from rexgot.lm.local.kernels import Linear, LinearFactory
 from rexgot.lm.local.read_once import read_once
 from rexgot.lm.local.t5 import MASKED, Block, LinearSource, T5Layers, TensorSource
+from rexgot.lm.local.tiles import TiledAttention
 
 # oneDNN compiles a kernel per shape, in bfloat16 for attention too; rounding lengths up keeps the shapes few.
 _ALIGN = {torch.float32: 4, torch.bfloat16: 16}
@@ -78,7 +79,7 @@ class PackedT5(T5Layers):
         return self._make_head()
 
     def read_once(self, jobs: Sequence[OptionsJob]) -> list[Tensor]:
-        return read_once(self, jobs)
+        return read_once(self, TiledAttention(self, jobs), jobs)
 
     def score(self, jobs: Sequence[ScoreJob]) -> list[Tensor]:
         """The scores of each job's labels. Its rows are laid end to end, and decoded in one pass."""

@@ -9,10 +9,12 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import BaseModelOutput
 
 from rexgot.lm.local import hardware
+from rexgot.lm.local.buckets import BucketedAttention
 from rexgot.lm.local.jobs import GenerateJob, OptionsJob, Sampler, ScoreJob, Tokens, distinct_prompts
 from rexgot.lm.local.kernels import Linear
 from rexgot.lm.local.read_once import read_once
 from rexgot.lm.local.t5 import T5Layers, supports
+from rexgot.lm.local.tiles import TiledAttention
 
 
 def end_tokens(model: Any) -> list[int]:
@@ -48,8 +50,10 @@ class PaddedSeq2Seq:
             return lambda x: torch.cat([layer(name)(x) for name in names], dim=-1).to(dtype)
 
         layers = T5Layers(self._model.config, lambda name: layer(name).weight, linear, dtype)
+        # Padding is what costs on a CPU, and the number of calls on a GPU.
+        attention = TiledAttention if layers.embedding.is_cpu else BucketedAttention
         with hardware.attention_kernels(self._model.device):
-            return on_host(read_once(layers, jobs))
+            return on_host(read_once(layers, attention(layers, jobs), jobs))
 
     def _score_each_option(self, job: OptionsJob) -> Tensor:
         labels = tuple((label,) for label in job.labels)

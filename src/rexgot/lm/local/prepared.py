@@ -19,13 +19,13 @@ from torch import Tensor
 
 from rexgot.errors import InputError
 from rexgot.lm.local import hardware, kernels
-from rexgot.lm.local.packed import PackedT5
+from rexgot.lm.local.fused import FusedT5
 from rexgot.outputs import replacing
 from rexgot.question import digest
 from rexgot.storage import cache_folder
 
 # Raise this when a change alters what the file holds.
-_VERSION = 1
+_VERSION = 2
 _HEADER_CHECKSUM = "header checksum"
 _WEIGHTS_CHECKSUM = "weights checksum"
 
@@ -52,7 +52,7 @@ class Prepared:
     """
 
     def __init__(self, source: str, revision: str, adapter: str = "") -> None:
-        version = digest([source, revision, hardware.largest_int8_weight(), _VERSION])
+        version = digest([source, revision, hardware.cpu_has_vnni(), _VERSION])
         stem = "-".join(part for part in (Path(source).name, version, adapter) if part)
         self._path = cache_folder() / "int8" / f"{stem}.safetensors"
 
@@ -85,10 +85,10 @@ class Prepared:
     def load_tokenizer(self) -> Any:
         return _SavedTokenizer(self._header["tokenizer"], json.loads(self._header["special tokens"]))
 
-    def load_runner(self, dtype: torch.dtype) -> PackedT5 | None:
+    def load_runner(self) -> FusedT5 | None:
         """None if the file is missing, or is not as it was written."""
         tensors = self._checked_tensors(self._header[_WEIGHTS_CHECKSUM]) if self else None
-        return _runner(self.config, tensors, dtype) if tensors else None
+        return _runner(self.config, tensors) if tensors else None
 
     def _checked_tensors(self, checksum: str) -> dict[str, Tensor] | None:
         with suppress(OSError, SafetensorError):
@@ -97,7 +97,7 @@ class Prepared:
                 return load_file(self._path)
         return None
 
-    def prepare(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> PackedT5:
+    def prepare(self, model: Any, tokenizer: Any) -> FusedT5:
         """Quantise the model, and keep the result if the disk has room."""
         tensors: dict[str, Tensor] = {}
 
@@ -109,7 +109,7 @@ class Prepared:
             tensors[f"{names[0]}.int8"], tensors[f"{names[0]}.scales"] = kernels.quantise(joined)
 
         # Building a runner says which weights it reads.
-        PackedT5(model.config, keep, quantise, dtype)
+        FusedT5(model.config, keep, quantise, torch.float32)
         quantise(["lm_head"])
         config = model.config.to_dict() | {"scale_decoder_outputs": model.config.scale_decoder_outputs}
         special = {name: getattr(tokenizer, name) for name in ("all_special_tokens", "eos_token_id", "unk_token_id")}
@@ -121,7 +121,7 @@ class Prepared:
         }
         with suppress(InputError, SafetensorError), replacing(self._path) as draft:
             save_file(tensors, draft, header | {_HEADER_CHECKSUM: _header_checksum(header)})
-        return _runner(model.config, self._checked_tensors(header[_WEIGHTS_CHECKSUM]) or tensors, dtype)
+        return _runner(model.config, self._checked_tensors(header[_WEIGHTS_CHECKSUM]) or tensors)
 
 
 def _header_checksum(header: dict[str, str]) -> str:
@@ -137,8 +137,10 @@ def _weights_checksum(tensors: dict[str, Tensor]) -> str:
     return checksum.hexdigest()
 
 
-def _runner(config: Any, tensors: dict[str, Tensor], dtype: torch.dtype) -> PackedT5:
-    def linear(names: Sequence[str]) -> kernels.Linear:
-        return kernels.Int8Linear(tensors[f"{names[0]}.int8"], tensors[f"{names[0]}.scales"], dtype)
+def _runner(config: Any, tensors: dict[str, Tensor]) -> FusedT5:
+    kernel = kernels.for_workers()
 
-    return PackedT5(config, tensors.__getitem__, linear, dtype)
+    def linear(names: Sequence[str]) -> kernels.Linear:
+        return kernel(tensors[f"{names[0]}.int8"], tensors[f"{names[0]}.scales"])
+
+    return FusedT5(config, tensors.__getitem__, linear, torch.float32)

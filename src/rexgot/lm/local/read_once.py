@@ -1,36 +1,46 @@
 """Scoring all of a question's options with one pass of T5 over its prompt, on any device."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from rexgot.lm.local.buckets import BucketedAttention
 from rexgot.lm.local.jobs import OptionsJob
 from rexgot.lm.local.t5 import T5Layers
-from rexgot.lm.local.tiles import TiledAttention
-
-Attention = TiledAttention | BucketedAttention
 
 # oneDNN compiles a kernel per shape; rounding the rows up keeps the shapes few.
 _OPTION_ROWS = 8
 
 
-def read_once(t5: T5Layers, jobs: Sequence[OptionsJob]) -> list[Tensor]:
+class Attention(Protocol):
+    """A prompt attends to itself, and an option to its prompt and itself. `tokens` has them all, end to end."""
+
+    tokens: list[int]
+
+    def among_tokens(self, projected: Tensor) -> Tensor:
+        """The encoder's attention, from each token's query, key and value, as (tokens, 3, heads, width)."""
+
+    def remember(self, states: Tensor) -> None:
+        """Keep the encoder's output, for `from_options`."""
+
+    def from_options(self, queries: Tensor) -> Tensor:
+        """The decoder's attention to the encoder's output, from queries as (options, heads, model width)."""
+
+
+def read_once(t5: T5Layers, attention: Attention, jobs: Sequence[OptionsJob]) -> list[Tensor]:
     """For each job, the log-probabilities among its labels, one line per option.
 
     The blocks may lie on several GPUs, and the states then follow them.
     """
-    # Padding is what costs on a CPU, and the number of calls on a GPU.
-    attention = TiledAttention(t5, jobs) if t5.embedding.is_cpu else BucketedAttention(t5, jobs)
-    attention.remember(_encode(t5, attention))
+    attention.remember(encode(t5, attention))
     counts = [len(job.options) for job in jobs]
-    outputs = _decode(t5, attention, sum(counts)).to(t5.head.device).split(counts)
+    outputs = decode(t5, attention, sum(counts)).to(t5.head.device).split(counts)
     heads = {labels: t5.head[list(labels)].float().T for labels in {job.labels for job in jobs}}
     return [(output @ heads[job.labels]).log_softmax(dim=-1) for job, output in zip(jobs, outputs, strict=True)]
 
 
-def _encode(t5: T5Layers, attention: Attention) -> Tensor:
+def encode(t5: T5Layers, attention: Attention) -> Tensor:
     """The final state of every token, in the order of `attention.tokens`."""
     hidden = t5.embedding[torch.tensor(attention.tokens).to(t5.embedding.device)].float()
     for block in t5.encoder.blocks:
@@ -41,7 +51,7 @@ def _encode(t5: T5Layers, attention: Attention) -> Tensor:
     return t5.norm(hidden.to(t5.encoder.norm.device), t5.encoder.norm)
 
 
-def _decode(t5: T5Layers, attention: Attention, options: int) -> Tensor:
+def decode(t5: T5Layers, attention: Attention, options: int) -> Tensor:
     """Each option's state after one step of the decoder.
 
     One token attends only to itself, so self-attention is its value. Cross-attention applies the key weights to the

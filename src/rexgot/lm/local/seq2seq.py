@@ -9,7 +9,7 @@ import torch
 from dspy.lm15 import Request
 
 from rexgot.lm.config import ModelSpec
-from rexgot.lm.local import hardware, kernels, t5
+from rexgot.lm.local import fused, hardware, kernels, t5
 from rexgot.lm.local.checkpoint import Checkpoint
 from rexgot.lm.local.engine import LocalEngine, text_in
 from rexgot.lm.local.jobs import Job, Tokens
@@ -28,7 +28,7 @@ class Seq2SeqEngine(LocalEngine):
         prepared = Prepared(checkpoint.source, checkpoint.revision).or_sibling()
         saved = prepared if device == "cpu" and prepared else checkpoint
         self.packable = t5.supports(saved.config) and device == "cpu"
-        precision = hardware.choose_precision(spec.precision, device, self.packable)
+        precision = hardware.choose_precision(spec.precision, device, self.packable and fused.supports(saved.config))
         if precision == "int8" and not kernels.works("int8"):
             precision = hardware.float_precision(device)
         super().__init__(spec, checkpoint, device, precision, saved.load_tokenizer())
@@ -47,7 +47,7 @@ class Seq2SeqEngine(LocalEngine):
         # A user's files change as they train, and each state would leave a copy behind.
         lasting = (weights is None or weights.shipped) and not Path(checkpoint.source).is_dir()
         reusable = self.precision == "int8" and lasting
-        if reusable and (runner := prepared.load_runner(self.dtype)):
+        if reusable and (runner := prepared.load_runner()):
             return runner
         # float32 weights are mapped from disk, not copied, and converted one layer at a time.
         dtype = torch.float32 if self.packable else self.dtype
@@ -56,7 +56,9 @@ class Seq2SeqEngine(LocalEngine):
         else:
             model = checkpoint.load_model(dtype, self.device)
         if reusable:
-            return prepared.prepare(model, checkpoint.load_tokenizer(), self.dtype)
+            return prepared.prepare(model, checkpoint.load_tokenizer())
+        if self.precision == "int8":
+            return fused.FusedT5.of(model.requires_grad_(False), kernels.frozen("int8", torch.float32), torch.float32)
         if self.packable:
             return PackedT5.of(model.requires_grad_(False), kernels.frozen(self.precision, self.dtype), self.dtype)
         from rexgot.lm.local.padded import PaddedSeq2Seq

@@ -14,7 +14,7 @@ from rexgot.lm.local.t5 import MASKED, T5Layers
 # Options attend in tiles of about this many tokens, so that the work grows only as their number does.
 _TILE_TOKENS = 128
 # oneDNN compiles a kernel per shape; rounding the rows up keeps the shapes few.
-_TOKEN_ROWS = 32
+TOKEN_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -38,20 +38,19 @@ class _Tile:
 
 
 class TiledAttention:
-    """A prompt attends to itself, and an option to its prompt and itself. `tokens` has them all, end to end."""
+    """An `Attention` of torch's own operations, so that gradients flow through it."""
 
     def __init__(self, t5: T5Layers, jobs: Sequence[OptionsJob]) -> None:
         self._tiles: list[_Tile] = []
         for job in jobs:
             self._tiles += _tiles(t5, job, len(self._tiles))
         lengths = [len(tile.tokens) for tile in self._tiles]
-        spare = -sum(lengths) % _TOKEN_ROWS
+        spare = -sum(lengths) % TOKEN_ROWS
         self.tokens = [*chain.from_iterable(tile.tokens for tile in self._tiles), *[0] * spare]
         self._lengths = [*lengths, spare]
         self._memories: list[tuple[_Tile, Tensor]] = []
 
     def among_tokens(self, projected: Tensor) -> Tensor:
-        """The encoder's attention, from each token's query, key and value, as (tokens, 3, heads, width)."""
         parts = projected.split(self._lengths)
         mixed = []
         for tile, part in zip(self._tiles, parts, strict=False):
@@ -61,13 +60,11 @@ class TiledAttention:
         return torch.cat([*mixed, parts[-1][:, 0]])
 
     def remember(self, states: Tensor) -> None:
-        """Keep the encoder's output, for `from_options`."""
         parts = states.split(self._lengths)
         tiles = zip(self._tiles, parts, strict=False)
         self._memories = [(tile, tile.keys(parts, own)[None, None]) for tile, own in tiles if tile.options]
 
     def from_options(self, queries: Tensor) -> Tensor:
-        """The decoder's attention to the encoder's output, from queries as (options, heads, model width)."""
         by_tile = queries.split([tile.options for tile, _ in self._memories])
         mixed = [
             _attend(own.flatten(0, 1)[None, None], states, states, tile.visible).view_as(own)
@@ -106,7 +103,8 @@ def _tiles(t5: T5Layers, job: OptionsJob, place: int) -> Iterator[_Tile]:
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
     """T5 does not scale its scores."""
-    if query.requires_grad and bias is not None:
+    if query.requires_grad:
         # The fused kernel's backward pass is three times slower.
-        return ((query.float() @ key.float().mT + bias).softmax(dim=-1) @ value.float()).to(query.dtype)
+        scores = query @ key.mT
+        return (scores if bias is None else scores + bias).softmax(dim=-1) @ value
     return scaled_dot_product_attention(query, key, value, bias, scale=1.0)
