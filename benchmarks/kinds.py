@@ -85,7 +85,11 @@ def variants(arguments: Any, labelled: str, questions: Sequence[rexgot.Question]
             for seed in range(arguments.draws if shots else 1):
                 train = rexgot.load_data(labelled, labelled=True) if shots else []
                 label = f"{name}, {shots} shots" if shots else name
-                yield label, seed, rexgot.few_shot(program, train, shots, evaluated=questions, seed=seed)
+                yield (
+                    label,
+                    seed,
+                    rexgot.few_shot(program, train, shots, evaluated=questions, seed=seed, learn=arguments.learn),
+                )
 
 
 Runs = dict[str, list[tuple[str, Any]]]
@@ -112,6 +116,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--select")
     parser.add_argument("--reasoning")
     parser.add_argument("--shots", type=int, nargs="+", default=[0])
+    parser.add_argument("--learn", action="append", help="repeatable: what the shots may change")
     parser.add_argument("--draws", type=int, default=2)
     parser.add_argument("--sample", type=int, default=200, help="questions drawn at random from each file")
     parser.add_argument("--peer", choices=["base", "large"])

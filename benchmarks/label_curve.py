@@ -15,7 +15,7 @@ import rexgot
 from rexgot.eval.compile_record import CompileRecord
 from rexgot.export.columns import Export
 
-COLUMNS = ["Labels", "F1 of yes", "F1", "EM", "Failed", "Unmarked rows", "Printed gain in EM", "Changed", "Seconds"]
+COLUMNS = ["Labels", "F1 of yes", "F1", "EM", "Failed", "Unmarked rows", "Printed gain", "Changed", "Seconds"]
 
 
 def show(*cells: object) -> None:
@@ -40,7 +40,8 @@ def unmarked(run: Any) -> str:
 
 def compiling(program: Any) -> list[object]:
     record = CompileRecord.model_validate(program.origin.report)
-    gain = record.held_out.gain["em"].text(signed=True) if record.held_out else ""
+    gains = record.held_out.gain if record.held_out else {}
+    gain = ", ".join(f"{name.upper()} {gains[name].text(signed=True)}" for name in ("f1", "em") if name in gains)
     return [gain, ", ".join(change.what for change in record.changes), f"{record.seconds:.0f}"]
 
 
@@ -49,6 +50,7 @@ def main() -> None:
     parser.add_argument("train")
     parser.add_argument("test")
     parser.add_argument("--sizes", nargs="*", default=["20:3", "50:3", "200:3"])
+    parser.add_argument("--learn", action="append", help="repeatable: what the labels may change")
     parser.add_argument("--sample", type=int, default=200)
     parser.add_argument("--lm", default="flan-t5-base")
     arguments = parser.parse_args()
@@ -59,7 +61,7 @@ def main() -> None:
         for size, draws in (map(int, each.split(":")) for each in arguments.sizes):
             for seed in range(draws):
                 train = rexgot.load_data(arguments.train, sample=size, seed=seed, labelled=True)
-                program = rexgot.Compiler(seed=seed).compile(rexgot.ReXGoT(), trainset=train)
+                program = rexgot.Compiler(seed=seed, learn=arguments.learn).compile(rexgot.ReXGoT(), trainset=train)
                 show(size, *scores(rexgot.evaluate(program, test)), *compiling(program))
 
 

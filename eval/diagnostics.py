@@ -12,6 +12,7 @@ from rexgot.eval.metrics import Outcome, score
 from rexgot.eval.statistics import outcome
 from rexgot.inference.records import Record
 from rexgot.option import Option, key_of, name_of
+from rexgot.programs.graph import trained
 from rexgot.programs.steps import OptionExclusion
 from rexgot.question import Question
 
@@ -259,7 +260,7 @@ def _exclusions(pairs: Pairs) -> Exclusions | None:
 
 
 def _first_step_verdicts(record: Record) -> list[_Verdicts]:
-    paths = record.graph.paths if record.graph else []
+    paths = trained(record.graph.paths) if record.graph else []
     steps = [step for path in paths for step in path.steps if step.name == OptionExclusion.name]
     return [[node.right if node else None for node in step.nodes] for step in steps]
 

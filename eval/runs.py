@@ -98,7 +98,8 @@ def _learned_from_shots(program: Program) -> str:
     """In words. On a cluster, only the workers know whether weights were kept."""
     wanted = [name for name in get_args(Learnable) if name in what_shots_teach(program)]
     if "weights" in wanted and program.lesson and not program.lesson.weights:
-        return " and ".join([name for name in wanted if name != "weights"] or ["nothing"]) + " without weights"
+        wanted.remove("weights")
+        return f"{' and '.join(wanted)} but not weights" if wanted else "nothing"
     return " and ".join(wanted)
 
 

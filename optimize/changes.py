@@ -39,7 +39,7 @@ def _described(program: Program) -> Iterator[tuple[str, str]]:
         yield f"Demonstrations of {name}", str(len(predictor.demos))
         yield f"Instructions of {name}", predictor.signature.instructions
     rule = program.settings.rule
-    taught = [name for name in rule.option_bias if name not in rule.untaught] if rule else []
+    taught = [name for name, bias in rule.option_bias.items() if bias and name not in rule.untaught] if rule else []
     yield "Answer count", "learned" if rule and rule.count_prior else "the model's own"
     yield "Tag biases", f"learned for {len(taught)} tags" if taught else "none"
     yield "Similar examples", "read" if rule and rule.similar else "not read"

@@ -23,12 +23,12 @@ from rexgot.optimize.gain import choose
 from rexgot.optimize.learning import TRAINING, Learner, check_trainable
 from rexgot.optimize.options import CompileOptions, Optimizer
 from rexgot.optimize.rule.cross_validation import untaught_tags
-from rexgot.optimize.rule.fitter import RuleFitter
+from rexgot.optimize.rule.fitter import RuleFitter, usual_metric
 from rexgot.optimize.search.demonstrations import predictors_by_name
 from rexgot.optimize.search.forecast import WHOLE
 from rexgot.optimize.search.search import Proposal, search
 from rexgot.optimize.split import by_dialogue, split
-from rexgot.optimize.stages import Stages, gain_parts, taught_in_stages
+from rexgot.optimize.stages import Candidate, gain_parts, taught_in_stages
 from rexgot.programs.asking.demonstrations import most_demos
 from rexgot.programs.decision.priors import Metric
 from rexgot.programs.lesson import can_train
@@ -50,6 +50,7 @@ class Compiler(Teleprompter):
     Args:
         teacher: A model to bootstrap demonstrations with and, for `mipro` and `gepa`, to write instructions.
         progress: Called with the work done and the whole: in percent or, under DSPy's optimizers, in answers.
+        metric: The score to raise. None is `f1` if the questions share their options, and else `em`.
 
     The other arguments are the fields of `CompileOptions`.
     """
@@ -61,7 +62,7 @@ class Compiler(Teleprompter):
         progress: Progress | None = None,
         optimizer: Optimizer = "search",
         learn: str | Iterable[str] | None = None,
-        metric: Metric = "em",
+        metric: Metric | None = None,
         count_prior: bool = True,
         max_demos: int = 2,
         encoder: str | None = DEFAULT_ENCODER,
@@ -76,12 +77,14 @@ class Compiler(Teleprompter):
     ) -> None:
         options = {name: value for name, value in locals().items() if name in CompileOptions.model_fields}
         options["learn"] = [learn] if isinstance(learn, str) else list(learn or ()) or None
+        options["metric"] = metric or "em"
         self.options = validated("compile", CompileOptions, options)
         if optimizer != "search" and self.options.learn not in (None, ["prompt"]):
             raise InputError(f"the optimizer {optimizer} changes only the prompt; leave out --learn, or --optimizer")
         if not self.options.learns("prompt"):
             self.options = self.options.model_copy(update={"max_demos": 0})
         check_dspy_options(self.options, is_chat(teacher))
+        self._metric = metric
         self._teacher = teacher
         self._progress = progress or (lambda done, total: None)
 
@@ -99,17 +102,18 @@ class Compiler(Teleprompter):
             train, held_out = load_data(trainset, labelled=True), list[Question]()
         else:
             train, held_out = self.partition(trainset, valset)
+        self.options = self.options.model_copy(update={"metric": self.metric_for(train)})
         baseline = self._baseline(student)
         learn = self._learnable(baseline)
-        stages: Stages = {}
         memo: Memo = {}
         with Meter().running() as meter, remembering(memo):
             proposal = self._proposal(baseline, train, held_out, learn, memo)
+            candidates = [Candidate(proposal.program, {})] if proposal.program else []
             if cross_validates and proposal.program:
                 learner = Learner(learn, self._fitter(proposal), self.options.seed, self._report_training)
-                proposal.program, stages = taught_in_stages(baseline, proposal, train, learner)
+                candidates = taught_in_stages(baseline, proposal, train, learner)
                 proposal.notes += learner.notes
-            result, scores = choose(self.options, baseline, proposal, held_out, stages)
+            result, scores, stages = choose(self.options, baseline, proposal, candidates, held_out)
         if self.options.optimizer == "search":
             self._progress(WHOLE, WHOLE)
         rule, task = result.settings.rule, Task.of(train + held_out)
@@ -144,6 +148,9 @@ class Compiler(Teleprompter):
             report=record.model_dump(mode="json"),
         )
         return as_given(result)
+
+    def metric_for(self, questions: Sequence[Question]) -> Metric:
+        return self._metric or usual_metric(questions)
 
     def partition(self, trainset: Iterable[Any], valset: Iterable[Any] | None) -> tuple[list[Question], list[Question]]:
         """The questions to learn from, and those to measure the gain on."""
@@ -239,7 +246,7 @@ def _describe_text_held(program: Program, task: Task | None) -> str:
 
 
 def _describe_untaught(train: Sequence[Question]) -> list[str]:
-    names = ", ".join(untaught_tags(train))
+    names = "; ".join(name.rstrip(".") for name in untaught_tags(train))
     return [f"No label says yes to these tags, so they are decided as before: {names}."] if names else []
 
 

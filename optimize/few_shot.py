@@ -15,11 +15,10 @@ from rexgot.lm.embedding import DEFAULT_ENCODER
 from rexgot.lm.usage import Meter
 from rexgot.optimize.learning import Learner
 from rexgot.optimize.reasoned import reasoned_demonstrations
-from rexgot.optimize.rule.fitter import RuleFitter
+from rexgot.optimize.rule.fitter import RuleFitter, usual_metric
 from rexgot.optimize.rule.labelled import labelled_rows
 from rexgot.outputs import write_atomically
 from rexgot.programs.asking.demonstrations import Demo
-from rexgot.programs.decision.priors import Metric
 from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.lesson import IN_PROGRESS, LabelledProgress, Lesson, what_shots_teach
 from rexgot.programs.program import Program
@@ -28,7 +27,7 @@ from rexgot.question import Question, digest, shared_options
 from rexgot.storage import cache_folder
 
 # Raise this when a change alters what the same shots teach, so that cached lessons are not reused.
-_RECIPE_VERSION = 1
+_RECIPE_VERSION = 5
 _PLAIN_SIMILAR_STD = 2.0
 
 
@@ -96,7 +95,7 @@ def _learned(program: Program, shots: Sequence[Question], key: str, progress: La
         pupil = _only_prompted(program, demos)
         if program.origin.plain_rule:
             return Lesson(key=key, rule=_plain_rule(pupil, shots), demos=demos, usage=meter.usage)
-        learner = Learner(learn, _fitter(pupil), program.settings.seed, progress)
+        learner = Learner(learn, _fitter(pupil, shots), program.settings.seed, progress)
         taught = learner.taught(pupil, shots)
     failed = [record.error for record in taught.held_out.records if record.error]
     notes = [f"{len(failed)} of the shots taught the rule nothing: {failed[0]}"] if failed else []
@@ -112,13 +111,10 @@ def _only_prompted(program: Program, demos: dict[str, list[Demo]]) -> Program:
     return pupil
 
 
-def _fitter(program: Program) -> RuleFitter:
-    """The answer keeps maximising what it did without the shots."""
+def _fitter(program: Program, shots: Sequence[Question]) -> RuleFitter:
     if base := program.settings.rule:
         return RuleFitter(base.metric, count_prior=True, base=base)
-    priors = (weights.prior for weights in program.asker().profile.calibration.step_weights.values())
-    metric: Metric = next((prior.metric for prior in priors), "em")
-    return RuleFitter(metric, count_prior=True, encoder=DEFAULT_ENCODER)
+    return RuleFitter(usual_metric(shots), count_prior=True, encoder=DEFAULT_ENCODER)
 
 
 def _plain_rule(program: Program, shots: Sequence[Question]) -> DecisionRule | None:

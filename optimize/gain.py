@@ -1,7 +1,8 @@
 """Measuring what compiling gained, and keeping the baseline if it gained nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from rexgot.eval.compile_record import HeldOut
 from rexgot.eval.statistics import Estimates, intervals, paired_difference
@@ -10,34 +11,55 @@ from rexgot.optimize.learning import Answers
 from rexgot.optimize.options import CompileOptions
 from rexgot.optimize.rule.cross_validation import FOLDS
 from rexgot.optimize.search.search import Proposal
-from rexgot.optimize.stages import Stages
+from rexgot.optimize.stages import Candidate, Stages
 from rexgot.programs.program import Program
 from rexgot.question import Question
 
 
+class Choice(NamedTuple):
+    """The program to return, what was measured, and the stages that the measured candidate went through."""
+
+    program: Program
+    scores: HeldOut | None
+    stages: Stages
+
+
 def choose(
-    options: CompileOptions, baseline: Program, proposal: Proposal, held_out: Sequence[Question], stages: Stages
-) -> tuple[Program, HeldOut | None]:
-    """The proposal if it gains, and else the baseline. That is measured on `held_out`, or else by the `stages`."""
-    if proposal.program is None:
+    options: CompileOptions,
+    baseline: Program,
+    proposal: Proposal,
+    candidates: Sequence[Candidate],
+    held_out: Sequence[Question],
+) -> Choice:
+    """The first candidate that gains, and else the baseline. That is measured on `held_out`, or else by its stages."""
+    if not candidates:
         proposal.notes.append("The baseline was kept.")
-        return baseline, None
-    if held_out:
-        before, after = (
-            Answers(held_out, list(answer_all(each, enumerate(held_out)))) for each in (baseline, proposal.program)
-        )
-    else:
-        before, after = stages["Baseline"], list(stages.values())[-1]
-    scores = _compared(after.questions, before.records, after.records, folds=None if held_out else FOLDS)
-    if _gains(options.metric, scores, before, after):
-        if scores.gain and scores.gain[options.metric].low <= 0:
-            proposal.notes.append("The held-out gain is within noise: its interval includes zero.")
-        return proposal.program, scores
+        return Choice(baseline, None, {})
+    before = _answers(baseline, held_out) if held_out else candidates[0].stages["Baseline"]
+    without_gain: list[Choice] = []
+    for program, stages in candidates:
+        after = _answers(program, held_out) if held_out else list(stages.values())[-1]
+        scores = _compared(after.questions, before.records, after.records, folds=None if held_out else FOLDS)
+        if _gains(options.metric, scores, before, after):
+            proposal.notes += _describe_gain(options.metric, scores, lacks_weights=bool(without_gain))
+            return Choice(program, scores, stages)
+        without_gain.append(Choice(program, scores, stages))
     if reason := _reason_to_keep_without_gain(options, proposal, before.records):
         proposal.notes.append(reason)
-        return proposal.program, scores
+        return without_gain[0]
     proposal.notes.append("There is no held-out gain, so the baseline was kept.")
-    return baseline, scores
+    return without_gain[0]._replace(program=baseline)
+
+
+def _answers(program: Program, questions: Sequence[Question]) -> Answers:
+    return Answers(questions, list(answer_all(program, enumerate(questions))))
+
+
+def _describe_gain(metric: str, scores: HeldOut, lacks_weights: bool) -> Iterator[str]:
+    if lacks_weights:
+        yield "The weights were left alone: with them, there was no held-out gain."
+    if scores.gain and scores.gain[metric].low <= 0:
+        yield f"The held-out gain in {metric.upper()} is within noise: its interval includes zero."
 
 
 def _gains(metric: str, scores: HeldOut, before: Answers, after: Answers) -> bool:

@@ -1,8 +1,9 @@
 """Teaching a program's weights and its rule, for shots and `compile`. Held-out labels decide what is kept."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.lesson import LabelledProgress, can_train
 from rexgot.programs.program import Program
 from rexgot.programs.settings import Learnable
-from rexgot.question import Question
+from rexgot.question import Question, are_tags
 from rexgot.storage import cache_folder
 
 TRAINING = "training on the labels"
@@ -26,7 +27,8 @@ WEIGHT_FOLDS = 2
 # The folds together take as long as the last training does.
 _FOLD_PERCENT = 50 // WEIGHT_FOLDS
 # Weights from half of the labels understate those from all, so they are kept unless worse by this many standard errors.
-_ERRORS = 1.0
+_ERRORS = 3.0
+_NEARLY_ALL = 0.8
 
 
 class Answers(NamedTuple):
@@ -78,11 +80,13 @@ class Learner:
         questions = plain.held_out.questions
         if "weights" not in self.learn:
             return plain
-        if obstacle := _obstacle_to_training(questions):
+        if obstacle := _obstacle_to_training(program, questions):
             return self._without_weights(plain, obstacle)
         untuned = program.with_settings(rule=None)
         try:
-            tuned = self.with_rule(program, questions, self._cross_fitted(untuned, questions))
+            tuned = self._beside_weights(questions).with_rule(
+                program, questions, self._cross_fitted(untuned, questions)
+            )
             before, after = (log_likelihoods(each.held_out.gold_probabilities) for each in (plain, tuned))
             if assured_gain(before, after, _ERRORS) > 0:
                 return self._without_weights(plain, "they did worse on held-out labels")
@@ -90,6 +94,18 @@ class Learner:
         except ModelError as error:
             return self._without_weights(plain, str(error))
         return tuned._replace(weights=weights)
+
+    def _beside_weights(self, questions: Sequence[Question]) -> "Learner":
+        """On tags, the rule then learns only how sure to be, and an answer count that nearly all labels have.
+
+        The weights learn how often each tag is right. Biases from the folds would mend what half of the labels lack,
+        and spoil the weights that saw them all.
+        """
+        if not are_tags(questions):
+            return self
+        counts = Counter(len(question.gold) for question in questions if question.gold)
+        count_prior = self.fitter.count_prior and max(counts.values()) >= _NEARLY_ALL * len(questions)
+        return replace(self, fitter=replace(self.fitter, count_prior=count_prior, tag_biases=False, encoder=""))
 
     def _without_weights(self, plain: Taught, reason: str) -> Taught:
         self.notes.append(f"The weights were left alone: {reason}.")
@@ -143,9 +159,12 @@ def check_trainable(program: Program) -> None:
         raise InputError("labels can teach weights only if one model scores every step; use `rexgot finetune`")
 
 
-def _obstacle_to_training(questions: Sequence[Question]) -> str | None:
+def _obstacle_to_training(program: Program, questions: Sequence[Question]) -> str | None:
     if len(by_dialogue(questions)) < 2 * WEIGHT_FOLDS:
         return f"checking them takes labels of {2 * WEIGHT_FOLDS} dialogues or more"
-    if untaught := untaught_tags(questions):
+    if not any(question.gold for question in questions):
+        return "no label says yes to any option"
+    # Only the shipped adapter can stay beside new weights, to decide the tags that those were not taught.
+    if program.settings.weights and (untaught := untaught_tags(questions)):
         return f"they would change every tag, and no label says yes to {', '.join(untaught[:3])}"
     return None

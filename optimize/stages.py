@@ -3,25 +3,33 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from rexgot.eval.compile_record import GainPart
 from rexgot.eval.statistics import paired_difference
 from rexgot.inference.records import answer_all
-from rexgot.optimize.learning import Answers, Learner
+from rexgot.optimize.learning import Answers, Learner, Taught
 from rexgot.optimize.search.search import Proposal
 from rexgot.programs.asking.demonstrations import most_demos
 from rexgot.programs.program import Program
 from rexgot.programs.shots import from_other_dialogues
-from rexgot.question import Question, shared_options
+from rexgot.question import Question, are_tags, shared_options
 
 Stages = dict[str, Answers]
 """By the kind of change that each adds to the one before, answers to questions that it was not fitted on."""
 
 
+class Candidate(NamedTuple):
+    """A program that compiling may return, and the stages from the baseline to it."""
+
+    program: Program
+    stages: Stages
+
+
 def taught_in_stages(
     baseline: Program, proposal: Proposal, train: Sequence[Question], learner: Learner
-) -> tuple[Program, Stages]:
-    """The proposed program with its rule and weights, and the stages from the baseline to it."""
+) -> list[Candidate]:
+    """The proposed program with all that it learned and then, if that includes weights, without those."""
     assert proposal.program
     program = proposal.program.with_settings(rule=baseline.settings.rule)
     questions = from_other_dialogues(train, proposal.shown)
@@ -39,15 +47,21 @@ def taught_in_stages(
         if most_demos(program):
             taught = learner.rule_alone(program, questions)
             stages["Demonstrations"] = taught.held_out
-    taught = learner.with_weights(program, taught)
-    if taught.weights:
-        stages["Weights"] = taught.held_out
-    program = program.with_settings(
-        rule=taught.rule or program.settings.rule, weights=taught.weights or program.settings.weights
-    )
     # The questions that chose a trial would flatter it.
     measured = questions if proposal.chosen is None else from_other_dialogues(questions, proposal.searched)
-    return program, {name: answers.among(measured or questions) for name, answers in stages.items()}
+    plain = _candidate(program, taught, stages, measured or questions)
+    tuned = learner.with_weights(program, taught)
+    if not tuned.weights:
+        return [plain]
+    replaces_rule = taught.rule and are_tags(questions)
+    stages["Weights, in place of most of the rule" if replaces_rule else "Weights"] = tuned.held_out
+    return [_candidate(program, tuned, stages, measured or questions), plain]
+
+
+def _candidate(program: Program, taught: Taught, stages: Stages, measured: Sequence[Question]) -> Candidate:
+    settings = program.settings
+    program = program.with_settings(rule=taught.rule or settings.rule, weights=taught.weights or settings.weights)
+    return Candidate(program, {name: answers.among(measured) for name, answers in stages.items()})
 
 
 def _without_demonstrations(program: Program) -> Program:

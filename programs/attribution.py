@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import dspy
 
-from rexgot.programs.asking.call import PathContext
+from rexgot.programs.asking.call import PathContext, ShownShots
 from rexgot.programs.asking.requests import gather_evidence
 from rexgot.programs.decision.catch_alls import CatchAlls
 from rexgot.programs.graph import Graph
@@ -32,18 +32,20 @@ class TurnEffect(NamedTuple):
 
 
 def turn_effects(
-    question: Question, graph: Graph, steps: Sequence[Step], lm: dspy.BaseLM, settings: Settings
+    question: Question, graph: Graph, steps: Sequence[Step], lm: dspy.BaseLM, settings: Settings, shots: ShownShots
 ) -> dict[int, list[TurnEffect]]:
     """For each option that was scored, the effect of every turn in the window that decided it."""
-    path = PathContext(Settings(reasoning="scored", weights=settings.weights))
-    reader = _Reader(_scoring_step(question, steps, lm, path), question, path)
-    by_window = defaultdict(list)
+    by_reading = defaultdict(list)
     for index in CatchAlls.of(question.options).ordinary:
-        by_window[_deciding_window(question, graph, index)].append(index)
+        is_trained = not graph.paths_of(index)[0].decides
+        by_reading[is_trained, _deciding_window(question, graph, index)].append(index)
     effects: dict[int, list[TurnEffect]] = {}
     # Optimizers would take these calls for the step's own.
     with dspy.context(trace=None):
-        for window, options in by_window.items():
+        for (is_trained, window), options in by_reading.items():
+            weights = settings.weights if is_trained else None
+            path = PathContext(Settings(reasoning="scored", weights=weights), shots=shots)
+            reader = _Reader(_scoring_step(question, steps, lm, path), question, path)
             turns = [turn for turn in range(*window) if question.dialogue[turn].strip()]
             effects |= reader.effects(turns, options, [index for index in options if index in graph.answer])
     return effects
@@ -60,7 +62,8 @@ def _scoring_step(question: Question, steps: Sequence[Step], lm: dspy.BaseLM, pa
 
 
 def _deciding_window(question: Question, graph: Graph, index: int) -> tuple[int, int]:
-    nodes = (step.nodes[index] for path in graph.paths for step in path.steps if len(step.nodes) > index)
+    steps = (step for path in graph.paths_of(index) for step in path.steps)
+    nodes = (step.nodes[index] for step in steps if len(step.nodes) > index)
     return next((node.turns for node in nodes if node and node.turns), (0, len(question.dialogue)))
 
 

@@ -98,7 +98,7 @@ def _support(effects: Sequence[TurnEffect], named: TurnEffect | None) -> list[Su
 def _written_reason(graph: Graph, index: int) -> str:
     """The latest reason for the verdict that the option got in the end. One about it alone comes before a list's."""
     selected = index in graph.answer
-    steps = [step for path in graph.paths if path.error is None for step in reversed(path.steps)]
+    steps = [step for path in graph.paths_of(index) if path.error is None for step in reversed(path.steps)]
     judged = [(step, step.nodes[index]) for step in steps if len(step.nodes) > index]
     agreeing = [(step, node) for step, node in judged if node and node.right == selected]
     reasons = [node.reason for _, node in agreeing] + [step.reason for step, _ in agreeing]

@@ -1,6 +1,7 @@
 """The graph of thought: what really ran for one question, as data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from operator import not_
 from textwrap import shorten
 from typing import Any, Literal
 
@@ -46,6 +47,7 @@ class Path(BaseModel):
 
     `skipped` names the steps that asked nothing, because those before left them nothing to settle.
     `lacks_calibration` says that the model's profile has no fitted weights for the prompts that were scored.
+    A path that `decides` some tags ran without the trained weights, which were not taught those. It is not in the vote.
     """
 
     steps: list[StepResult] = []
@@ -54,8 +56,14 @@ class Path(BaseModel):
     answer: list[int] | None = None
     error: str | None = None
     lacks_calibration: bool = False
+    decides: list[int] = Field([], exclude_if=not_)
     scores: list[float | None] | None = Field(None, exclude=True)
     prior: ShippedPrior | None = Field(None, exclude=True)
+
+
+def trained(paths: Sequence[Path]) -> list[Path]:
+    """The paths that ran on the program's own weights."""
+    return [path for path in paths if not path.decides]
 
 
 class Vote(BaseModel):
@@ -100,6 +108,10 @@ class Graph(BaseModel):
     support: list[list[Support]] | None = None
     explanations: list[str] | None = None
     named_turns: list[int | None] | None = None
+
+    def paths_of(self, option: int) -> list[Path]:
+        """Those that decided this option."""
+        return [path for path in self.paths if option in path.decides] or trained(self.paths)
 
     @property
     def unparsed(self) -> int:

@@ -8,7 +8,9 @@ import dspy
 from rexgot.errors import InputError
 from rexgot.programs.asking.call import PathContext
 from rexgot.programs.asking.requests import UnparsedReplyError
+from rexgot.programs.decision.catch_alls import CatchAlls
 from rexgot.programs.graph import Node, Path, StepResult
+from rexgot.programs.settings import Settings
 from rexgot.programs.trail import Trail, trail_of
 from rexgot.programs.vote import ballots, contested, selected, settled
 from rexgot.question import Question
@@ -18,6 +20,17 @@ _NUDGE = 1e-3
 
 
 def sample_paths(reason: Callable[..., dspy.Prediction], question: Question, start: PathContext) -> list[Path]:
+    """The program's paths, and then any without its weights, for the tags that those were not taught."""
+    paths = _drawn_paths(reason, question, start)
+    weights = start.settings.weights
+    untaught = weights.untaught(question.options) if weights and not start.every_option else []
+    if tags := [index for index in CatchAlls.of(question.options).ordinary if index in untaught]:
+        untrained = replace(start, settings=start.settings.model_copy(update={"weights": None, "rule": None}))
+        paths += [path.model_copy(update={"decides": tags}) for path in _drawn_paths(reason, question, untrained)]
+    return paths
+
+
+def _drawn_paths(reason: Callable[..., dspy.Prediction], question: Question, start: PathContext) -> list[Path]:
     """Call `reason` once per path. After the first few, a path is drawn only while some option is contested."""
     settings = start.settings
 
@@ -31,7 +44,7 @@ def sample_paths(reason: Callable[..., dspy.Prediction], question: Question, sta
             raise InputError(
                 "a program's `reason` must return `verdicts`, one per option; return its last step's result"
             )
-        return _as_path(trail_of(verdicts, question.options), settings.threshold)
+        return _as_path(trail_of(verdicts, question.options), settings)
 
     most = settings.paths or 1
     if settings.early_stop is None:
@@ -54,18 +67,20 @@ def _next_context(start: PathContext, paths: Sequence[Path]) -> PathContext:
     return replace(context, focus=focus, first_steps=first_voter.steps)
 
 
-def _as_path(trail: Trail, threshold: float) -> Path:
+def _as_path(trail: Trail, settings: Settings) -> Path:
     """A path's ballot is its last step's. Verdicts that the program overruled are certain, and one more step."""
     standing = trail.standing
     probabilities = list(standing.probabilities)
     for index in trail.overruled:
         probabilities[index] = float(trail.right[index])
-    path = Path(steps=list(trail.steps), skipped=list(trail.skipped), probabilities=probabilities)
+    switched_off = [name for name, own in settings.steps.items() if not own.samples]
+    skipped = [name for name in trail.skipped if name not in switched_off]
+    path = Path(steps=list(trail.steps), skipped=skipped, probabilities=probabilities)
     path.lacks_calibration = standing.lacks_calibration
     if trail.overruled:
         path.steps.append(result_step(trail.right, probabilities))
     if standing.scores is None:
-        path.answer = selected(probabilities, threshold)
+        path.answer = selected(probabilities, settings.threshold)
         return path
     path.answer = [index for index, right in enumerate(trail.right) if right]
     if trail.overruled or list(standing.right) != list(trail.right):

@@ -98,7 +98,8 @@ class Program(BlockingForward, dspy.Module):
     def _explained(self, question: Question, graph: Graph, settings: Settings) -> Graph:
         if self.asker().writes_first:
             return explained(question, graph, settings, effects=None)
-        return explained(question, graph, settings, turn_effects(question, graph, self.steps, self.main_lm(), settings))
+        effects = turn_effects(question, graph, self.steps, self.main_lm(), settings, shown_shots(self))
+        return explained(question, graph, settings, effects)
 
     def prepare(self) -> None:
         """Do all that comes before the first question, so that no question's time or bill includes it."""

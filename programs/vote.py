@@ -7,9 +7,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from rexgot.errors import QuestionError
-from rexgot.programs.decision.decide import Majority, Tally
+from rexgot.programs.decision.decide import Majority, Tally, Untrained
 from rexgot.programs.decision.rule import log_odds
-from rexgot.programs.graph import Path, Vote, VoteMethod
+from rexgot.programs.graph import Path, Vote, VoteMethod, trained
 from rexgot.programs.settings import Settings
 
 Ballot = Sequence[float]
@@ -24,13 +24,23 @@ class NoVoteError(QuestionError):
 
 
 def count_vote(paths: Sequence[Path], settings: Settings) -> Vote:
-    voters = [path for path in paths if path.error is None]
+    voters = [path for path in trained(paths) if path.error is None]
     if not voters:
         raise NoVoteError(paths)
     return vote(ballots(voters), settings.vote, settings.threshold, [path.answer or [] for path in voters])
 
 
 def tally_of(paths: Sequence[Path], outcome: Vote) -> Tally:
+    """`outcome` is the vote of the trained paths. Any others get a tally of their own."""
+    tally = _tally(trained(paths), outcome)
+    others = [path for path in paths if path.decides and path.error is None]
+    if not others:
+        return tally
+    their_vote = vote(ballots(others), outcome.method, chosen=[path.answer or [] for path in others])
+    return tally._replace(untrained=Untrained(others[0].decides, _tally(others, their_vote)))
+
+
+def _tally(paths: Sequence[Path], outcome: Vote) -> Tally:
     """The mean scores of the paths that count: all voters or, in a vote between whole paths, the winners."""
     voters = [path for path in paths if path.error is None]
     counted = [path for path in voters if outcome.method == "option" or path.answer == outcome.answer]

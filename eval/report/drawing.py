@@ -71,7 +71,7 @@ def draw(graph: Graph) -> Drawing:
     names = labels(graph.options)
     has_vote = len(graph.paths) > 1
     paths = [
-        _path(graph, path, title=f"Path {number}" if has_vote else "")
+        _path(graph, path, title=_path_title(number, path, names) if has_vote else "")
         for number, path in enumerate(graph.paths, start=1)
     ]
     answer = ", ".join(names[index] for index in graph.answer) or "none"
@@ -86,6 +86,12 @@ def draw(graph: Graph) -> Drawing:
         explanations=graph.explanations or [""] * len(names),
         legend=_legend(graph),
     )
+
+
+def _path_title(number: int, path: Path, names: Sequence[str]) -> str:
+    if not path.decides:
+        return f"Path {number}"
+    return f"Path {number}, without the trained weights, decides {', '.join(names[index] for index in path.decides)}"
 
 
 def _step_title(name: str) -> str:
@@ -237,5 +243,5 @@ def _meaning_of_decision(graph: Graph) -> str:
     if lowest_selected < 0.5 or highest_other > 0.5:
         sentences.append("The answer is chosen as a whole set, so the line need not fall at 0.50.")
     if graph.learned_rule and lowest_selected < highest_other:
-        sentences.append("A tag that is newer than the labels is decided apart from the rest.")
+        sentences.append("A tag that no label said yes to is decided apart from the rest.")
     return " ".join(sentences)

@@ -16,12 +16,15 @@ from rexgot.optimize.finetuning.memory import check_memory
 from rexgot.optimize.finetuning.recipe import Recipe, starting_weights
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer, keeps_to_cpu
+from rexgot.optimize.rule.cross_validation import untaught_tags
+from rexgot.option import name_of
 from rexgot.outputs import unwritable
 from rexgot.programs.program import Program
-from rexgot.question import Question
+from rexgot.question import Question, are_tags, shared_options
 
 _FEWEST_PASSES, _MOST_PASSES = 2, 5
 _QUESTIONS_SEEN = 200
+_FEWEST_FOR_FULL_RATE = 8
 
 
 def passes_over(questions: int) -> int:
@@ -42,14 +45,27 @@ def trained_briefly(
     names = [step.name for step in program.steps]
     # The later steps share the weights. Teaching them too takes half as long again, and gains nothing.
     batcher = Batches(program, names[:1], engine.vocabulary, fixed_order=bool(own and own.order), soft={})
+    # Untaught tags are trained on too. Without them as contrast, the model learns to say yes to the taught ones.
     batches, _ = batcher.for_training(questions, recipe)
     trainable = TrainableModel(engine, recipe, starting_weights(program))
     rate = recipe.learning_rate_for(engine.checkpoint.config)
+    if are_tags(questions):
+        # A handful of rows say little of how often a tag is right, which is the first thing that the model learns.
+        rate *= min(1, len(questions) / _FEWEST_FOR_FULL_RATE)
     Trainer(trainable, Accelerator(cpu=keeps_to_cpu(engine.device)), rate, None).train(batches, [], 0, progress)
     folder = _saved(trainable, parent)
+    tags = _taught_tags(questions)
     if own:
-        return own.model_copy(update={"folder": str(folder), "checksum": folder.name})
-    return Weights(folder=str(folder), base=lm.spec.source, checksum=folder.name, steps=names, calibrated=True)
+        tags = list(dict.fromkeys(own.tags + tags)) if own.tags else []
+        return own.model_copy(update={"folder": str(folder), "checksum": folder.name, "tags": tags})
+    return Weights(
+        folder=str(folder), base=lm.spec.source, checksum=folder.name, steps=names, calibrated=True, tags=tags
+    )
+
+
+def _taught_tags(questions: Sequence[Question]) -> list[str]:
+    untaught = untaught_tags(questions)
+    return [name for name in map(name_of, shared_options(questions)) if name not in untaught]
 
 
 def _saved(trainable: TrainableModel, parent: Path) -> Path:

@@ -32,7 +32,7 @@ from rexgot.optimize.finetuning.teacher import ANSWERS_FILE, Teacher
 from rexgot.optimize.finetuning.trainable import TrainableModel
 from rexgot.optimize.finetuning.trainer import Trainer, keeps_to_cpu
 from rexgot.optimize.rule.cross_validation import learn_rule
-from rexgot.optimize.rule.fitter import RuleFitter
+from rexgot.optimize.rule.fitter import RuleFitter, usual_metric
 from rexgot.optimize.rule.labelled import Labelled, labelled_rows
 from rexgot.optimize.split import split
 from rexgot.outputs import adopt, draft_of, write_atomically
@@ -68,7 +68,7 @@ def finetune(
     epochs: int | None = None,
     learning_rate: float | None = None,
     seed: int = 0,
-    metric: Metric = "em",
+    metric: Metric | None = None,
     count_prior: bool = True,
 ) -> Program:
     """Train `program`'s local model on its prompts, and return the tuned program.
@@ -208,10 +208,11 @@ class _Finetuning:
             records.append(answer)
             progress(len(records), len(self._held_out), "fitting the rule")
         pairs = answered(self._held_out, records)
-        rule = DecisionRule(metric=self._recipe.metric)
+        metric = self._recipe.metric or usual_metric(self._questions)
+        rule = DecisionRule(metric=metric)
         rows = labelled_rows(pairs)
         if len(rows) >= _FEWEST_FOR_A_RULE:
-            fitter = RuleFitter(self._recipe.metric, self._recipe.count_prior)
+            fitter = RuleFitter(metric, self._recipe.count_prior)
             rule, _ = learn_rule(fitter, rows + self._varied_rows(tuned), tuned.settings.policy, self._recipe.seed)
             # The weights have learned from many more labels than these.
             rule = rule.model_copy(update={"untaught": []})

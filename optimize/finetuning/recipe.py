@@ -23,6 +23,7 @@ class Recipe(BaseModel):
         full: Train every weight, rather than a LoRA adapter.
         epochs: The most passes over the questions. None gives a few questions more passes.
         learning_rate: None scales it to the model's width.
+        metric: The score that the rule raises. None is `f1` on tags, and else `em`.
         count_prior: Whether the rule may learn how many options tend to be right.
     """
 
@@ -32,7 +33,7 @@ class Recipe(BaseModel):
     epochs: int | None = Field(None, ge=1)
     learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
     seed: int = Field(0, ge=0, lt=2**31)
-    metric: Metric = "em"
+    metric: Metric | None = None
     count_prior: bool = True
 
     def epochs_for(self, questions: int) -> int:

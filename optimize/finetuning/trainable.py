@@ -79,12 +79,12 @@ class TrainableModel:
         if device.type != "cpu":
             self._tokens = hardware.batch_tokens(engine.device, model.config, training=True)
         elif packed:
+            hardware.keep_freed_memory()
             linear = partial(LoraLinear, precision=engine.precision, dtype=engine.dtype)
             self._runner = PackedT5.of(model, linear, engine.dtype)
             self._workers, self._threads = hardware.cpu_workers()
             # Several workers need smaller parts, to finish together.
             self._tokens //= min(2, self._workers)
-            hardware.keep_freed_memory()
 
     def losses(
         self, examples: Sequence[EncodedExample], learn: bool

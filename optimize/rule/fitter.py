@@ -18,7 +18,7 @@ from rexgot.programs.decision.rule import DecisionRule
 from rexgot.programs.decision.similar import SimilarExamples, lines_to_read, packed
 from rexgot.programs.decision.wording import EXCLUDED_SCORE, Trait, traits
 from rexgot.programs.outcome import vectors_for
-from rexgot.question import Question, shared_options
+from rexgot.question import Question, are_tags, shared_options
 
 # The priors' standard deviations, in log-odds. Closeness is a cosine, whose values differ by about a tenth.
 _PRIOR_STDS = {
@@ -37,6 +37,11 @@ _RIGHT_COUNTS, _WRONG_COUNTS = 5, 4
 _LEAST_SLOPE = 0.05
 # Sets far larger than any gold one add nothing to the likelihood but time.
 _SPARE_SIZES = 8
+
+
+def usual_metric(questions: Sequence[Question]) -> Metric:
+    """On tags, aiming at exact match leaves too many rows with no tag."""
+    return "f1" if are_tags(questions) else "em"
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,8 @@ def search(
 
 def _missing_demonstrations(demos: Mapping[str, Sequence[Demo]]) -> list[str]:
     steps = [name for name, found in demos.items() if not found]
-    return [f"No demonstration was found for {', '.join(steps)}: no call matched the labels."] if steps else []
+    note = f"The search went on without demonstrations for {', '.join(steps)}, as none of their calls was right."
+    return [note] if steps else []
 
 
 def _teaches_nothing(

@@ -34,6 +34,14 @@ class Tally(NamedTuple):
     scores: Scores
     prior: ShippedPrior | None = None
     majority: Majority | None = None
+    untrained: "Untrained | None" = None
+
+
+class Untrained(NamedTuple):
+    """The tags that a program's weights were not taught, and what the paths found without those weights."""
+
+    tags: list[int]
+    tally: Tally
 
 
 class Policy(NamedTuple):
@@ -87,8 +95,8 @@ def decide(question: Question, tally: Tally, policy: Policy, vectors: np.ndarray
     catch_alls = CatchAlls.of(question.options)
     ordinary, tally, vectors = without_catch_alls(question, tally, vectors)
     narrowed = policy._replace(select=catch_alls.narrowed(policy.select))
-    if policy.rule:
-        choice = _with_labels(ordinary, tally, narrowed, policy.rule, vectors)
+    if policy.rule or tally.untrained:
+        choice = _with_labels(ordinary, tally, narrowed, policy.rule or _no_rule(tally), vectors)
     else:
         choice = _without_labels(tally, narrowed)
     choice = _with_parent_tags(ordinary.options, choice)
@@ -113,14 +121,24 @@ def without_catch_alls(
     kept = catch_alls.ordinary
     gold = None if question.answer is None else catch_alls.places_in(question.answer)
     question = question.model_copy(update={"options": [question.options[index] for index in kept], "answer": gold})
-    majority = tally.majority
-    if majority:
-        chosen = [place for place, index in enumerate(kept) if index in majority.answer]
-        majority = Majority(chosen, [majority.probabilities[index] for index in kept])
     if vectors is not None:
         # The first vector is the dialogue's.
         vectors = vectors[[0, *(index + 1 for index in kept)]]
-    return question, Tally([tally.scores[index] for index in kept], tally.prior, majority), vectors
+    return question, _of_ordinary_options(tally, catch_alls), vectors
+
+
+def _of_ordinary_options(tally: Tally, catch_alls: CatchAlls) -> Tally:
+    kept = catch_alls.ordinary
+    majority, untrained = tally.majority, tally.untrained
+    if majority:
+        majority = Majority(_places(majority.answer, kept), [majority.probabilities[index] for index in kept])
+    if untrained:
+        untrained = Untrained(_places(untrained.tags, kept), _of_ordinary_options(untrained.tally, catch_alls))
+    return Tally([tally.scores[index] for index in kept], tally.prior, majority, untrained)
+
+
+def _places(indexes: Collection[int], among: Sequence[int]) -> list[int]:
+    return [place for place, index in enumerate(among) if index in indexes]
 
 
 def _with_parent_tags(options: Sequence[str], choice: _Choice) -> _Choice:
@@ -137,11 +155,14 @@ def _probability_of(answer: Collection[int], options: Sequence[str], groups: Seq
     return math.prod(group.probability_of(required, implied) for group in groups)
 
 
+def _no_rule(tally: Tally) -> DecisionRule:
+    return DecisionRule(metric=tally.prior.metric if tally.prior else "em")
+
+
 def _without_labels(tally: Tally, policy: Policy) -> _Choice:
     """A written majority stands, unless `select` forbids its size."""
-    rule = DecisionRule(metric=tally.prior.metric if tally.prior else "em")
     everyone = range(len(tally.scores))
-    answer, sets = _chosen(rule, dict(enumerate(tally.scores)), tally.prior, policy)
+    answer, sets = _chosen(_no_rule(tally), dict(enumerate(tally.scores)), tally.prior, policy)
     groups = [_Group(everyone, sets)]
     if tally.majority and policy.select.allows(len(tally.majority.answer)):
         return _Choice(tally.majority.answer, tally.majority.probabilities, groups)
@@ -155,8 +176,10 @@ def _with_labels(
     """A tag that was added after the labels were given, or that was never right in them, is decided as with none."""
     names = rule.learned_names(question.options)
     added = [index for index, name in enumerate(names) if not name] if any(names) else []
-    untaught = [index for index, name in enumerate(names) if name in rule.untaught]
-    answer, probabilities, groups = _of_unlearned_tags(added + untaught, tally, policy)
+    untrained = tally.untrained or Untrained([], tally)
+    never_right = {index for index, name in enumerate(names) if name in rule.untaught}
+    untaught = sorted(never_right.union(untrained.tags).difference(added))
+    answer, probabilities, groups = _of_unlearned_tags(added + untaught, untrained.tally, policy)
 
     # The rule was fitted with the untaught tags among the others, and without the added ones.
     adjusted = rule.adjusted(tally.scores, question, vectors)

@@ -5,6 +5,7 @@ import json
 import re
 import string
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, Self
 
@@ -205,6 +206,14 @@ def shared_options(questions: Sequence[Question]) -> list[str]:
             return []
     key_sets = [{key_of(option) for _, option in own} for own in lists]
     return list(tags.values()) if len(questions) > 1 and _are_alike(key_sets) else []
+
+
+def are_tags(questions: Sequence[Question]) -> bool:
+    """Whether the questions share one list of options, or over a third of their options recur in other dialogues."""
+    uses = {(key_of(option), question.dialogue_key) for question in questions for option in question.options}
+    dialogues_per_option = Counter(key for key, _ in uses).values()
+    recurring = sum(count for count in dialogues_per_option if count > 1)
+    return 3 * recurring > len(uses) or bool(shared_options(questions))
 
 
 def _are_alike(lists: Sequence[set[str]]) -> bool:

@@ -54,6 +54,12 @@ def test_compiling_returns_a_new_program_that_is_better_on_unseen_questions(nois
     assert record.held_out.gain["em"].value > 0 and student.settings == rexgot.ReXGoT().settings
 
 
+def test_tags_are_compiled_for_f1_and_other_questions_for_exact_match(noisy):
+    tagged = [row.model_copy(update={"options": TRAIN[0].options}) for row in TRAIN[:18:3]]
+    metrics = [compiled(lists(), rows, trials=1)[1].metric for rows in (tagged, TRAIN[:6])]
+    assert metrics == ["f1", "em"]
+
+
 def test_the_count_prior_can_be_forbidden(noisy):
     program, record = compiled(lists(), TRAIN[:24], count_prior=False, metric="f1", trials=1)
     assert not record.kept_baseline and not record.count_prior
@@ -170,7 +176,7 @@ def test_a_model_that_is_never_right_keeps_the_baseline_and_says_why(engine):
     engine.write = lambda prompt: "Answer: none"
     program, record = compiled(rexgot.load_program("prompt", reasoning="written"), TRAIN[:12])
     assert record.kept_baseline and program.settings.rule is None
-    assert record.notes[0].startswith("No demonstration was found") and "never right" in record.notes[1]
+    assert record.notes[0].startswith("The search went on without demonstrations") and "never right" in record.notes[1]
     assert record.trials == []
 
 

@@ -83,6 +83,16 @@ def test_labelled_questions_that_a_program_holds_can_be_given_reasons(api):
     assert "(B) It speaks of n100x1." in first and "(A) reasonable: It speaks of n100x0." in third
 
 
+def test_a_chat_model_that_scores_is_shown_shots_only_if_asked():
+    for learn, shown in ((None, False), ("prompt", True)):
+        engine = chat_engine()
+        with dspy.context(lm=fake_lm(engine)):
+            program = rexgot.few_shot(rexgot.ReXGoT(), [SHOT], 1, learn=learn)
+            engine.requests.clear()
+            program(**ASKED)
+        assert engine.prompts and any("Hello number 100" in prompt for prompt in engine.prompts) == shown
+
+
 def test_a_chat_models_shots_have_reasons_and_earlier_verdicts():
     engine = chat_engine(write=lambda prompt: given_the_answer(prompt) if "Say why," in prompt else oracle(prompt))
     with dspy.context(lm=fake_lm(engine)):

@@ -23,7 +23,7 @@ def compile_program(
     ] = "search",
     teacher: Annotated[str | None, Option(help="A model that bootstraps and writes instructions.")] = None,
     learn: flags.Learn = None,
-    metric: flags.Metric = "em",
+    metric: flags.Metric = None,
     no_count_prior: flags.NoCountPrior = False,
     max_demos: Annotated[int | None, Option(min=0, help="Per step. Default: 2.")] = None,
     trials: Annotated[int | None, Option(min=1, help="Default: 8 to 40, by the number of labels.")] = None,
@@ -90,7 +90,8 @@ def compile_program(
         )
         lm = startup.make_lm(model, student)
         if not overwrite and out.exists():
-            setup = {"model": lm.name, "program": student.name, "optimizer": optimizer, "metric": metric}
+            setup = {"model": lm.name, "program": student.name, "optimizer": optimizer}
+            setup["metric"] = compiler.metric_for(questions)
             other = _difference(out, setup, compiler, questions, held_out)
             if other:
                 raise InputError(f"{out}: was made with {other}; choose another --out, or pass --overwrite")

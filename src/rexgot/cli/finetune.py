@@ -25,7 +25,7 @@ def finetune(
         int | None, Option(min=1, help="The most passes. Default: 1 to 5, by the number of questions.")
     ] = None,
     learning_rate: Annotated[float | None, Option(help="Default: by the model's width.")] = None,
-    metric: flags.Metric = "em",
+    metric: flags.Metric = None,
     no_count_prior: flags.NoCountPrior = False,
     program: flags.Program = "rexgot",
     state: flags.State = None,

@@ -37,7 +37,9 @@ Language = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Explain = Annotated[bool, Option("--explain", help="Add a reason for every option, selected or not.")]
-Metric = Annotated[Literal["em", "f1"], Option("--metric", help="What the decision rule maximises.")]
+Metric = Annotated[
+    Literal["em", "f1"] | None, Option("--metric", help="The score to raise. Default: f1 on tags, and else em.")
+]
 MaxCalls = Annotated[int | None, Option("--max-calls", min=0, help="Stop after this many calls that are not cached.")]
 MaxCost = Annotated[float | None, Option("--max-cost", min=0, help="Stop after this many US dollars.")]
 NoCountPrior = Annotated[bool, Option("--no-count-prior", help="Do not learn how many answers to give.")]
