@@ -9,6 +9,12 @@ from rexgot.eval.summary import Scorecard, Summary
 from rexgot.eval.tables import Link, Table
 
 _REVIEWED_SHARES = (0.1, 0.2, 0.5)
+_PRIORS = {
+    "shipped": "the built-in estimate",
+    "learned": "learned from labels",
+    "none": "not estimated",
+    None: "not recorded",
+}
 
 
 def cautions(summary: Summary) -> list[str]:
@@ -65,7 +71,7 @@ def _run_rows(summary: Summary) -> list[tuple[str, str]]:
     select = summary.settings.get("select") or "any"
     cost = "unknown cost" if summary.cost is None else f"${summary.cost:.4f}"
     rows = [
-        ("Prior on the count", f"{summary.prior}, select {select}"),
+        ("Answer count", f"{_PRIORS[summary.prior]}; select {select}"),
         ("Spent", f"{summary.usage.calls} calls, {summary.usage.tokens} tokens, {cost}"),
         ("Time", "not measured, since replies may be cached" if summary.cached else f"{summary.seconds:.1f} s"),
     ]

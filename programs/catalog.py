@@ -85,6 +85,8 @@ def _program_named(name: str | Path) -> Program | None:
 
 def _refuse_unless_stored(name: str | Path, state: str | Path | None) -> None:
     choices = f"{', '.join(PROGRAMS)}, FILE.py:Class"
+    if Path(name).suffix == ".py":
+        raise InputError(f"{name}: name the program's class too, as in {name}:Class")
     if state:
         raise InputError(f"unknown program {str(name)!r}; use one of {choices}")
     if not (Path(name).exists() or Path(name).suffix):

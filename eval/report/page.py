@@ -31,7 +31,7 @@ class Page:
 
 
 def settings_table(caption: str, settings: dict[str, Any]) -> Table:
-    """Nested settings as one row each."""
+    """Nested settings as one row each, but for those that are not set."""
     return Table(caption, ["Setting", "Value"], _setting_rows(settings))
 
 
@@ -40,7 +40,7 @@ def _setting_rows(settings: dict[str, Any], prefix: str = "") -> list[list[str]]
     for key, value in settings.items():
         if isinstance(value, dict):
             rows += _setting_rows(value, f"{prefix}{key}.")
-        else:
+        elif value is not None:
             rows.append([f"{prefix}{key}", _setting_text(value)])
     return rows
 

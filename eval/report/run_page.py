@@ -12,7 +12,7 @@ from rexgot.eval.summary import Summary
 from rexgot.eval.tables import Table
 from rexgot.inference.records import answered
 
-_SETUP = {"settings", "lm", "models", "prior", "shots", "tuned_by", "data_hash", "usage", "cost", "versions"}
+_SETUP = {"settings", "lm", "models", "prior", "shots", "learned", "tuned_by", "data_hash", "usage", "cost", "versions"}
 
 
 def run_page(run: Run, other: Run | None = None, names: tuple[str, str] = ("first", "second")) -> Page:

@@ -35,8 +35,10 @@ class UnparsedReplyError(QuestionError):
 
     steps: Sequence[StepResult] = ()
 
-    def __init__(self, reply: object) -> None:
-        super().__init__(f"unparsed reply {one_line(str(reply))[:120]!r}")
+    def __init__(self, reply: object, step: str = "", field: str = "") -> None:
+        quoted = repr(one_line(str(reply))[:120])
+        place = f", from which step {step} could not read `{field}`" if step else ""
+        super().__init__(f"unparsed reply {quoted}{place}")
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Request:
             with dspy.context(adapter=self.adapter), remarking(self.key):
                 return self.predict(**self.inputs, **arguments)
         except AdapterParseError as error:
-            raise UnparsedReplyError(error.lm_response) from None
+            raise UnparsedReplyError(error.lm_response, self.source.step, self.form.field) from None
 
     def as_demo(self, reply: dspy.Prediction) -> Fields:
         """It names its dialogue even if the signature does not, so that it is never shown for that one."""
@@ -92,7 +94,7 @@ class Request:
     def _read(self, reply: dspy.Prediction) -> list[Evidence]:
         stated = self.form.verdicts(reply[self.form.field], self.shown)
         if stated is None:
-            raise UnparsedReplyError(reply[self.form.field])
+            raise UnparsedReplyError(reply[self.form.field], self.source.step, self.form.field)
         missing = [None] * len(stated)
         readings = zip(stated, reply.get("log_odds") or missing, reply.get("list_logprobs") or missing, strict=True)
         reason = str(reply.get("reason") or reply.get("reasoning") or "")

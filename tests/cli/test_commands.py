@@ -89,6 +89,7 @@ def test_score_takes_anyones_predictions(cli):
         (["eval", "broken.jsonl"], ["broken.jsonl, line 41", "options"]),
         (["predict", "missing.jsonl"], ["missing.jsonl", "check the path"]),
         (["eval", "rows.jsonl", "--program", "magic"], ["unknown program"]),
+        (["eval", "rows.jsonl", "--program", "mine.py"], ["mine.py:Class"]),
         (["eval", "rows.jsonl", "--shots", "1"], ["--train"]),
         (["eval", "rows.jsonl", "--shots", "1", "--train", "rows.jsonl"], ["outside the evaluated data"]),
         (["ask", "--question", "Why?"], ["--dialogue"]),

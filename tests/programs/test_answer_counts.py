@@ -88,7 +88,10 @@ def test_the_summary_gives_the_prior_the_counts_and_step_ones_losses(cli, local)
     found = summary("--select", "0-2")
     assert (found["prior"], found["mean_selected"], found["mean_right"]) == ("shipped", 2, 4)
     shown = cli("eval", "rows.jsonl", "--select", "0-2").out
-    assert all(text in shown for text in ("2.00 selected, 4.00 right", "1 of 4 right options", "shipped, select 0-2"))
+    assert all(
+        text in shown
+        for text in ("2.00 selected, 4.00 right", "1 of 4 right options", "the built-in estimate; select 0-2")
+    )
 
 
 def test_a_named_cicero_set_brings_its_select_and_a_grid_has_the_key(cli, local):
@@ -172,6 +175,7 @@ def test_later_steps_are_asked_only_while_an_option_is_in_doubt(fitted):
         return [step.name for step in ask("+-+-", **settings).graph.paths[0].steps]
 
     assert steps() == ["exclude"] and ask("+-+-").graph.paths[0].skipped == ["analyse", "combine"]
+    assert ask("+-+-", steps={"analyse": {"samples": 0}}).graph.paths[0].skipped == ["combine"]
     assert steps(paths=1) == ["exclude", "analyse", "combine"]
     fitted.skill = 0.1
     assert steps() == ["exclude", "analyse", "combine"]
@@ -183,3 +187,9 @@ def test_a_size_without_an_adapter_says_so_unless_none_was_wanted():
         ask("+-")
     with dspy.context(lm=fake_lm(engine, adapter=False)):
         assert not rexgot.ReXGoT().cautions()
+
+
+def test_a_run_that_did_not_record_its_prior_says_so(engine):
+    run = rexgot.evaluate(rexgot.ReXGoT(), [question()])
+    run.summary.prior = None
+    assert "not recorded" in run._repr_html_()

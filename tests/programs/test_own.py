@@ -150,3 +150,18 @@ def test_the_example_is_evaluated_compiled_saved_loaded_and_compared(cli, server
     assert (guided["program"], guided["failed"], stock["failed"]) == ("guided.json", 0, 0) and guided["difference"]
     assert guided["scores"]["em"]["value"] == 100 and guided["calls"] > stock["calls"]
     assert "must be consistent" in rexgot.load_program(GUIDED, state="guided.json").check.predict.demos[0]["guideline"]
+
+
+def test_a_reply_that_a_plain_module_cannot_parse_fails_its_question(server):
+    class Listing(dspy.Module):
+        def __init__(self):
+            super().__init__()
+            self.predict = dspy.Predict("options: list[str] -> answer: list[int]")
+
+        def forward(self, options):
+            return self.predict(options=options)
+
+    server.write = lambda prompt: "Who knows?"
+    with dspy.context(lm=rexgot.load_lm("api")):
+        (record,) = rexgot.evaluate(Listing(), [question()]).records
+    assert record.unparsed == 1 and "unparsed reply 'Who knows?'" in record.error

@@ -69,6 +69,6 @@ def evaluate(
     if out and draft and mostly_answered:
         adopt(draft, out)
     summary_view.Troubles(run.records).say()
-    summary_view.show(run.summary, json)
+    summary_view.show(run.summary, run.summary.title, json)
     if run.summary.failed:
         raise Exit(1)

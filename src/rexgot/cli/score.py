@@ -38,8 +38,8 @@ def score(
     if against:
         difference = Difference.of(questions, records, read_predictions(against, questions))
         finding = difference.sentence(str(predictions), str(against), card.diagnostics.on_tags)
-        summary_view.show(card, json, difference.estimates, finding)
+        summary_view.show(card, str(predictions), json, difference.estimates, finding)
     else:
-        summary_view.show(card, json)
+        summary_view.show(card, str(predictions), json)
     if card.failed:
         raise Exit(1)

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable
 from rexgot.cli import terminal
 from rexgot.eval.score_tables import column_tables, scores_table, tag_table
 from rexgot.eval.statistics import Estimates
-from rexgot.eval.summary import Scorecard, Summary
+from rexgot.eval.summary import Scorecard
 from rexgot.inference.records import Record
 
 _MOST_SHOWN = 5
@@ -49,12 +49,12 @@ class Troubles:
             terminal.say(f"{self.failed} of the questions failed")
 
 
-def show(card: Scorecard, as_json: bool, difference: Estimates | None = None, finding: str = "") -> None:
+def show(card: Scorecard, title: str, as_json: bool, difference: Estimates | None = None, finding: str = "") -> None:
     """Print the scores. `difference` is the paired one from other predictions, and `finding` says it in words."""
     if as_json:
         _print_json(card, difference)
         return
-    scores = scores_table(card, card.title if isinstance(card, Summary) else "predictions", difference)
+    scores = scores_table(card, title, difference)
     terminal.show(terminal.table(scores.header, scores.rows), "")
     if finding:
         terminal.show(terminal.plain(finding), "")
