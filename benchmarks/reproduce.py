@@ -19,12 +19,13 @@ TAGS = "banking77={unseen/banking77.test} banking={banking/test}"
 OTHERS = "meld={unseen/meld.test} dream={unseen/dream.test}"
 CICERO = "v2={test-a} varied={test-a-varied} few={test-a-few}"
 UNSEEN = f"{TAGS} services={{services/test}} {OTHERS}"
+WITH_LABELS = "v2={test-a},{val} banking={banking/test},{banking/dev} meld={unseen/meld.test},{unseen/meld.dev}"
 ABLATIONS = ["rexgot", "rexgot-no-rex", "rexgot-no-got", "rexgot-no-ci", "team"]
 TUNINGS = {
-    each: f"rexgot finetune {{val}} --program {each} --out runs/paper/tuned-{each}"
-    for each in ("rexgot", "team", "prompt")
+    each: f"rexgot finetune {{val}} --program {each} --out runs/paper/tuned-{each}" for each in ("rexgot", "team")
 }
-SHOTS = "v2={test-a},{val} few={test-a-few},{val-few} banking={banking/test},{banking/dev}"
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+CHAT = f"--lm {CHAT_MODEL} --sample 100"
 # {NAME} is a data file, and `rexgot` is the command line.
 TABLES = {
     "zero-shot": [
@@ -43,16 +44,28 @@ TABLES = {
         "kinds.py banking={banking/test} --lm MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
         "kinds.py xsid={unseen/xsid.test} brighter={unseen/brighter-multi.test} --lm multilingual",
     ],
-    "few-shot": [f"kinds.py {SHOTS} meld={{unseen/meld.test}},{{unseen/meld.dev}} --shots 0 4 16 64 --draws 3"],
+    "few-shot": [
+        f"kinds.py {WITH_LABELS} --shots 0 4 16 --draws 3",
+        f"kinds.py {WITH_LABELS} --shots 64 --draws 1",
+        "kinds.py varied={test-a-varied},{val} --shots 0 16 --draws 3 --learn weights",
+        "kinds.py few={test-a-few},{val-few} --shots 0 4 16 --draws 3 --sample 100",
+        "kinds.py few={test-a-few},{val-few} --shots 64 --draws 1 --sample 100",
+    ],
+    "chat": [
+        f"kinds.py v2={{test-a}} banking={{banking/test}} {CHAT}",
+        f"kinds.py banking={{banking/test}},{{banking/dev}} {CHAT} --shots 4 --draws 1 --learn prompt",
+        f"rexgot compile {{banking/dev}} --sample 20 --learn prompt --lm {CHAT_MODEL} --out runs/chat.json",
+    ],
     "compiled": [
-        "label_curve.py {banking/dev} {banking/test}",
-        "label_curve.py {services/dev} {services/test} --sizes 50:3",
+        "label_curve.py {banking/dev} {banking/test} --sizes 20:3 50:3 200:1",
+        "label_curve.py {services/dev} {services/test} --sizes 50:1",
         "label_curve.py {val} {test-a} --sizes 50:3 300:3",
     ],
+    "rule": [f"rule_parts.py {{{each}}}" for each in ("val", "banking/dev", "unseen/meld.dev")],
     "fine-tuned": [
-        *TUNINGS.values(),
-        "kinds.py varied={test-a-varied} --sample 400 --program runs/paper/tuned-rexgot",
-        f"kinds.py v2={{test-a}} --sample 400 {' '.join(f'--program runs/paper/tuned-{each}' for each in TUNINGS)}",
+        TUNINGS["rexgot"],
+        "kinds.py v2={test-a} --sample 807 --program runs/paper/tuned-rexgot",
+        "kinds.py varied={test-a-varied} --program runs/paper/tuned-rexgot",
         "rexgot finetune {banking/dev} --out runs/tuned-tags",
         "kinds.py banking={banking/test} --program runs/tuned-tags",
     ],
@@ -70,10 +83,11 @@ TABLES = {
         "rexgot compare configs/paper.toml --data {test-a} --out runs/paper/grid",
     ],
     "speed": [
-        "speed.py {test-a} --tags {banking/test} --tags {services/test}",
+        "speed.py {test-a} --tags {banking/test} --tags {services/test} --int8-peer",
         "length.py {unseen/meetings.test}",
         "serve.py {banking/dev}",
     ],
+    "runtimes": ["runtimes.py {test-a} --sample 14"],
 }
 
 

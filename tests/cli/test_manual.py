@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import openpyxl
@@ -18,6 +19,11 @@ from tests.conftest import ROOT
 from tests.test_server import start  # noqa: F401
 
 SHORTER = {"compile": ["--trials", 1], "finetune": ["--epochs", 1], "compare": ["--limit", 4]}
+# What these tables list depends on what the model did, and so does whether these labels are printed.
+ROWS_VARY = {("From", "To"), ("F#", "EM", "F# of yes")}
+VARYING = re.compile(r"Turn #|I+\. (Analysis|Combination)|The held-out gain")
+# This table is printed only if compiling changed something.
+OPTIONAL = {("From", "To")}
 RIGHT = {
     "late_delivery": {1, 6, 9, 12, 15, 18, 23, 30},
     "broken_product": {2, 5, 8, 11, 15, 17, 20, 26},
@@ -27,9 +33,34 @@ RIGHT = {
 }
 
 
-def commands_of(page):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
-    return [shlex.split(line) for each in blocks for line in each.replace("\\\n", "").splitlines()]
+def examples_of(page):
+    """Each block of commands, with the output that the page shows before its next block of code."""
+    blocks = re.findall(r"```(\w*)\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    for (language, block), (next_language, following) in pairwise([*blocks, ("", "")]):
+        if language == "sh":
+            commands = [shlex.split(line) for line in block.replace("\\\n", "").splitlines()]
+            yield commands, following if next_language == "text" else ""
+
+
+def cells_of(line):
+    """Each figure is a #, since it depends on the model."""
+    return re.split(r"\s{2,}|: ", re.sub(r"[-+]?\d[\d.,]*", "#", line).strip(" │├└─"))
+
+
+def shape_of(output):
+    """The headings of its tables, and the label of each row or branch."""
+    shape = set()
+    for table in output.split("\n\n"):
+        lines = table.splitlines()
+        headings = [tuple(cells_of(line)) for line, below in pairwise(lines) if below.startswith("──")]
+        shape |= {heading for heading in headings if len(heading) > 1}
+        if not set(headings) & ROWS_VARY:
+            shape |= {cells[0] for cells in map(cells_of, lines) if len(cells) > 1 and not VARYING.match(cells[0])}
+    return shape
+
+
+def assert_has_the_shape_shown(printed, shown):
+    assert shape_of(shown) - OPTIONAL <= shape_of(printed), printed
 
 
 @pytest.fixture
@@ -42,10 +73,14 @@ def follow(cli, tiny, monkeypatch):
 
     def run(page):
         printed = {}
-        for _, command, *arguments in commands_of(page):
-            outcome = cli(command, *arguments, *SHORTER.get(command, ()))
-            assert outcome.code == 0, outcome.err
-            printed[command] = outcome.out
+        for commands, shown in examples_of(page):
+            whole = ""
+            for _, command, *arguments in commands:
+                outcome = cli(command, *arguments, *SHORTER.get(command, ()))
+                assert outcome.code == 0, outcome.err
+                printed[command] = outcome.out
+                whole += f"{outcome.out}\n{outcome.err}\n"
+            assert_has_the_shape_shown(whole, shown)
         return printed
 
     return run
@@ -71,6 +106,13 @@ def exact_match_of(run):
 
 def assert_all_answered(printed, data):
     assert re.search(rf"Questions +{len(rexgot.load_data(data))}, 0 failed", printed)
+
+
+def test_the_graph_page_shows_what_ask_prints(cli, flan, monkeypatch):
+    monkeypatch.setattr(startup, "load_lm", lambda *_, **__: flan)
+    (((_, *arguments),), shown), *_ = examples_of("graph")
+    assert {"I. Exclusion", "Answer", "confidence"} <= shape_of(shown)
+    assert_has_the_shape_shown(cli(*arguments).out, shown)
 
 
 def test_the_comparing_page_scores_and_reports_its_runs(follow):
@@ -159,12 +201,14 @@ def right_ticks(row):
 def test_a_log_is_tagged_reviewed_given_a_new_tag_and_served(cli, flan, monkeypatch, start):  # noqa: F811
     monkeypatch.setattr(startup, "load_lm", lambda *_, **__: flan)
     shutil.copytree(ROOT / "examples", "examples")
-    *commands, serve, curl = commands_of("tagging")
-    for _, *arguments in commands:
-        outcome = cli(*arguments, *SHORTER.get(arguments[0], ()))
-        assert outcome.code == 0, outcome.err
-        if "--review-out" in arguments:
-            correct(arguments[arguments.index("--review-out") + 1], right_ticks)
+    *examples, ((*last_commands, serve, curl), _) = examples_of("tagging")
+    for commands, shown in [*examples, (last_commands, "")]:
+        for _, *arguments in commands:
+            outcome = cli(*arguments, *SHORTER.get(arguments[0], ()))
+            assert outcome.code == 0, outcome.err
+            if "--review-out" in arguments:
+                correct(arguments[arguments.index("--review-out") + 1], right_ticks)
+        assert_has_the_shape_shown(f"{outcome.out}\n{outcome.err}", shown)
 
     tagger = rexgot.load_program("runs/tagger.json")
     assert [tag.name for tag in tagger.task.options] == list(RIGHT) and len(tagger.origin.dialogues) == 30
