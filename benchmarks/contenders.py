@@ -1,4 +1,4 @@
-"""What `speed.py` times. Each contender loads its model and warms up before its clock starts."""
+"""What `speed.py` times. Each contender loads its model and answers one question before its clock starts."""
 
 import threading
 import time
@@ -22,8 +22,6 @@ from rexgot.lm.local.jobs import Job, OptionsJob, ScoreJob
 from rexgot.lm.model import with_weights
 from rexgot.programs.asking.profile import Profiles, merged, shipped
 from rexgot.threads import stream
-
-_WARM_UP = {"dialogue": ["A: It is a clear day."], "question": "How is the sky?", "options": ["Blue.", "Grey."]}
 
 
 class Task(NamedTuple):
@@ -57,9 +55,10 @@ def _timed(work: Callable[[], object]) -> Measurement:
 
 
 def _evaluate(task: Task, lm: Any, program: Any) -> Measurement:
+    questions = task.questions()
     with dspy.context(lm=lm):
-        program(**_WARM_UP)
-        run = rexgot.evaluate(program, task.questions())
+        rexgot.evaluate(program, questions[:1])
+        run = rexgot.evaluate(program, questions)
     summary = run.summary
     scores = "none" if summary.f1 is None else _scores(summary)
     scores += f", {summary.failed} failed" * bool(summary.failed)
