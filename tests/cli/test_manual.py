@@ -14,6 +14,7 @@ import pytest
 import rexgot
 from rexgot.cli import startup
 from rexgot.eval.run_folder import Run
+from rexgot.optimize.finetuning import brief
 from tests.cli.test_review import correct
 from tests.conftest import ROOT
 from tests.test_server import start  # noqa: F401
@@ -61,6 +62,12 @@ def shape_of(output):
 
 def assert_has_the_shape_shown(printed, shown):
     assert shape_of(shown) - OPTIONAL <= shape_of(printed), printed
+
+
+@pytest.fixture(autouse=True)
+def one_pass(monkeypatch):
+    """Shots and `compile` train for one pass, since no flag shortens that."""
+    monkeypatch.setattr(brief, "passes_over", lambda questions: 1)
 
 
 @pytest.fixture
