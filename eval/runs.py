@@ -76,12 +76,22 @@ def evaluate(
             if on_record:
                 on_record(record)
         ordered = [records[index] for index in range(len(questions))]
-        summary = summarise(setup, name, questions, ordered, skipped)
+        earlier = folder.earlier_summary() if folder and not missing else None
+        summary = summarise(_as_taught(setup, program, earlier), name, questions, ordered, skipped)
         summary.warnings = cautions + _calibration_warnings(program, ordered)
-        _note_lesson(summary, program, earlier=folder.earlier_summary() if folder and not missing else None)
+        _note_lesson(summary, program, earlier)
         if folder:
             folder.finish(summary)
     return Run(summary, list(questions), ordered)
+
+
+def _as_taught(setup: Setup, program: Program, earlier: Summary | None) -> Setup:
+    """Whether shots taught an answer count is known only once they are learned."""
+    if earlier:
+        return setup.model_copy(update={"count_prior": earlier.count_prior})
+    if program.lesson and program.lesson.rule:
+        return setup.model_copy(update={"count_prior": bool(program.lesson.rule.count_prior)})
+    return setup
 
 
 def _note_lesson(summary: Summary, program: Program, earlier: Summary | None) -> None:

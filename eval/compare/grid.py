@@ -177,7 +177,7 @@ def _row(cell: Cell, runs: Sequence[Run]) -> Row:
         failed=sum(run.summary.failed for run in runs),
         runs=[cell.folder(seed) for seed in cell.programs],
         deterministic=cell.deterministic,
-        count_prior=runs[0].summary.count_prior,
+        count_prior=any(run.summary.count_prior for run in runs),
         select=runs[0].summary.settings.get("select"),
         scores=scores,
         spread=spread,

@@ -101,8 +101,20 @@ def test_a_tag_that_no_shot_says_yes_to_is_decided_as_before_though_weights_are_
     assert "without the trained weights, decides C" in after.graph._repr_html_()
 
 
+def some_untagged():
+    return [*map(tagged, range(5)), *(tagged(number).model_copy(update={"answer": []}) for number in range(5, 8))]
+
+
+@pytest.mark.parametrize(("learn", "has_count"), [("rule", True), (None, False)])
+def test_a_run_names_a_learned_answer_count_only_if_its_shots_taught_one(model, learn, has_count):
+    program = rexgot.few_shot(rexgot.ReXGoT(), some_untagged(), 8, learn=learn)
+    first, again = (rexgot.evaluate(program, [tagged(100)], "run").summary for _ in range(2))
+    for summary in (first, again):
+        assert ("learned answer count" in summary.title) == (summary.prior == "learned") == has_count
+
+
 def test_on_tags_the_rule_shifts_no_score_of_trained_weights(model):
-    shots = [*map(tagged, range(5)), *(tagged(number).model_copy(update={"answer": []}) for number in range(5, 8))]
+    shots = some_untagged()
     alone, beside = (rexgot.few_shot(rexgot.ReXGoT(), shots, 8, learn=each).lesson.rule for each in ("rule", None))
     assert alone.count_prior and any(alone.option_bias.values())
     assert not (beside.count_prior or beside.intercept or beside.similar or any(beside.option_bias.values()))
