@@ -12,7 +12,7 @@ from rexgot.eval.compare.grid import Comparison, check_comparison, run_grid
 from rexgot.eval.compare.tables import check_tables, write_tables
 from rexgot.lm.load import load_lm
 from rexgot.lm.model import NamedLM
-from rexgot.storage import read_toml, validated
+from rexgot.storage import validated
 
 
 def compare(
@@ -38,8 +38,7 @@ def compare(
     in_file = dict(Experiment.read(Path(experiment))) if experiment else {}
     wanted = validated("compare", Experiment, in_file | keys)
     loaded = _current_model()
-    if loaded and not _names_models(experiment, keys):
-        wanted.lms = list(loaded)
+    wanted.lms = wanted.lms or list(loaded)
     specs = {name: lm.spec for name, lm in loaded.items() if isinstance(lm, NamedLM)}
     cells = plan(wanted, None if config is None else Path(config), specs)
 
@@ -74,8 +73,3 @@ def _current_model() -> dict[str, dspy.BaseLM]:
     if lm is None:
         return {}
     return {lm.name if isinstance(lm, NamedLM) else lm.model: lm}
-
-
-def _names_models(experiment: str | Path | None, keys: dict[str, Any]) -> bool:
-    in_file = experiment is not None and "lms" in read_toml(Path(experiment), Experiment).model_fields_set
-    return in_file or "lms" in keys

@@ -14,7 +14,7 @@ from rexgot.data.loading import load_data, without_row_numbers
 from rexgot.data.sources import is_name
 from rexgot.errors import InputError
 from rexgot.eval.compare.published import PublishedSet
-from rexgot.lm.config import DEFAULT_LM, ModelSpec, name_for_base, resolve
+from rexgot.lm.config import ModelSpec, name_for_base, resolve
 from rexgot.programs.asking.demonstrations import most_demos
 from rexgot.programs.catalog import PROGRAMS, open_program
 from rexgot.programs.graph import Reasoning, VoteMethod
@@ -69,13 +69,14 @@ class Experiment(BaseModel):
     """Without a `reference`, differences are taken against the first program at the first number of shots.
 
     Each entry of `learn` is what the shots may change in one row. With none, they change what is best for the model.
+    With no `lms`, the grid runs on the config's default model.
     """
 
     model_config = ConfigDict(extra="forbid")
 
     title: str = "Comparison"
     programs: list[Entry] = Field(min_length=1)
-    lms: list[str] = Field([DEFAULT_LM], min_length=1)
+    lms: list[str] = []
     data: list[str] = Field(min_length=1)
     shots: list[NonNegativeInt] = Field([0], min_length=1)
     learn: list[Learnable | list[Learnable]] = []
@@ -179,7 +180,8 @@ def plan(experiment: Experiment, config: Path | None = None, specs: Mapping[str,
 
     `specs` has, by name, the settings of models that are loaded already.
     """
-    runs = list(_programs_on_models(experiment, config, specs))
+    lms = experiment.lms or [resolve(None, config)[0]]
+    runs = list(_programs_on_models(experiment, lms, config, specs))
     names = [Path(source).name for source in experiment.data]
     labels = names if len(set(names)) == len(names) else experiment.data
     cells = [
@@ -191,7 +193,7 @@ def plan(experiment: Experiment, config: Path | None = None, specs: Mapping[str,
         known = dict.fromkeys(getattr(cell, "label" if axis == "program" else axis) for cell in cells)
         if wanted not in known:
             raise InputError(f"reference: the grid has no {axis} {wanted}; use one of {', '.join(map(str, known))}")
-    order = [*experiment.lms, *(cell.lm for cell in cells)]
+    order = [*lms, *(cell.lm for cell in cells)]
     return sorted(cells, key=lambda cell: order.index(cell.lm))
 
 
@@ -203,7 +205,7 @@ class _Pairing(NamedTuple):
 
 
 def _programs_on_models(
-    experiment: Experiment, config: Path | None, specs: Mapping[str, ModelSpec]
+    experiment: Experiment, lms: Sequence[str], config: Path | None, specs: Mapping[str, ModelSpec]
 ) -> Iterator[_Pairing]:
     """A fine-tuned program runs once, on its own base model."""
     for entry in experiment.programs:
@@ -211,7 +213,7 @@ def _programs_on_models(
         if experiment.select is not None and entry.select is None and not isinstance(program, OwnModule):
             program = program.with_settings(select=experiment.select)
         weights = program.settings.weights
-        for lm in [name_for_base(weights.base, experiment.lms, config)] if weights else experiment.lms:
+        for lm in [name_for_base(weights.base, lms, config)] if weights else lms:
             yield _Pairing(entry, program, lm, specs.get(lm) or resolve(lm, config)[1])
 
 

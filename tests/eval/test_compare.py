@@ -35,6 +35,13 @@ def experiment(text):
     return "grid.toml"
 
 
+@pytest.mark.parametrize(("lms", "used"), [("", "a/mine"), ('lms = ["a/one"]', "a/one")])
+def test_a_grid_that_names_no_model_runs_on_the_default_of_the_config(cli, loaded, lms, used):
+    Path("rexgot.toml").write_text('default_lm = "a/mine"')
+    printed = cli("compare", experiment(f'programs = ["prompt"]\n{lms}'), "--out", "out", "--json").out
+    assert [row["lm"] for row in json.loads(printed)["rows"]] == [used]
+
+
 def test_a_grid_loads_each_model_once_and_resumes(cli, loaded):
     rexgot.save_program(rexgot.ReXGoT(paths=1), "tuned.json")
     grid = experiment(
