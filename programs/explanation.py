@@ -1,6 +1,7 @@
 """A short text for every option, which says why it was or was not selected."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 from rexgot.dialogue import one_line
 from rexgot.option import name_of, with_parents
@@ -98,11 +99,15 @@ def _support(effects: Sequence[TurnEffect], named: TurnEffect | None) -> list[Su
 def _written_reason(graph: Graph, index: int) -> str:
     """The latest reason for the verdict that the option got in the end. One about it alone comes before a list's."""
     selected = index in graph.answer
-    steps = [step for path in graph.paths_of(index) if path.error is None for step in reversed(path.steps)]
-    judged = [(step, step.nodes[index]) for step in steps if len(step.nodes) > index]
-    agreeing = [(step, node) for step, node in judged if node and node.right == selected]
-    reasons = [node.reason for _, node in agreeing] + [step.reason for step, _ in agreeing]
-    reason = next(filter(None, reasons), None)
+    about_it: list[str | None] = []
+    about_list: list[str | None] = []
+    for path in graph.paths_of(index):
+        steps = [] if path.error else [step for step in reversed(path.steps) if len(step.nodes) > index]
+        judged = [(step, node) for step in steps if (node := step.nodes[index])]
+        about_it += [node.reason for _, node in judged if node.right == selected]
+        # A list's reason may not mention the option, so it is no support once a later step has said otherwise.
+        about_list += [step.reason for step, _ in takewhile(lambda pair: pair[1].right == selected, judged)]
+    reason = next(filter(None, about_it + about_list), None)
     return f"The model wrote: {one_line(reason)}" if reason else "The model wrote no reason for this."
 
 

@@ -4,7 +4,7 @@ import dspy
 
 import rexgot
 from rexgot import Option
-from tests.fakes import question
+from tests.fakes import oracle, question
 
 DIALOGUE = ["A: Hello.", "B: The bus has left.", "A: It is not raining."]
 
@@ -82,3 +82,28 @@ def test_on_an_api_the_text_is_the_reason_that_the_model_wrote_and_costs_no_call
         graph = explain(question(), paths=1)
     assert graph.explanations == ["The model wrote: That follows from the greeting."] * 4
     assert len(server.bodies) == 2 * calls
+
+
+def test_a_reason_for_the_list_does_not_support_an_option_that_was_rejected_after_it(server):
+    class Overturning(rexgot.ReXGoT):
+        def __init__(self):
+            super().__init__(paths=1)
+            self.accept = rexgot.Step("accept", "option -> fits: bool")
+
+        def reason(self, **asked):
+            return self.accept(**asked, earlier=super().reason(**asked).verdicts)
+
+    def write(prompt):
+        if "<fits>" in prompt:
+            return "<fits>True</fits>"
+        return (
+            "<reason>None can be ruled out.</reason><excluded>[]</excluded>"
+            if "<excluded>" in prompt
+            else oracle(prompt)
+        )
+
+    server.write = write
+    with dspy.context(lm=rexgot.load_lm("api", cache=False)):
+        graph = Overturning()(**question("+-").inputs(), explain=True).graph
+    assert graph.answer == [0, 1]
+    assert graph.explanations[1] == "The model wrote no reason for this."
