@@ -47,6 +47,8 @@ class OwnModule(Program):
 def as_program(module: dspy.Module) -> Program:
     if not isinstance(module, dspy.Module):
         raise InputError(f"a program must be a dspy.Module, not {type(module).__name__}; pass an instance of one")
+    if isinstance(module, Program) and not hasattr(module, "settings"):
+        raise InputError(f"{module.name} was not set up; call super().__init__() at the start of its __init__")
     return module if isinstance(module, Program) else OwnModule(module)
 
 

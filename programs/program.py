@@ -149,6 +149,7 @@ class Program(BlockingForward, dspy.Module):
         options = len(question.options)
         if self.settings.allowed.fewest > options:
             raise QuestionError(f"select {self.settings.select} needs more options than its {options}; lower it")
+        self._check_step_names(self.settings)
         names = [step.name for step in self.steps]
         if unknown := getattr(dspy.settings.lm, "steps", {}).keys() - {*BUILT_IN, *names}:
             raise InputError(
@@ -219,10 +220,13 @@ class Program(BlockingForward, dspy.Module):
     def checked(self, settings: Mapping[str, Any]) -> Settings:
         """Valid settings, which name only this program's steps."""
         checked = validated("settings", Settings, settings)
-        steps = [step.name for step in self.steps]
-        if unknown := checked.steps.keys() - steps:
-            raise InputError(f"settings: {self.name} has no step {min(unknown)!r}; use one of {', '.join(steps)}")
+        self._check_step_names(checked)
         return checked
+
+    def _check_step_names(self, settings: Settings) -> None:
+        names = [step.name for step in self.steps]
+        if unknown := settings.steps.keys() - names:
+            raise InputError(f"settings: {self.name} has no step {min(unknown)!r}; use one of {', '.join(names)}")
 
     def with_settings(self, **changes: Any) -> Self:
         """A copy with some settings changed. `paths` alone draws exactly that many; `effort` replaces tuned paths."""

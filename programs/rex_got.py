@@ -10,6 +10,7 @@ from rexgot.programs.program import Program
 from rexgot.programs.settings import Effort, Settings
 from rexgot.programs.steps import Combination, ErrorAnalysis, OptionExclusion
 from rexgot.question import asked_question
+from rexgot.storage import validated
 
 
 class ReXGoT(Program):
@@ -48,7 +49,8 @@ class ReXGoT(Program):
         self.exclude = OptionExclusion()
         self.analyse = ErrorAnalysis()
         self.combine = Combination()
-        self.settings = self.checked(settings)
+        # A subclass may yet add the steps that `steps` names, so its names are checked when it answers.
+        self.settings = self.checked(settings) if type(self) is ReXGoT else validated("settings", Settings, settings)
 
     def forward(
         self, dialogue: Sequence[str], question: str, options: Sequence[str], target: str = "", explain: bool = False

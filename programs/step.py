@@ -26,6 +26,8 @@ from rexgot.question import Question, asked_question
 from rexgot.signatures import BUILT_IN, Verdict
 from rexgot.threads import BlockingForward
 
+_GIVEN_BY_THE_QUESTION = {"dialogue", "target", "question", "options", "option"}
+
 
 class _PredictorsSignature:
     """On a step's class it is the declared signature. On a step it is the predictor's, so setting it takes effect."""
@@ -71,6 +73,8 @@ class Step(BlockingForward, dspy.Module):
     def forward(
         self, dialogue: Sequence[str], question: str, options: Sequence[str], target: str = "", **inputs: Any
     ) -> dspy.Prediction:
+        if self.is_own:
+            self._refuse_misnamed(inputs)
         call = self.call(asked_question(dialogue, question, options, target), inputs, current_path())
         examined = options_to_examine(call)
         if not examined:
@@ -139,6 +143,14 @@ class Step(BlockingForward, dspy.Module):
             trails=self._trails(given, question),
             path=path,
         )
+
+    def _refuse_misnamed(self, inputs: Mapping[str, Any]) -> None:
+        """A keyword that is no input, beside an input that was not given, would leave that out of the prompt."""
+        declared = self.predictor.signature.input_fields.keys()
+        unknown = inputs.keys() - declared
+        missing = declared - inputs.keys() - _GIVEN_BY_THE_QUESTION
+        if unknown and missing:
+            raise InputError(f"step {self.name} has no input {min(unknown)}, and lacks {min(missing)}; rename one")
 
     def _profile_keys(self, family: str | None) -> list[str]:
         return [family] if family else backend_of(self.model()).profile_keys

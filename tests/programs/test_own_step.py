@@ -68,6 +68,38 @@ def test_earlier_verdicts_reach_its_prompt_under_any_name(engine, reasoning):
     assert 'So far: "an apt thing n0x0" is reasonable.' in engine.prompts[-1]
 
 
+class Picking(rexgot.ReXGoT):
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.pick = rexgot.Step("pick", PickOptions)
+
+    def reason(self, **asked):
+        return self.pick(**asked, earlier=super().reason(**asked).verdicts)
+
+
+def test_a_subclass_weighs_the_step_that_it_adds(engine):
+    plain = rexgot.ReXGoT(paths=1)(**ASKED)
+    result = Picking(paths=1, steps={"pick": {"weight": 0.25}})(**ASKED)
+    added = [score + more / 4 for score, more in zip(plain.graph.scores, evidence(result, "pick"), strict=True)]
+    assert result.graph.scores == pytest.approx(added)
+    with pytest.raises(InputError, match="has no step 'pik'"):
+        Picking(steps={"pik": {"weight": 0.25}})(**ASKED)
+
+
+def test_a_misnamed_input_is_refused(engine):
+    with pytest.raises(InputError, match="has no input rules, and lacks rule"):
+        rexgot.Step("own", "rule, option -> fits: bool")(**ASKED, rules="Be polite.")
+
+
+def test_a_subclass_that_skips_its_parents_setup_is_told_so():
+    class Bare(rexgot.ReXGoT):
+        def __init__(self):
+            self.pick = rexgot.Step("pick", PickOptions)
+
+    with pytest.raises(InputError, match=r"call super\(\).__init__\(\)"):
+        rexgot.evaluate(Bare(), [question()])
+
+
 def test_a_step_beside_another_is_joined_with_it(engine):
     class Both(rexgot.ReXGoT):
         def __init__(self):
