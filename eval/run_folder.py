@@ -111,7 +111,7 @@ def _refuse_changes(folder: Path, stored: Setup, wanted: Setup) -> None:
         # A model's name is only a label for what it resolves to.
         lm = {f"lm {key}": value for key, value in setup.lm.items() if key != "name"}
         rest = setup.model_dump(exclude={"format_version", "lm", "settings", "profile", "own_state"})
-        return {"program": setup.program, "select": None, **lm, **setup.settings, **rest}
+        return {"program": setup.program, "shots": setup.shots, "select": None, **lm, **setup.settings, **rest}
 
     before, now = flat(stored), flat(wanted)
     for key, value in before.items():

@@ -97,7 +97,7 @@ def search(
 
 def _missing_demonstrations(demos: Mapping[str, Sequence[Demo]]) -> list[str]:
     steps = [name for name, found in demos.items() if not found]
-    note = f"The search went on without demonstrations for {', '.join(steps)}, as none of their calls was right."
+    note = f"The search went on without demonstrations for {', '.join(steps)}, which got no example right."
     return [note] if steps else []
 
 

@@ -114,6 +114,7 @@ def test_effort_bounds_the_paths_of_a_contested_question(cli, local, rows):
 
 def test_an_unknown_model_gives_one_line(cli):
     assert cli("eval", "sample", "--lm", "flan-t5-bsae").is_one_line_error("unknown model", "did you mean flan-t5-base")
+    assert cli("eval", "sample", "--lm", "runs/compiled.json").is_one_line_error("is no model", "--program")
 
 
 def test_compile_then_run_and_report(cli, local, rows):

@@ -82,7 +82,7 @@ def compile_program(
         "storage": storage or str(URL.create("sqlite", database=str(study))),
         "seed": reading.seed,
     }
-    with terminal.progress_bar("percent" if searching else "answers") as progress:
+    with terminal.progress_bar("compiling" if searching else "answers") as progress:
         compiler = Compiler(
             teacher=startup.make_lm(replace(model, lm=teacher)) if teacher else None,
             progress=progress,
@@ -131,13 +131,16 @@ def _show_outcome(report: dict[str, Any], out: Path, as_json: bool) -> None:
     from rexgot.cli import terminal
     from rexgot.eval.compile_record import CompileRecord
     from rexgot.eval.report.compile_page import outcome_tables
+    from rexgot.programs.saving import WEIGHTS_SUFFIX
 
     record = CompileRecord.model_validate(report)
     if as_json:
         print(record.model_dump_json(indent=2))
         return
     terminal.show_tables(outcome_tables(record))
-    lines = [*record.notes, f"Wrote {out} after {record.seconds:.0f} s."]
+    weights = out.with_suffix(WEIGHTS_SUFFIX)
+    written = f"{out} and {weights}" if weights.exists() else out
+    lines = [*record.notes, f"Wrote {written} after {record.seconds:.0f} s."]
     terminal.show(*map(terminal.plain, lines))
 
 

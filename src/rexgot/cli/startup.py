@@ -42,7 +42,7 @@ def with_shots(
     if not method.shots:
         return program
     if method.train is None:
-        raise InputError("--shots needs --train DATA, the labelled questions to take demonstrations from")
+        raise InputError("--shots needs --train DATA, the labelled questions to learn from")
     train = read_beside(method.train, reading or flags.Reading())
     return few_shot(program, train, method.shots, evaluated=questions, seed=program.settings.seed, learn=method.learn)
 

@@ -233,6 +233,8 @@ def _spec_for(name: str, known: dict[str, ModelSpec], overrides: dict[str, Any])
     """The settings of a known name, a hub id or a folder, with `overrides` applied."""
     if name in known:
         fields = known[name].model_dump()
+    elif name.endswith(".json"):
+        raise ModelError(f"{name} is no model; to run a saved program, give it as --program")
     elif "/" in name or Path(name).is_dir() or overrides.get("api_base"):
         fields = {"model": name}
     else:

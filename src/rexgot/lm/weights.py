@@ -42,7 +42,10 @@ class Weights(BaseModel):
 
     def verify(self) -> None:
         if checksum(Path(self.folder)) != self.checksum:
-            raise InputError(f"{self.folder}: the weights are missing, damaged or of another training; restore them")
+            raise InputError(
+                f"{self.folder}: the weights are missing, damaged or of another training; "
+                "restore this folder, which must move with its program"
+            )
 
 
 def checksum(folder: Path) -> str:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -55,8 +56,9 @@ def _finding(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, HFValidationError, SafetensorError) as error:
+        cause = textwrap.shorten(first_line(error), 140, placeholder="…")
         raise ModelError(
-            f"cannot load the model {name!r} ({first_line(error)[:140]}); check the hub id or folder, and the network"
+            f"cannot load the model {name!r} ({cause}); check the hub id or folder, and the network"
         ) from None
 
 
