@@ -50,7 +50,7 @@ class Compiler(Teleprompter):
     Args:
         teacher: A model to bootstrap demonstrations with and, for `mipro` and `gepa`, to write instructions.
         progress: Called with the work done and the whole: in percent or, under DSPy's optimizers, in answers.
-        metric: The score to raise. None is `f1` if the questions share their options, and else `em`.
+        metric: The score to raise. None is `f1` on tags, and else `em`.
 
     The other arguments are the fields of `CompileOptions`.
     """

@@ -22,11 +22,9 @@ from rexgot.programs.conclusion import Examination, concluded, passed_on
 from rexgot.programs.graph import Reasoning
 from rexgot.programs.selection import options_to_examine
 from rexgot.programs.trail import Trail, trail_of
-from rexgot.question import Question, asked_question
+from rexgot.question import INPUT_FIELDS, Question, asked_question
 from rexgot.signatures import BUILT_IN, Verdict
 from rexgot.threads import BlockingForward
-
-_GIVEN_BY_THE_QUESTION = {"dialogue", "target", "question", "options", "option"}
 
 
 class _PredictorsSignature:
@@ -73,9 +71,9 @@ class Step(BlockingForward, dspy.Module):
     def forward(
         self, dialogue: Sequence[str], question: str, options: Sequence[str], target: str = "", **inputs: Any
     ) -> dspy.Prediction:
-        if self.is_own:
-            self._refuse_misnamed(inputs)
         call = self.call(asked_question(dialogue, question, options, target), inputs, current_path())
+        if call.is_own:
+            self._refuse_misnamed(inputs)
         examined = options_to_examine(call)
         if not examined:
             return passed_on(call)
@@ -148,7 +146,7 @@ class Step(BlockingForward, dspy.Module):
         """A keyword that is no input, beside an input that was not given, would leave that out of the prompt."""
         declared = self.predictor.signature.input_fields.keys()
         unknown = inputs.keys() - declared
-        missing = declared - inputs.keys() - _GIVEN_BY_THE_QUESTION
+        missing = declared - inputs.keys() - {*INPUT_FIELDS, "option"}
         if unknown and missing:
             raise InputError(f"step {self.name} has no input {min(unknown)}, and lacks {min(missing)}; rename one")
 

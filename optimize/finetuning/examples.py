@@ -52,17 +52,17 @@ def varied(question: Question, drop_share: float, rng: random.Random) -> Questio
     right, wrong = question.gold, [index for index in range(len(question.options)) if index not in question.gold]
     if rng.random() < drop_share:
         right, wrong = (rng.sample(side, rng.randint(1, len(side))) if side else [] for side in (right, wrong))
-    return with_options(question, rng.sample(right + wrong, len(right + wrong)))
+    return _with_options(question, rng.sample(right + wrong, len(right + wrong)))
 
 
 def narrowed(question: Question, most: int, rng: random.Random) -> Question:
     """The question with at most so many right options and as many wrong ones, as step I would leave it."""
     sides = question.gold, [index for index in range(len(question.options)) if index not in question.gold]
     kept = [index for side in sides for index in rng.sample(side, min(most, len(side)))]
-    return with_options(question, rng.sample(kept, len(kept)))
+    return _with_options(question, rng.sample(kept, len(kept)))
 
 
-def with_options(question: Question, order: Sequence[int]) -> Question:
+def _with_options(question: Question, order: Sequence[int]) -> Question:
     answer = [place for place, index in enumerate(order) if index in question.gold]
     return question.model_copy(update={"options": [question.options[index] for index in order], "answer": answer})
 

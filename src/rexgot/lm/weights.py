@@ -35,7 +35,7 @@ class Weights(BaseModel):
     shipped: bool = Field(False, exclude=True)
 
     def untaught(self, options: Sequence[str]) -> list[int]:
-        """The places of the tags that are left to the model as it was. None if these are other options altogether."""
+        """The places of the tags that are left to the model as it was. Empty if these are other options altogether."""
         places = matching(options, self.tags)
         untaught = [index for index, place in enumerate(places) if place is None]
         return untaught if len(untaught) < len(options) else []
